@@ -1,0 +1,1 @@
+"""An example agent with a scripted model, and its golden suite."""

@@ -1,0 +1,1 @@
+"""Continuous scoring and alerts."""

@@ -1,0 +1,1 @@
+"""Trace an agent's model and tool calls."""

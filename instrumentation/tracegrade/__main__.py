@@ -1,0 +1,3 @@
+from tracegrade._cli import main
+
+main()

@@ -1,0 +1,34 @@
+"""Names that the instrumentation writes and the readers look for, beyond the GenAI conventions."""
+
+# On every span below `context(...)`.
+SESSION = "gen_ai.conversation.id"
+USER = "user.id"
+TENANT = "tenant.id"
+METADATA_PREFIX = "tracegrade.metadata."
+
+# On a tool span: keyed digests of the values before masking and cutting, so that repeats still show.
+# They are written only where the recorded text is absent, masked or cut.
+ARGUMENTS_DIGEST = "tracegrade.tool.arguments_digest"
+RESULT_DIGEST = "tracegrade.tool.result_digest"
+
+# On a tool span, when true.
+SIDE_EFFECTS = "tracegrade.tool.side_effects"
+REPEATABLE = "tracegrade.tool.repeatable"
+HANDOVER = "tracegrade.tool.handover"
+STUBBED = "tracegrade.tool.stubbed"
+
+# On an agent span: the request and the answer as plain text.
+INPUT = "tracegrade.input"
+OUTPUT = "tracegrade.output"
+
+# On a model-call span: HTTP attempts that failed and were made again inside the provider's SDK.
+HIDDEN_RETRIES = "tracegrade.http.retries"
+# On a model-call span: what the provider billed, in USD.
+COST = "gen_ai.usage.cost"
+
+# True on every span made during a golden replay. Such traces never become production runs.
+REPLAY = "tracegrade.replay"
+
+# Span events. The first has the attribute `reason`; the second has the conventions' `gen_ai.evaluation.*`.
+HUMAN_INTERVENTION_EVENT = "tracegrade.human_intervention"
+EVALUATION_EVENT = "gen_ai.evaluation.result"

@@ -1,0 +1,1 @@
+"""Read runs from spans, score them, and replay golden suites."""

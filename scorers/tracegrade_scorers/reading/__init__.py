@@ -1,0 +1,1 @@
+"""From files and dialects to spans, and from spans to runs."""

@@ -1,0 +1,1 @@
+"""Trace files, told apart by content."""

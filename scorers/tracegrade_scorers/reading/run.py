@@ -1,0 +1,136 @@
+"""A run: what an agent did in one trace. Scorers see this and never a span."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(slots=True)
+class Usage:
+    """`input` includes cache reads and writes, `output` includes reasoning. `None` is unknown."""
+
+    input: int | None = None
+    output: int | None = None
+    cached: int | None = None
+    cache_write: int | None = None
+
+
+@dataclass(slots=True, eq=False)
+class ModelCall:
+    span_id: str
+    agent: str | None
+    start_ns: int
+    end_ns: int
+    model: str | None = None
+    response_model: str | None = None
+    provider: str | None = None
+    response_id: str | None = None
+    usage: Usage = field(default_factory=Usage)
+    reported_cost: float | None = None
+    ok: bool = True
+    error: str | None = None
+    http_retries: int = 0
+    parent: Action | None = None  # the tool call below which a sub-agent made this call
+
+
+@dataclass(slots=True, eq=False)
+class Action:
+    """One tool call. Actions with the same `asked_by` are parallel."""
+
+    tool: str
+    arguments: Any  # parsed; None when not recorded
+    ok: bool
+    agent: str | None = None
+    result: str | None = None
+    error: str | None = None
+    span_id: str | None = None  # None when the call is known only from messages
+    start_ns: int = 0
+    end_ns: int = 0
+    asked_by: ModelCall | None = None
+    parent: Action | None = None
+    arguments_key: str | None = None  # equal for equal arguments; None when they are unknown
+    result_key: str | None = None
+    reattempt: bool = False  # the code tried a failed call again, with no model call between
+    repeatable: bool = False
+    handover: bool = False
+    side_effects: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class UserMessage:
+    text: str
+
+
+Step = ModelCall | Action | UserMessage
+
+
+@dataclass(slots=True)
+class Verdict:
+    """A score given from outside, carried by the trace itself."""
+
+    name: str
+    value: float | None
+    label: str | None
+    reason: str | None
+    time_ns: int
+
+
+@dataclass(slots=True)
+class Label:
+    """What a benchmark's file says of a recorded run."""
+
+    task_id: str
+    trial: int | None
+    success: bool | None
+    expected_actions: list[dict[str, Any]]  # each {"tool": ..., "arguments": {...}}
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    trace_id: str
+    steps: list[Step]
+    service: str | None = None
+    version: str | None = None
+    environment: str | None = None
+    agent: str | None = None
+    session_id: str | None = None
+    user: str | None = None
+    tenant: str | None = None
+    metadata: dict[str, str] = field(default_factory=dict)
+    complete: bool = True
+    ok: bool = True
+    error: str | None = None
+    input: str | None = None
+    output: str | None = None
+    start_ns: int = 0  # 0 when the source has no times
+    duration_ms: float | None = None
+    span_count: int = 0
+    interventions: list[str] = field(default_factory=list)  # reasons given to `human_intervention`
+    verdicts: list[Verdict] = field(default_factory=list)
+    label: Label | None = None
+    replay: bool = False
+    lone: bool = False  # nothing but one model call, which another trace may report too
+
+    @property
+    def actions(self) -> list[Action]:
+        return [step for step in self.steps if type(step) is Action]
+
+    @property
+    def model_calls(self) -> list[ModelCall]:
+        return [step for step in self.steps if type(step) is ModelCall]
+
+    @property
+    def path(self) -> list[str]:
+        return [action.tool for action in self.actions]
+
+    @property
+    def call_keys(self) -> list[str]:
+        """One key for each model call that has a response id.
+
+        A `lone` run is an echo, and no run, if a run that is not lone shares its key, or a lone one with a lower
+        trace id does. The counts are part of the key because some servers give every response the same id.
+        """
+        return [
+            f"{call.response_id}/{call.usage.input}/{call.usage.output}" for call in self.model_calls if call.response_id
+        ]

@@ -1,0 +1,1 @@
+"""Golden suites, their replay and the gate."""

@@ -1,0 +1,1 @@
+"""Paths, retries, loops, cost and judgement."""
