@@ -1,9 +1,41 @@
 """What every part of the config file has in common."""
 
-from pydantic import BaseModel, ConfigDict
+import difflib
+import re
+from functools import cache
+
+from pydantic import BaseModel, ConfigDict, model_validator
 
 
 class Section(BaseModel):
-    """An unknown key is an error, so that a misspelt one cannot be ignored in silence."""
+    """Keys may be in any letter case. An unknown one is an error, so that a misspelling cannot pass in silence."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spell_keys(cls, data: object) -> object:
+        if not isinstance(data, dict):
+            return data
+        known = _known_keys(cls)
+        spelt = {}
+        for key, value in data.items():
+            name = known.get(_folded(key))
+            if name is None:
+                close = difflib.get_close_matches(_folded(key), known, n=1)
+                advice = f"Did you mean '{known[close[0]]}'?" if close else f"Known: {', '.join(known.values())}."
+                raise ValueError(f"unknown key '{key}'. {advice}")
+            if name in spelt:
+                raise ValueError(f"'{name}' is given twice")
+            spelt[name] = value
+        return spelt
+
+
+@cache
+def _known_keys(section: type[Section]) -> dict[str, str]:
+    names = (field.alias or name for name, field in section.model_fields.items())
+    return {_folded(name): name for name in names}
+
+
+def _folded(key: object) -> str:
+    return re.sub(r"[\s_-]", "", str(key)).lower()

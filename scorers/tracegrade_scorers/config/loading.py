@@ -1,0 +1,40 @@
+"""Finds and reads `tracegrade.toml`."""
+
+import os
+import re
+import tomllib
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from tracegrade._errors import TracegradeError
+from tracegrade_scorers.config.model import Config
+from tracegrade_scorers.text_files import read_text
+
+DEFAULT_PATH = Path("tracegrade.toml")
+
+
+def load_config(path: Path | None = None) -> Config:
+    """The file that is named, else `TRACEGRADE_CONFIG`, else `./tracegrade.toml` if it exists, else the defaults."""
+    if path is None and os.environ.get("TRACEGRADE_CONFIG"):
+        path = Path(os.environ["TRACEGRADE_CONFIG"])
+    if path is None and not DEFAULT_PATH.exists():
+        return Config()
+    path = path or DEFAULT_PATH
+    try:
+        return Config.model_validate(tomllib.loads(read_text(path)), context={"folder": path.resolve().parent})
+    except tomllib.TOMLDecodeError as error:
+        raise TracegradeError(f"{path}: not valid TOML: {error}") from error
+    except RecursionError as error:
+        raise TracegradeError(f"{path}: nested too deeply") from error
+    except ValidationError as error:
+        faults = (_fault(path, fault["loc"], fault["msg"]) for fault in error.errors())
+        raise TracegradeError("\n".join(faults)) from error
+
+
+def _fault(path: Path, place: tuple[int | str, ...], message: str) -> str:
+    message = message.removeprefix("Value error, ")
+    if place[:1] == ("prices",) and (dotted := re.match(r"unknown key '(\d[^']*)'", message)):
+        message = f'a model name with a dot needs quotes: [prices."{place[-1]}.{dotted[1]}"]'
+    where = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in place).lstrip(".")
+    return f"{path}: {where}: {message}" if where else f"{path}: {message}"

@@ -1,0 +1,132 @@
+"""Opens trace files of every kind."""
+
+import gzip
+import io
+import re
+import sys
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import zstandard
+from rich.console import Console
+from rich.progress import Progress
+
+from tracegrade._errors import TracegradeError
+from tracegrade_scorers.reading.files.documents import records_of
+from tracegrade_scorers.reading.files.json_stream import JsonStream
+from tracegrade_scorers.reading.files.protobuf import ZSTD_MAGIC, ProtobufStream
+from tracegrade_scorers.reading.spans import LogRecord, Span, Trace
+from tracegrade_scorers.reading.traces import gather
+from tracegrade_scorers.text_files import encoding_of
+
+STDIN = Path("-")
+_HEAD_BYTES = 2**16
+_BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+_PRINTED_SPAN = re.compile(r'\{\r?\n    "name": .*\r?\n    "context": \{')
+_SUFFIXES = {".pb", ".binpb", ".json", ".jsonl", ".ndjson", ".gz", ".zst"}
+
+
+def read_traces(paths: Sequence[Path], progress: bool = False) -> Iterator[Trace]:
+    """Whole traces from files read together. `-` is standard input; a folder stands for the trace files in it."""
+    return gather(_all_records([file for path in paths for file in _files(path)], progress))
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    files = sorted(file for file in path.rglob("*") if file.suffix.lower() in _SUFFIXES and file.is_file())
+    if not files:
+        raise TracegradeError(f"{path}: no trace file in this folder ({', '.join(sorted(_SUFFIXES))})")
+    return files
+
+
+def _all_records(paths: list[Path], progress: bool) -> Iterator[Span | LogRecord]:
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not (progress and console.is_terminal)) as bar:
+        task = bar.add_task("Reading")
+        for path in paths:
+            name = "standard input" if path == STDIN else str(path)
+            try:
+                with ExitStack() as stack:
+                    source = sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb"))
+                    if path.is_file():
+                        bar.reset(task)
+                        source = bar.wrap_file(source, path.stat().st_size, task_id=task)
+                    yield from _records(name, source)
+            except (gzip.BadGzipFile, EOFError, zlib.error, zstandard.ZstdError) as error:
+                raise TracegradeError(f"{name}: the compressed data is damaged or cut short ({error})") from error
+            except OSError as error:
+                raise TracegradeError(f"{name}: {error.strerror or error}") from error
+
+
+def _records(name: str, source: Any) -> Iterator[Span | LogRecord]:
+    head, source = _peek(source)
+    if head.startswith(b"\x1f\x8b"):
+        head, source = _peek(gzip.GzipFile(fileobj=source))
+    elif head.startswith(ZSTD_MAGIC):
+        head, source = _peek(zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True))
+    encoding = encoding_of(head)
+    if _BINARY.search(head) and (encoding is None or _BINARY.search(head.decode(encoding, "ignore").encode())):
+        binary = ProtobufStream(source)
+        records, place = binary.records(), lambda: f"byte {binary.offset}"
+    else:
+        encoding = encoding or _plain_encoding(head)
+        printed = _PRINTED_SPAN.search(head.decode(encoding, "ignore")) is not None
+        text = JsonStream(io.TextIOWrapper(source, encoding), skip_prose=printed)
+        records, place = records_of(text.documents()), lambda: f"line {text.line}"
+    try:
+        for record in records:
+            yield _checked(record)
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+        raise TracegradeError(f"{name}, {place()}: {_cause(error)}") from error
+
+
+def _plain_encoding(head: bytes) -> str:
+    """Windows-1252 only where the start of the file has bytes past ASCII and none of them is UTF-8."""
+    whole = head if len(head) < _HEAD_BYTES else head[:-3]
+    return "cp1252" if not whole.isascii() and head.decode("utf-8", "ignore").isascii() else "utf-8"
+
+
+def _cause(error: Exception) -> str:
+    """The readers of foreign formats index freely; a document of another shape ends up here."""
+    if isinstance(error, UnicodeDecodeError):
+        return f"text after this place is not valid {error.encoding}. Save the file as UTF-8."
+    if isinstance(error, KeyError):
+        return f"the field {error} is missing"
+    if isinstance(error, RecursionError):
+        return "nested too deeply"
+    return str(error) if isinstance(error, ValueError) else f"a field has the wrong type ({error})"
+
+
+def _checked(record: Span | LogRecord) -> Span | LogRecord:
+    if isinstance(record, Span):
+        ids = {"trace": (record.trace_id, 32), "span": (record.span_id, 16), "parent": (record.parent_id or "f" * 16, 16)}
+        for kind, (value, digits) in ids.items():
+            if len(value) != digits or (kind != "parent" and not value.strip("0")):
+                raise ValueError(f"the span '{record.name[:60]}' has no valid {kind} id ({digits} hex digits)")
+    return record
+
+
+def _peek(source: Any) -> tuple[bytes, Any]:
+    """The first bytes, and a stream that still has them. Pipes cannot seek, and `peek` may stop short."""
+    head = b""
+    while len(head) < _HEAD_BYTES and (chunk := source.read(_HEAD_BYTES - len(head))):
+        head += chunk
+    return head, io.BufferedReader(_Rejoined(head, source), _HEAD_BYTES)
+
+
+class _Rejoined(io.RawIOBase):
+    def __init__(self, head: bytes, rest: Any) -> None:
+        self._head = io.BytesIO(head)
+        self._rest = rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._head.read(len(buffer)) or self._rest.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)

@@ -1,0 +1,27 @@
+"""A recorded run's label travels on its root span, so that it survives an import."""
+
+from dataclasses import asdict
+
+from tracegrade_scorers.reading.run import Label
+from tracegrade_scorers.reading.spans import Attributes
+from tracegrade_scorers.reading.values import as_count, as_dict, as_list, as_name, as_text
+
+_LABEL = "tracegrade.label"
+
+
+def label_attributes(label: Label) -> dict[str, str]:
+    return {_LABEL: as_text(asdict(label))}
+
+
+def label_from(attributes: Attributes) -> Label | None:
+    label = as_dict(attributes.get(_LABEL))
+    if "task_id" not in label:
+        return None
+    success = label.get("success")
+    expected = [action for action in as_list(label.get("expected_actions")) if as_name(as_dict(action).get("tool"))]
+    return Label(
+        as_text(label["task_id"]),
+        as_count(label.get("trial")),
+        success if isinstance(success, bool) else None,
+        [as_dict(action) for action in expected],
+    )
