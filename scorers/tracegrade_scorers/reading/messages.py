@@ -163,7 +163,9 @@ def _tool_result(part: dict[str, Any]) -> ToolResult:
     if isinstance(value, dict) and value.keys() == {"type", "value"}:  # the Vercel AI SDK's typed output
         failed, value = str(value["type"]).startswith("error") or failed, value["value"]
     name = as_name(first(part, "name", "toolName"))
-    return ToolResult(result_text(value) if keys else None, _id(part), name, failed, as_name(part.get("response_digest")))
+    return ToolResult(
+        result_text(value) if keys else None, _id(part), name, failed, as_name(part.get("response_digest"))
+    )
 
 
 def _id(value: dict[str, Any]) -> str | None:
@@ -207,5 +209,8 @@ def _parts(message: Message) -> list[dict[str, Any]]:
     return [
         *({"type": "tool_call_response", "id": result.id, "response": result.text} for result in message.results),
         *([{"type": "text", "content": message.text}] if message.text else []),
-        *({"type": "tool_call", "id": call.id, "name": call.name, "arguments": call.arguments} for call in message.calls),
+        *(
+            {"type": "tool_call", "id": call.id, "name": call.name, "arguments": call.arguments}
+            for call in message.calls
+        ),
     ]

@@ -5,7 +5,17 @@ from typing import Any
 
 from tracegrade_scorers.reading.messages import ToolResult, messages_from, result_text
 from tracegrade_scorers.reading.run import Usage
-from tracegrade_scorers.reading.values import as_amount, as_count, as_dict, as_name, as_text, decoded, dig, first, parsed
+from tracegrade_scorers.reading.values import (
+    as_amount,
+    as_count,
+    as_dict,
+    as_name,
+    as_text,
+    decoded,
+    dig,
+    first,
+    parsed,
+)
 
 _DETAILS = ("prompt_tokens_details", "input_tokens_details", "input_token_details")
 _REQUEST_KEYS = ("input", "task", "question", "query", "prompt", "message", "user_msg", "user_input", "text")

@@ -28,6 +28,8 @@ class ModelCall:
     response_id: str | None = None
     usage: Usage = field(default_factory=Usage)
     reported_cost: float | None = None
+    reported_output_cost: float | None = None
+    estimated_usage: Usage | None = None  # from the length of the messages, where no usage was reported
     ok: bool = True
     error: str | None = None
     http_retries: int = 0
@@ -99,7 +101,7 @@ class Run:
     tenant: str | None = None
     metadata: dict[str, str] = field(default_factory=dict)
     complete: bool = True
-    ok: bool = True
+    ok: bool | None = True  # None when the root never arrived
     error: str | None = None
     input: str | None = None
     output: str | None = None
@@ -129,8 +131,10 @@ class Run:
         """One key for each model call that has a response id.
 
         A `lone` run is an echo, and no run, if a run that is not lone shares its key, or a lone one with a lower
-        trace id does. The counts are part of the key because some servers give every response the same id.
+        trace id does. A short id is not trusted alone: local servers draw theirs from a few hundred.
         """
         return [
-            f"{call.response_id}/{call.usage.input}/{call.usage.output}" for call in self.model_calls if call.response_id
+            call.response_id if len(call.response_id) >= 24 else f"{call.response_id}/{call.usage.output}"
+            for call in self.model_calls
+            if call.response_id
         ]

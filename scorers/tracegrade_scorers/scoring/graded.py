@@ -38,7 +38,7 @@ class Cost:
     unknown_reason: str | None = None
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class GradedStep:
     """For an action, `cost` is its share of the model call that asked for it, so sum one kind of step at a time.
 

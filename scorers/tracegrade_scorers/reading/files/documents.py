@@ -36,7 +36,9 @@ def otlp_records(document: Any) -> Iterator[Span | LogRecord]:
 
 def _records(document: Any, ordinal: int) -> Iterable[Span | LogRecord]:
     if isinstance(document, list):
-        return transcript_spans({"messages": document}, ordinal) if is_message(dig(document, 0)) else records_of(document)
+        return (
+            transcript_spans({"messages": document}, ordinal) if is_message(dig(document, 0)) else records_of(document)
+        )
     if not isinstance(document, dict):
         raise ValueError(f"expected an object, not {repr(document)[:40]}")
     if not document:

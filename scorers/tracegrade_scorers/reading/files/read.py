@@ -103,7 +103,11 @@ def _cause(error: Exception) -> str:
 
 def _checked(record: Span | LogRecord) -> Span | LogRecord:
     if isinstance(record, Span):
-        ids = {"trace": (record.trace_id, 32), "span": (record.span_id, 16), "parent": (record.parent_id or "f" * 16, 16)}
+        ids = {
+            "trace": (record.trace_id, 32),
+            "span": (record.span_id, 16),
+            "parent": (record.parent_id or "f" * 16, 16),
+        }
         for kind, (value, digits) in ids.items():
             if len(value) != digits or (kind != "parent" and not value.strip("0")):
                 raise ValueError(f"the span '{record.name[:60]}' has no valid {kind} id ({digits} hex digits)")

@@ -21,7 +21,9 @@ def is_message(document: Any) -> bool:
 
 def transcript_spans(transcript: dict[str, Any], ordinal: int, label: dict[str, str] | None = None) -> list[Span]:
     """Ids come from the content and its place in the file, so that importing a file twice stores it once."""
-    writer = _Writer(transcript, hashlib.blake2b(f"{ordinal}{as_text(transcript)}".encode(), digest_size=16).hexdigest())
+    writer = _Writer(
+        transcript, hashlib.blake2b(f"{ordinal}{as_text(transcript)}".encode(), digest_size=16).hexdigest()
+    )
     for number, raw in enumerate(transcript["messages"], 1):
         if not is_message(raw):
             raise ValueError(f"message {number} of the transcript has no role")

@@ -1,0 +1,73 @@
+"""`tracegrade score`."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tracegrade._errors import TracegradeError
+
+if TYPE_CHECKING:
+    from tracegrade_scorers.scoring.graded import Graded
+
+
+def score(
+    files: Annotated[list[Path], typer.Argument(help="Trace files or folders, read together; - is standard input.")],
+    json: Annotated[bool, typer.Option("--json", help="Print one run record a line.")] = False,
+    tasks: Annotated[bool, typer.Option("--tasks", help="Score the runs of one session as one conversation.")] = False,
+    trace: Annotated[str | None, typer.Option(metavar="ID", help="Only the run whose trace id starts so.")] = None,
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Prices and facts about tools.")] = None,
+) -> None:
+    """Score saved traces, with no server."""
+    from tracegrade_scorers.config.loading import load_config
+    from tracegrade_scorers.reading.assemble import read_runs
+    from tracegrade_scorers.reading.files.read import read_traces
+    from tracegrade_scorers.scoring.grade import grade
+    from tracegrade_scorers.scoring.tasks import tasks_of
+
+    settings = load_config(config)
+    runs = read_runs(read_traces(files, progress=True), settings)
+    groups = tasks_of(runs) if tasks else ([run] for run in runs)
+    wanted = (group for group in groups if any(run.trace_id.startswith((trace or "").lower()) for run in group))
+    graded = (grade(group, settings) for group in wanted)
+    if not (_print_records(graded) if json else _print_table(graded, "task" if tasks else "run")):
+        where = ", ".join(map(str, files[:5]))
+        if trace:
+            raise TracegradeError(f"{where}: no run has a trace id that starts with {trace}")
+        raise TracegradeError(f"{where}: no run found. A run is a trace with a model call or a tool call.")
+
+
+def _print_records(results: "Iterable[Graded]") -> int:
+    import orjson
+
+    from tracegrade_scorers.scoring.record import run_record
+
+    printed = 0
+    for graded in results:
+        sys.stdout.buffer.write(orjson.dumps(run_record(graded), option=orjson.OPT_APPEND_NEWLINE))
+        printed += 1
+    sys.stdout.buffer.flush()
+    return printed
+
+
+def _print_table(results: "Iterator[Graded]", noun: str) -> int:
+    from rich.console import Console
+
+    from tracegrade_scorers.reports.runs_table import RunsTable
+    from tracegrade_scorers.reports.steps_table import steps_table
+
+    table, last, in_sessions = RunsTable(noun), None, False
+    for graded in results:
+        table.add(graded)
+        in_sessions = in_sessions or graded.runs[0].session_id is not None
+        last = graded
+    console = Console(highlight=False, markup=False, width=None if sys.stdout.isatty() else 160)
+    if last and table.counts["runs"] == 1:
+        console.print(steps_table(last))
+    elif last:
+        console.print(table)
+        hint = " --tasks scores whole conversations." if in_sessions and noun == "run" else ""
+        console.print(f"\n--trace ID shows one {noun}'s steps.{hint}", style="dim")
+    return table.counts["runs"]

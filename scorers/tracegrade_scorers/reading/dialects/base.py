@@ -1,0 +1,58 @@
+"""The questions that every dialect answers about a span."""
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, ClassVar, Protocol
+
+from tracegrade_scorers.reading.messages import Message, ToolResult
+from tracegrade_scorers.reading.run import Usage
+from tracegrade_scorers.reading.spans import Span
+
+
+class Role(Enum):
+    MODEL = "model"
+    TOOL = "tool"
+    AGENT = "agent"
+    WORKFLOW = "workflow"  # a framework's own grouping; the outermost stands in for a missing agent span
+    OTHER = "other"
+
+
+@dataclass(slots=True)
+class ModelReport:
+    usage: Usage
+    model: str | None = None
+    response_model: str | None = None
+    provider: str | None = None
+    response_id: str | None = None
+    cost: float | None = None
+    output_cost: float | None = None
+
+
+@dataclass(slots=True)
+class ToolReport:
+    name: str
+    arguments: Any
+    result: ToolResult
+    call_id: str | None = None
+
+
+class Dialect(Protocol):
+    markers: ClassVar[tuple[str, ...]]  # a span with one of these attributes is written in this dialect
+
+    def role(self, span: Span) -> Role: ...
+
+    def model(self, span: Span) -> ModelReport:
+        """Also asked of agent spans, which may carry the only usage there is."""
+
+    def inputs(self, span: Span) -> list[Message]: ...
+
+    def outputs(self, span: Span) -> list[Message]: ...
+
+    def tool(self, span: Span) -> ToolReport: ...
+
+    def name(self, span: Span) -> str | None:
+        """Of the agent, or of the function that a span with no role stands for."""
+
+    def request(self, span: Span) -> str | None: ...
+
+    def answer(self, span: Span) -> str | None: ...

@@ -1,0 +1,44 @@
+"""Pydantic Logfire. Its function spans have no role, and are matched to tool calls by name."""
+
+from tracegrade_scorers.reading.dialects.base import ModelReport, Role
+from tracegrade_scorers.reading.dialects.recorded import Recorded
+from tracegrade_scorers.reading.payloads import usage_from
+from tracegrade_scorers.reading.run import Usage
+from tracegrade_scorers.reading.spans import Span
+from tracegrade_scorers.reading.values import as_dict, as_name
+
+
+class Logfire(Recorded):
+    markers = ("logfire.span_type",)
+    input_keys = ("request_data", "input")
+    output_keys = ("response_data", "return", "output")
+
+    def role(self, span: Span) -> Role:
+        attributes = span.attributes
+        if attributes[self.markers[0]] == "pending_span":  # the announcement of a span that has started
+            return Role.OTHER
+        role = super().role(span)
+        if role is not Role.OTHER or "gen_ai.operation.name" in attributes:
+            return role
+        if "request_data" in attributes and "embed" not in span.name.lower():
+            return Role.MODEL
+        if span.name.startswith("Function: "):
+            return Role.TOOL
+        return Role.AGENT if span.name.startswith("Agent run: ") else Role.OTHER
+
+    def model(self, span: Span) -> ModelReport:
+        report = super().model(span)
+        report.model = report.model or as_name(as_dict(span.attributes.get("request_data")).get("model"))
+        return report
+
+    def own_usage(self, span: Span) -> Usage:
+        return usage_from(span.attributes.get("gen_ai.usage.raw"))
+
+    def tool_name(self, span: Span) -> str:
+        return span.attributes.get("gen_ai.tool.name") or self.name(span) or span.name
+
+    def name(self, span: Span) -> str | None:
+        if span.name.startswith("Calling "):
+            return span.attributes.get("code.function", span.name).rpartition(".")[2]
+        templated = span.name.startswith(("Function: ", "Agent run: "))
+        return (span.attributes.get("name") if templated else None) or super().name(span)

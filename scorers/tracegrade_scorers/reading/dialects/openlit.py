@@ -1,0 +1,35 @@
+"""OpenLIT. Its function spans have no role, and are matched to tool calls by name."""
+
+from typing import Any
+
+from tracegrade_scorers.reading.dialects.base import ModelReport
+from tracegrade_scorers.reading.dialects.genai import GenAI
+from tracegrade_scorers.reading.spans import Span
+from tracegrade_scorers.reading.values import as_count, literal
+
+
+class OpenLIT(GenAI):
+    markers = ("function.kwargs", "gen_ai.client.token.usage", "gen_ai.sdk.version", "openlit.agent.version_hash")
+
+    def model(self, span: Span) -> ModelReport:
+        """Its Anthropic and Bedrock instrumentors pass on the provider's input count, which lacks the cache."""
+        report = super().model(span)
+        usage = report.usage
+        as_sent = as_count(span.attributes.get("gen_ai.usage.input_tokens"))
+        if span.scope.endswith((".anthropic", ".bedrock")) and as_sent is not None:
+            usage.input = as_sent + (usage.cached or 0) + (usage.cache_write or 0) or None
+        return report
+
+    def recorded_input(self, span: Span) -> Any:
+        if "function.kwargs" not in span.attributes:
+            return super().recorded_input(span)
+        attributes = span.attributes
+        return {
+            "args": literal(attributes.get("function.args")),
+            "kwargs": literal(attributes["function.kwargs"]) or {},
+        }
+
+    def recorded_output(self, span: Span) -> Any:
+        if "function.kwargs" not in span.attributes:
+            return super().recorded_output(span)
+        return span.attributes.get("gen_ai.output.messages") or span.attributes.get("gen_ai.completion")

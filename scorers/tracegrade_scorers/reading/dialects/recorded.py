@@ -1,0 +1,24 @@
+"""For libraries that keep the provider's whole response beside their own attributes."""
+
+from tracegrade_scorers.reading.dialects.base import ModelReport
+from tracegrade_scorers.reading.dialects.genai import GenAI
+from tracegrade_scorers.reading.dialects.usage import best_usage
+from tracegrade_scorers.reading.payloads import response_from
+from tracegrade_scorers.reading.run import Usage
+from tracegrade_scorers.reading.spans import Span
+
+
+class Recorded(GenAI):
+    def model(self, span: Span) -> ModelReport:
+        """The response has what the attributes often lack: its id, and the cache and reasoning counts."""
+        report = super().model(span)
+        response = response_from(self.recorded_output(span))
+        report.usage = best_usage([report.usage, self.own_usage(span), response.usage])
+        report.response_id = response.id or report.response_id
+        report.response_model = report.response_model or response.model
+        report.cost = report.cost or response.cost
+        return report
+
+    def own_usage(self, span: Span) -> Usage:
+        """Counts that the library keeps in an object of its own."""
+        return Usage()

@@ -1,0 +1,103 @@
+"""Many runs as a table with totals, for a terminal."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from tracegrade._terminal import one_line
+from tracegrade_scorers.reports.steps_table import count, dollars, outcome, plural, waste_parts
+from tracegrade_scorers.scoring.graded import Graded
+
+MAX_ROWS = 40
+_SUMMED = ("total", "ideal", "waste", "retry", "failed_tool", "redundant", "carried")
+
+
+@dataclass
+class RunsTable:
+    """Keeps the first rows and running totals, so that a file of any size fits."""
+
+    noun: str
+    rows: list[list[RenderableType]] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)
+    money: dict[str, float] = field(default_factory=lambda: dict.fromkeys((*_SUMMED, "priced"), 0.0))
+    unknown: Counter[str] = field(default_factory=Counter)
+
+    def add(self, graded: Graded) -> None:
+        actions = [action for run in graded.runs for action in run.actions]
+        self.counts.update(
+            runs=1,
+            failed=any(run.ok is False for run in graded.runs),
+            calls=graded.llm_calls,
+            actions=len(actions),
+            failed_actions=sum(not action.ok for action in actions),
+            retries=graded.retries,
+            repeats=graded.repeated_calls,
+            looped=graded.loops > 0,
+            uncounted=graded.input_tokens is None or graded.output_tokens is None,
+            input=graded.input_tokens or 0,
+            output=graded.output_tokens or 0,
+        )
+        cost = graded.cost
+        self.money["priced"] += cost.priced
+        if cost.total is None:
+            self.unknown[cost.unknown_reason or ""] += 1
+        else:
+            for part in _SUMMED:
+                self.money[part] += getattr(cost, part)
+        if len(self.rows) < MAX_ROWS:
+            self.rows.append(_row(graded, [action.tool for action in actions]))
+
+    def __rich__(self) -> RenderableType:
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+        for title in ("Trace", "Result"):
+            table.add_column(title, no_wrap=True, min_width=7)
+        for title in ("Calls", "Tokens", "Retries", "Cost", "Waste"):
+            table.add_column(title, justify="right", no_wrap=True, min_width=len(title))
+        table.add_column("Path", overflow="ellipsis", ratio=1)
+        for row in self.rows:
+            table.add_row(*row)
+        hidden = self.counts["runs"] - len(self.rows)
+        more = [Text(f"… and {hidden:,} more; --json prints them all.\n", "dim")] if hidden else []
+        return Group(table, *more, *map(Text, self._totals()))
+
+    def _totals(self) -> list[str]:
+        counts, money, runs = self.counts, self.money, self.counts["runs"]
+        tokens = f"{counts['input']:,} tokens in, {counts['output']:,} out"
+        if counts["uncounted"]:
+            tokens = (
+                "tokens unknown" if counts["uncounted"] == runs else f"{tokens} (unknown in {counts['uncounted']:,})"
+            )
+        lines = [
+            f"{plural(runs, self.noun)}: {counts['failed']:,} failed, {counts['looped']:,} looped",
+            f"{plural(counts['calls'], 'model call')}, {tokens}",
+            f"{plural(counts['actions'], 'action')}: {counts['failed_actions']:,} failed, {counts['repeats']:,} repeated; "
+            + plural(counts["retries"], "retry"),
+        ]
+        if priced := runs - self.unknown.total():
+            ratio = f", {money['total'] / money['ideal']:.2f}× the ideal" if money["ideal"] else ""
+            lines.append(f"Cost {dollars(money['total'])}, {dollars(money['total'] / priced)} a {self.noun}{ratio}")
+            lines.append(f"Waste {dollars(money['waste'])}{waste_parts(money)}")
+        for reason, affected in self.unknown.most_common(3):
+            lines.append(f"Cost unknown for {affected:,} of {plural(runs, self.noun)}: {one_line(reason, 200)}")
+        return lines
+
+
+def _row(graded: Graded, path: list[str]) -> list[RenderableType]:
+    stretches = [(tool, len(list(calls))) for tool, calls in groupby(path[:500])]
+    tokens = None if graded.input_tokens is None else graded.input_tokens + (graded.output_tokens or 0)
+    shown = " → ".join(tool if calls == 1 else f"{tool} ×{calls}" for tool, calls in stretches)
+    return [
+        graded.runs[0].trace_id[:8],
+        outcome(graded),
+        str(graded.llm_calls),
+        count(tokens),
+        str(graded.retries),
+        dollars(graded.cost.total),
+        dollars(graded.cost.waste),
+        Text(one_line(shown, 90)) if shown else Text("no tool", "dim"),
+    ]

@@ -1,0 +1,117 @@
+"""One run, step by step with its waste marked, for a terminal."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from tracegrade._terminal import one_line
+from tracegrade_scorers.reading.run import Action, ModelCall, UserMessage
+from tracegrade_scorers.reading.values import as_text
+from tracegrade_scorers.scoring.graded import Graded, GradedStep
+
+_WASTE_NAMES = {
+    "retry": "retries",
+    "failed_tool": "failed tools",
+    "redundant": "redundant calls",
+    "carried": "carried context (estimated)",
+}
+
+
+def dollars(amount: float | None) -> str:
+    """To the cent from a dollar up; below that, five places, or more where a price needs them."""
+    if amount is None:
+        return "unknown"
+    if amount >= 1 or amount < 1e-12:
+        return f"${amount:,.2f}" if amount >= 1 else "$0"
+    return f"${amount:.{max(5, 1 - math.floor(math.log10(amount)))}f}"
+
+
+def count(number: int | None) -> str:
+    return "unknown" if number is None else f"{number:,}"
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} " + (noun if number == 1 else noun[:-1] + "ies" if noun.endswith("ry") else noun + "s")
+
+
+def waste_parts(parts: Mapping[str, float]) -> str:
+    named = [f"{name} {dollars(parts[part])}" for part, name in _WASTE_NAMES.items() if parts[part]]
+    return f": {', '.join(named)}" if named else ""
+
+
+def outcome(graded: Graded) -> Text:
+    results = [run.ok for run in graded.runs]
+    text = Text("failed", "red") if False in results else Text("unknown") if None in results else Text("ok", "green")
+    notes = graded.flags + ([] if all(run.complete for run in graded.runs) else ["incomplete"])
+    return text.append(f" {','.join(notes)}", "yellow") if notes else text
+
+
+def steps_table(graded: Graded) -> RenderableType:
+    first, last = graded.runs[0], graded.runs[-1]
+    facts = [name for name in (first.service, first.agent, first.session_id and f"session {first.session_id}") if name]
+    heading = Text.assemble((f"Run {first.trace_id} ", "bold"), outcome(graded), "\n", one_line(" · ".join(facts), 200))
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table.add_column("Step", overflow="fold")
+    for title in ("In", "Cached", "Out", "Cost", "Waste"):
+        table.add_column(title, justify="right", no_wrap=True, min_width=len(title))
+    for step in graded.steps:
+        if not isinstance(step.step, UserMessage) or step.step.text:
+            table.add_row(*_row(step, first.agent))
+    if last.output:
+        table.add_row(Text.assemble(("answer ", "dim"), one_line(last.output, 160)))
+    return Group(heading, table, *map(Text, _summary(graded)))
+
+
+def _row(graded: GradedStep, main_agent: str | None) -> list[RenderableType]:
+    step = graded.step
+    if isinstance(step, UserMessage):
+        return [Text.assemble(("user   ", "dim"), one_line(step.text, 160))]
+    label = Text.assemble(("  " * bool(step.parent) + ("model  " if isinstance(step, ModelCall) else "tool   "), "dim"))
+    label.append(one_line(_title(step), 120))
+    if step.agent and step.agent != main_agent:
+        label.append(f" [{one_line(step.agent, 30)}]", "dim")
+    if not step.ok:
+        label.append(f" failed{': ' + one_line(step.error, 80) if step.error else ''}", "red")
+    marks = {"retry": graded.retry, "redundant": graded.redundant, "loop": graded.loop}
+    if isinstance(step, ModelCall):
+        marks[plural(step.http_retries, "HTTP retry")] = step.http_retries > 0
+    if any(marks.values()):
+        label.append(f" ◀ {', '.join(mark for mark, raised in marks.items() if raised)}", "bold yellow")
+    if isinstance(step, Action):
+        return [label]
+    usage = step.usage
+    tokens = ["?" if number is None else f"{number:,}" for number in (usage.input, usage.output)]
+    waste = Text(dollars(graded.waste), "yellow") if graded.waste else ""
+    return [label, tokens[0], f"{usage.cached:,}" if usage.cached else "", tokens[1], dollars(graded.cost), waste]
+
+
+def _title(step: ModelCall | Action) -> str:
+    if isinstance(step, ModelCall):
+        return step.model or step.response_model or "(unnamed)"
+    return step.tool if step.arguments is None else f"{step.tool} {as_text(step.arguments)}"
+
+
+def _summary(graded: Graded) -> list[str]:
+    cost = graded.cost
+    actions = sum(len(run.actions) for run in graded.runs)
+    lines = [
+        f"{plural(graded.llm_calls, 'model call')}, {plural(actions, 'action')}, {plural(graded.retries, 'retry')}, "
+        + plural(graded.loops, "loop"),
+        f"Tokens: {count(graded.input_tokens)} in ({count(graded.cached_input_tokens)} cached), "
+        f"{count(graded.output_tokens)} out",
+    ]
+    if cost.total is None:
+        known = [f"priced part {dollars(cost.priced)}"] if cost.priced else []
+        known += [f"estimate {dollars(cost.estimate)}"] if cost.estimate else []
+        return [*lines, f"Cost unknown: {'; '.join([one_line(cost.unknown_reason or '', 300), *known])}"]
+    ratio = f", {cost.ratio:.2f}×" if cost.ratio else ""
+    return [
+        *lines,
+        f"Cost {dollars(cost.total)} ({cost.source or 'nothing billed'}); ideal run {dollars(cost.ideal)}{ratio}",
+        f"Waste {dollars(cost.waste)}{waste_parts(asdict(cost))}",
+    ]
