@@ -1,0 +1,1 @@
+"""One module for each library that is traced. `catalog` lists them."""

@@ -1,0 +1,56 @@
+"""Carries the whole OpenTelemetry context into threads and thread pools."""
+
+import functools
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
+from typing import Any
+
+from opentelemetry.context import attach, detach, get_current
+
+from tracegrade import _exchanges
+
+
+def install() -> None:
+    start = threading.Thread.start
+
+    @functools.wraps(start)
+    def start_in_context(thread: Any) -> None:
+        if get_current() or _exchanges.latest.get():
+            thread.run = _carried(thread.run)
+        start(thread)
+
+    threading.Thread.start = start_in_context  # type: ignore[method-assign,assignment]
+    _carry_first_argument(ThreadPoolExecutor, "submit")
+    for method in ("apply_async", "_map_async", "imap", "imap_unordered"):
+        _carry_first_argument(ThreadPool, method)
+
+
+def _carry_first_argument(pool_type: type, method: str) -> None:
+    original = getattr(pool_type, method)
+
+    # Always, even with nothing to carry: a pool's thread holds the context of whoever caused it to start.
+    @functools.wraps(original)
+    def submit(pool: object, /, *args: Any, **kwargs: Any) -> Any:
+        if args:
+            args = (_carried(args[0]), *args[1:])
+        elif "func" in kwargs:
+            kwargs["func"] = _carried(kwargs["func"])
+        return original(pool, *args, **kwargs)
+
+    setattr(pool_type, method, submit)
+
+
+def _carried(function: Callable[..., Any]) -> Callable[..., Any]:
+    context, exchange = get_current(), _exchanges.latest.get()
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        token = attach(context)
+        _exchanges.latest.set(exchange)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            detach(token)
+
+    return run

@@ -1,0 +1,2 @@
+def end_open_calls() -> None:
+    return None

@@ -1,0 +1,63 @@
+"""Who and what a run is for."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from opentelemetry.context import Context, attach, create_key, get_current, get_value, set_value
+from opentelemetry.trace import format_trace_id
+
+from tracegrade import _attributes, _exchanges
+from tracegrade._content import digest, policy
+from tracegrade._tracing import harmless
+from tracegrade._values import to_text
+
+# Not baggage: that would send user ids to every service that the agent calls.
+_KEY = create_key("tracegrade.context")
+
+
+@contextmanager
+def context(
+    *, session: object = None, user: object = None, tenant: object = None, **metadata: object
+) -> Iterator[None]:
+    """Put these on every span started inside the block, by any library. Runs that share a session form one task."""
+    outside = get_current()
+    with harmless:
+        identities = {_attributes.SESSION: session, _attributes.USER: user, _attributes.TENANT: tenant}
+        added: dict[str, Any] = {key: _identity(value) for key, value in identities.items() if value is not None}
+        for name, value in metadata.items():
+            if value is not None:
+                small = isinstance(value, bool | float) or (isinstance(value, int) and value.bit_length() < 64)
+                masked = policy.masker.mask_value(value if small else policy.text(value), name)
+                added[_attributes.METADATA_PREFIX + name] = masked
+        # The block is often opened inside the agent, whose span has started already.
+        span = _exchanges.current_span()
+        if span.is_recording():
+            present = getattr(span, "attributes", None) or {}
+            span.set_attributes({key: value for key, value in added.items() if key not in present})
+        attach(set_value(_KEY, {**inherited(outside), **added}))
+    try:
+        yield
+    finally:
+        # No token: a generator may leave the block in another task than the one that entered it.
+        attach(outside)
+
+
+def current_trace_id() -> str | None:
+    """The id of the run under way, to keep for a later `score(..., trace_id=...)`. None outside a run."""
+    span_context = _exchanges.current_span().get_span_context()
+    return format_trace_id(span_context.trace_id) if span_context.is_valid else None
+
+
+def inherited(parent: Context | None) -> Mapping[str, Any]:
+    attributes = get_value(_KEY, parent)
+    if attributes is None and parent is not None:
+        # Some libraries build a parent context from a span alone.
+        attributes = get_value(_KEY)
+    return attributes if isinstance(attributes, dict) else {}
+
+
+def _identity(value: object) -> str:
+    """A masked id becomes a digest: one mask for all would merge every user's sessions."""
+    text = to_text(str(value))
+    return text if policy.text(text) == text else f"masked-{digest(text)}"

@@ -1,0 +1,132 @@
+"""Gives a root span to a tool loop that has none, so that one user request is one run.
+
+A model call continues an exchange when it carries the result of a tool call that the exchange's last reply asked for.
+"""
+
+import os
+import threading
+import time
+from contextvars import ContextVar
+
+from opentelemetry.context import Context
+from opentelemetry.trace import Span, StatusCode, get_current_span, set_span_in_context
+
+from tracegrade import _attributes
+from tracegrade._content import Message, policy
+from tracegrade._messages import last_text, parts_of, text_of
+from tracegrade._tracing import OPERATION, tracer
+
+_MAX_WAITING = 1000
+_TOOL_PATIENCE_SECONDS = 300
+_RETRY_PATIENCE_SECONDS = 60
+
+
+class Exchange:
+    def __init__(self, request: str | None, started: int | None) -> None:
+        attributes = {OPERATION: "invoke_agent"}
+        if request and policy.capture:
+            attributes[_attributes.INPUT] = policy.text(request)
+        self.root = tracer().start_span("invoke_agent", attributes=attributes, start_time=started)
+        self.request = request
+        self.asked: set[str] = set()
+        self.error: str | None = None
+        self.last_active = time.time_ns()
+
+    def replied(self, reply: list[Message], error: str | None) -> None:
+        self.error = error
+        self.last_active = time.time_ns()
+        calls = parts_of(reply, "tool_call")
+        if not (calls or error):
+            if policy.capture and (answer := text_of(reply)):
+                self.root.set_attribute(_attributes.OUTPUT, policy.text(answer))
+            self.close()
+            return
+        if not error:
+            self.asked = _keys(calls)
+        with _lock:
+            _waiting[self] = None
+            oldest = next(iter(_waiting)) if len(_waiting) > _MAX_WAITING else None
+        if oldest:
+            oldest.close()
+
+    def close(self) -> None:
+        with _lock:
+            _waiting.pop(self, None)
+        if self.root.is_recording():
+            if self.error:
+                self.root.set_attribute("error.type", self.error)
+                self.root.set_status(StatusCode.ERROR, self.error)
+            self.root.end(self.last_active)
+
+
+latest: ContextVar[Exchange | None] = ContextVar("tracegrade.exchange", default=None)
+_waiting: dict[Exchange, None] = {}
+# Reentrant, because the garbage collector can end a dropped stream at any point.
+_lock = threading.RLock()
+
+
+def join(messages: list[Message], started: int | None = None) -> Exchange | None:
+    """The exchange that a model call belongs to. None if the call has a parent span already."""
+    if get_current_span().get_span_context().is_valid:
+        return None
+    request = last_text(messages, "user")
+    replies = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
+    answered = _keys(parts_of(messages[replies[-1] + 1 if replies else 0 :], "tool_call_response"))
+    own = latest.get()
+    with _lock:
+        matches = [each for each in _waiting if each.asked & answered] if answered else []
+        # Call ids are not always unique: some servers count from one, and Gemini may give none.
+        matches.sort(key=lambda each: (each.request != request, each is not own))
+        if not matches and own in _waiting and own and (own.request == request if own.error else not messages):
+            matches = [own]
+        if matches:
+            del _waiting[matches[0]]
+    exchange = matches[0] if matches else Exchange(request, started)
+    latest.set(exchange)
+    return exchange
+
+
+def current_span() -> Span:
+    """The current span or, between the model calls of a loop with no root, the root that we gave it."""
+    span = get_current_span()
+    exchange = latest.get()
+    if exchange and exchange.root.is_recording() and not span.get_span_context().is_valid:
+        return exchange.root
+    return span
+
+
+def parent_for_tool() -> Context | None:
+    exchange = latest.get()
+    if exchange is None or exchange.error or current_span() is not exchange.root:
+        return None
+    exchange.last_active = time.time_ns()
+    return set_span_in_context(exchange.root)
+
+
+def close_own() -> None:
+    exchange = latest.get()
+    if exchange and exchange in _waiting:
+        exchange.close()
+
+
+def close_waiting(*, idle_only: bool) -> None:
+    with _lock:
+        waiting = list(_waiting)
+    for exchange in waiting:
+        patience = _RETRY_PATIENCE_SECONDS if exchange.error else _TOOL_PATIENCE_SECONDS
+        if not idle_only or time.time_ns() - exchange.last_active > patience * 1e9:
+            exchange.close()
+
+
+def _keys(parts: list[Message]) -> set[str]:
+    return {str(part.get("id") or part.get("name")) for part in parts}
+
+
+def _forget_parents_exchanges() -> None:
+    global _lock
+    _lock = threading.RLock()
+    _waiting.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parents_exchanges)

@@ -1,0 +1,54 @@
+"""Sends what is left when the process ends: normally, on SIGTERM, or as a multiprocessing worker."""
+
+import atexit
+import multiprocessing.util
+import os
+import signal
+import threading
+from collections.abc import Callable
+
+from tracegrade import _agents, _exchanges
+from tracegrade._adapters import wire
+from tracegrade._tracing import harmless
+
+_SIGNAL_SECONDS = 1.8
+
+
+class Terminated(Exception):
+    """Recorded on a run that the end of the process cut short."""
+
+
+def install(deliver: Callable[[], None]) -> None:
+    def leave(cause: BaseException | None = None) -> None:
+        with harmless:
+            wire.end_open_calls()
+            _exchanges.close_waiting(idle_only=False)
+            for run in list(_agents.running):
+                run.finish(error=cause or Terminated("the process ended during the run"))
+        deliver()
+
+    def on_sigterm(number: int, frame: object) -> None:
+        # On another thread, because the interrupted code may hold a lock that this needs.
+        try:
+            leaving = threading.Thread(target=leave, args=(Terminated("SIGTERM"),), daemon=True)
+            leaving.start()
+            leaving.join(_SIGNAL_SECONDS)
+        finally:
+            signal.signal(number, signal.SIG_DFL)
+            os.kill(os.getpid(), number)
+            # The first process of a container is not ended by a signal that it does not handle.
+            os._exit(128 + number)
+
+    def at_worker_exit(_: object = None) -> None:
+        # Workers end with os._exit, which skips atexit.
+        multiprocessing.util.Finalize(None, leave, exitpriority=0)
+
+    atexit.register(leave)
+    multiprocessing.util.register_after_fork(Terminated, at_worker_exit)
+    if multiprocessing.parent_process():
+        at_worker_exit()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_agents.running.clear)
+    # A program with a handler of its own decides for itself when to exit, and then atexit runs.
+    if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, on_sigterm)

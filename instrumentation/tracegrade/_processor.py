@@ -1,0 +1,124 @@
+"""Our span processor: stamps every span as it starts, and passes it on when it ends."""
+
+import copy
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+from opentelemetry.context import Context
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
+
+from tracegrade import _attributes, _exchanges
+from tracegrade._context import inherited
+from tracegrade._destination import Destination
+from tracegrade._replay import is_replaying
+from tracegrade._scrubbing import scrubbed, scrubbed_attributes
+from tracegrade._sender import Sender, remaining
+from tracegrade._tracing import SCOPE, harmless
+
+_SPAN_OVERHEAD_BYTES = 2048
+_EXIT_SECONDS = 1.5
+
+
+class Processor(SpanProcessor):
+    def __init__(self) -> None:
+        self.service: str | None = None
+        self.listeners: list[Callable[[ReadableSpan], None]] = []
+        self.has_replayed = False
+        # Libraries whose tracing we switched on. What they record is ours to mask, for every exporter.
+        self.adopted_scopes: set[str] = set()
+        self._spans: Sender | None = None
+        self._verdicts: Sender | None = None
+        self._verdict_destination: Destination | None = None
+        self._exit_deadline: float | None = None
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._after_fork)
+
+    @property
+    def is_exporting(self) -> bool:
+        return self._spans is not None
+
+    def send_to(self, spans: Destination, verdicts: Destination) -> None:
+        if self._spans and self._spans.destination == spans:
+            return
+        for sender in self._senders():
+            sender.stop()
+        self._spans = Sender(spans, self._prepared, lambda: _exchanges.close_waiting(idle_only=True))
+        self._verdicts, self._verdict_destination = None, verdicts
+
+    def send_verdict(self, record: object) -> None:
+        if self._verdict_destination and not self.listeners:
+            self._verdicts = self._verdicts or Sender(self._verdict_destination, lambda record: record, lambda: None)
+            self._verdicts.put(record, _SPAN_OVERHEAD_BYTES)
+
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        with harmless:
+            if attributes := inherited(parent_context):
+                span.set_attributes(attributes)
+            if is_replaying(parent_context) or (parent_context is not None and is_replaying()):
+                span.set_attribute(_attributes.REPLAY, True)
+
+    def _on_ending(self, span: Span) -> None:
+        if self.adopted_scopes and _scope(span) in self.adopted_scopes:
+            with harmless:
+                # The SDK has no public way to take an attribute away or to change an event.
+                safe = scrubbed(span, span.resource)
+                inside: Any = span
+                inside._attributes.clear()
+                span.set_attributes(safe.attributes or {})
+                inside._status = safe.status
+                for event in span.events:
+                    event._attributes = scrubbed_attributes(event.attributes)
+
+    def on_end(self, span: ReadableSpan) -> None:
+        with harmless:
+            if self.listeners:
+                for listener in tuple(self.listeners):
+                    listener(self._prepared(span))
+            elif self._spans and span.context and span.context.trace_flags.sampled:
+                # The plain dict behind the SDK's mapping is ten times quicker to walk.
+                attributes = getattr(span._attributes, "_dict", None) or span.attributes or {}
+                if not (self.has_replayed and _attributes.REPLAY in attributes):
+                    size = sum([len(value) for value in attributes.values() if type(value) is str])
+                    self._spans.put(span, size + _SPAN_OVERHEAD_BYTES)
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        deadline = time.monotonic() + timeout_millis / 1000
+        results = [sender.flush(remaining(deadline)) for sender in self._senders()]
+        return all(results)
+
+    def shutdown(self) -> None:
+        """Several exit hooks may call this. Together they wait no longer than one would."""
+        self._exit_deadline = self._exit_deadline or time.monotonic() + _EXIT_SECONDS
+        delivered = True
+        for sender in self._senders():
+            if not sender.flush(remaining(self._exit_deadline)):
+                sender.warn("no answer before the program ended")
+                delivered = False
+        if delivered:
+            self._exit_deadline = None
+
+    def _senders(self) -> list[Sender]:
+        return [sender for sender in (self._spans, self._verdicts) if sender]
+
+    def _after_fork(self) -> None:
+        self._exit_deadline = None
+        for sender in self._senders():
+            sender.reset()
+
+    def _prepared(self, span: ReadableSpan) -> ReadableSpan:
+        resource = span.resource
+        if self.service and resource.attributes.get("service.name") != self.service:
+            resource = resource.merge(Resource({"service.name": self.service}))
+        if _scope(span) != SCOPE:
+            return scrubbed(span, resource)
+        if resource is not span.resource:
+            span = copy.copy(span)
+            span._resource = resource
+        return span
+
+
+def _scope(span: ReadableSpan) -> str | None:
+    return span.instrumentation_scope.name if span.instrumentation_scope else None

@@ -1,0 +1,209 @@
+"""The `@tool` decorator, `wrap_tools`, and the span of a tool call."""
+
+import copy
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, TypeVar, overload
+
+from opentelemetry.trace import NonRecordingSpan, Span, get_current_span
+
+from tracegrade import _attributes, _exchanges
+from tracegrade._content import digest, looks_failed, policy
+from tracegrade._errors import TracegradeError
+from tracegrade._replay import Stubbed, intercept
+from tracegrade._tracing import OPERATION, harmless, tracer
+from tracegrade._wrapping import Arguments, Keywords, Operation, traced
+
+F = TypeVar("F", bound=Callable[..., Any])
+Tools = TypeVar("Tools", bound=Collection[Any])
+
+ARGUMENTS = "gen_ai.tool.call.arguments"
+RESULT = "gen_ai.tool.call.result"
+CALL_ID = "gen_ai.tool.call.id"
+
+# What frameworks pass to a tool beside the model's arguments.
+_INJECTED_TYPES = ("RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime", "RunnableConfig", "Context")
+_ORIGINAL = "_tracegrade_original"
+_CLAIMED = "_tracegrade_claimed"
+
+
+class ToolCall(Operation):
+    def __init__(self, name: str, arguments: object, facts: Mapping[str, object]) -> None:
+        attributes: dict[str, Any] = {OPERATION: "execute_tool", "gen_ai.tool.name": name, **facts}
+        parent = _exchanges.parent_for_tool()
+        super().__init__(tracer().start_span(f"execute_tool {name}", parent, attributes=attributes), parent)
+        # Written out now, because the tool may change its arguments; set with the result, in one step.
+        self._content: dict[str, Any] = {}
+        if self.span.is_recording():
+            with harmless:
+                policy.record(self._content, ARGUMENTS, _attributes.ARGUMENTS_DIGEST, arguments)
+
+    def returned(self, result: Any) -> None:
+        policy.record(self._content, RESULT, _attributes.RESULT_DIGEST, result)
+        if not policy.capture and looks_failed(result):
+            self._content["error.type"] = "tool_error"
+
+    def failed(self, error: BaseException) -> None:
+        super().failed(error)
+        if not policy.capture:
+            self._content[_attributes.RESULT_DIGEST] = digest(error)
+
+    def close(self) -> None:
+        if self.span.is_recording():
+            self.span.set_attributes(self._content)
+            self.span.end()
+
+
+class _Stubbable(Operation):
+    call: tuple[str, Mapping[str, object], bool]
+
+    def stub(self) -> Stubbed | None:
+        try:
+            stubbed = intercept(*self.call)
+        except Exception:
+            self.span.set_attribute(_attributes.STUBBED, True)
+            raise
+        if stubbed:
+            self.span.set_attribute(_attributes.STUBBED, True)
+        return stubbed
+
+
+class _OwnCall(_Stubbable, ToolCall):
+    pass
+
+
+class _FrameworkCall(_Stubbable):
+    """A framework has opened the span for this very call, and will record its outcome."""
+
+    def __init__(self, span: Span, facts: Mapping[str, Any]) -> None:
+        super().__init__(span)
+        span.set_attributes(facts)
+        setattr(span, _CLAIMED, True)
+
+    def finish(self, result: object = None, error: BaseException | None = None) -> None:
+        setattr(self.span, _CLAIMED, False)
+
+
+@overload
+def tool(function: F, /) -> F: ...
+@overload
+def tool(
+    *, name: str | None = None, side_effects: bool = False, repeatable: bool = False, handover: bool = False
+) -> Callable[[F], F]: ...
+def tool(
+    function: Any = None,
+    /,
+    *,
+    name: str | None = None,
+    side_effects: bool = False,
+    repeatable: bool = False,
+    handover: bool = False,
+) -> Any:
+    """Trace each call as an action.
+
+    A tool with `side_effects` does not run in a replay. A `repeatable` one is never called redundant. A `handover`
+    passes the task to a person.
+    """
+    flags = {_attributes.SIDE_EFFECTS: side_effects, _attributes.REPEATABLE: repeatable, _attributes.HANDOVER: handover}
+    facts = {key: True for key, value in flags.items() if value}
+    if function is None:
+        return lambda function: _trace_tool(function, name, facts)
+    return _trace_tool(function, name, facts)
+
+
+def wrap_tools(tools: Tools, *, side_effects: Collection[str] = ()) -> Tools:
+    """Apply `@tool` to a list of tools, or a dict of them by name. `side_effects` names those that have any."""
+    risky = {side_effects} if isinstance(side_effects, str) else set(side_effects)
+    named = list(tools.items()) if isinstance(tools, Mapping) else [(_name_of(item), item) for item in tools]
+    if unknown := risky - {name for name, _ in named}:
+        raise TracegradeError(f"wrap_tools: side_effects names {', '.join(sorted(unknown))}, which is not in the tools")
+    wrapped = [
+        _trace_tool(item, name, {_attributes.SIDE_EFFECTS: True} if name in risky else {}) for name, item in named
+    ]
+    if isinstance(tools, Mapping):
+        return dict(zip(tools, wrapped, strict=True))  # type: ignore[return-value]
+    return tuple(wrapped) if isinstance(tools, tuple) else wrapped  # type: ignore[return-value]
+
+
+def argument_reader(function: Callable[..., Any]) -> Callable[[Arguments, Keywords], dict[str, object]]:
+    """Names a call's arguments. `Signature.bind` would take longer than all the masking."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    positional = [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
+    hidden = [each.name for each in parameters if _is_injected(each.annotation)]
+    hidden += [name for name in positional[:1] if name in ("self", "cls")]
+
+    def read(args: Arguments, kwargs: Keywords) -> dict[str, object]:
+        arguments = dict(zip(positional, args, strict=False), **kwargs)
+        if len(args) > len(positional):
+            arguments["args"] = args[len(positional) :]
+        for name in hidden:
+            arguments.pop(name, None)
+        return arguments
+
+    return read
+
+
+def _is_injected(annotation: object) -> bool:
+    spelled = annotation if isinstance(annotation, str) else getattr(annotation, "__name__", "")
+    return spelled.partition("[")[0].rpartition(".")[2] in _INJECTED_TYPES
+
+
+def _name_of(item: object) -> str:
+    inner = getattr(item, "func", item)
+    return str(getattr(item, "name", None) or getattr(inner, "__name__", type(item).__name__))
+
+
+def _trace_tool(function: Any, name: str | None, facts: Mapping[str, object]) -> Any:
+    if isinstance(function, staticmethod | classmethod):
+        return type(function)(_trace_tool(function.__func__, name, facts))
+    tool_name = name or _name_of(function)
+    if hasattr(function, "args_schema") and hasattr(function, "func"):
+        return _trace_langchain_tool(function, tool_name, facts)
+    if not callable(function) or inspect.isclass(function):
+        raise TypeError(
+            f"tracegrade.tool takes a function, not {type(function).__name__}. Put it below a framework's own"
+            ' decorator; to name the tool, write tool(name="...")'
+        )
+    # `functools.wraps` copies the mark to outer decorators, which must not be peeled off.
+    wrapper, original, earlier_facts = getattr(function, _ORIGINAL, (None, None, {}))
+    if wrapper is function:
+        function, facts = original, {**earlier_facts, **facts}
+    read_arguments = argument_reader(function)
+    span_name = f"execute_tool {tool_name}"
+    side_effects = _attributes.SIDE_EFFECTS in facts
+
+    def begin(args: Arguments, kwargs: Keywords) -> Operation:
+        arguments = read_arguments(args, kwargs)
+        current = get_current_span()
+        operation: _Stubbable
+        if getattr(current, "name", None) == span_name and not getattr(current, _CLAIMED, False):
+            operation = _FrameworkCall(current, facts)
+        else:
+            operation = _OwnCall(tool_name, arguments, facts)
+            if operation.span.is_recording():
+                setattr(operation.span, _CLAIMED, True)
+        operation.call = (tool_name, arguments, side_effects)
+        return operation
+
+    def begin_safely(args: Arguments, kwargs: Keywords) -> Operation:
+        # A fault in tracing must not let a side effect through in a replay.
+        with harmless:
+            return begin(args, kwargs)
+        untraced = _FrameworkCall(NonRecordingSpan(get_current_span().get_span_context()), {})
+        untraced.call = (tool_name, kwargs, side_effects)
+        return untraced
+
+    wrapper = traced(function, begin_safely)
+    setattr(wrapper, _ORIGINAL, (wrapper, function, facts))
+    return wrapper
+
+
+def _trace_langchain_tool(original: Any, name: str, facts: Mapping[str, object]) -> Any:
+    wrapped = copy.copy(original)
+    for field in ("func", "coroutine"):
+        if function := getattr(original, field, None):
+            setattr(wrapped, field, _trace_tool(function, name, facts))
+    return wrapped
