@@ -16,8 +16,10 @@ from opentelemetry.context import Context
 RUN_KEY = "tracegrade.replay"
 STUBS_URL_KEY = "tracegrade.replay.stubs"
 ENVIRONMENT_SWITCH = "TRACEGRADE_REPLAY"
+ENVIRONMENT_STUBS_URL = "TRACEGRADE_REPLAY_STUBS"  # for a command, whose whole process is one run
 
 _STARTED_FOR_REPLAY = os.environ.get(ENVIRONMENT_SWITCH, "").strip().lower() in ("1", "true", "yes", "on")
+_PROCESS_STUBS_URL = os.environ.get(ENVIRONMENT_STUBS_URL) if _STARTED_FOR_REPLAY else None
 _ASK_TIMEOUT_SECONDS = 10
 
 
@@ -38,8 +40,10 @@ StubSource = Callable[[str, Mapping[str, object], bool], Stubbed | None]
 
 # The runs being replayed by this process, by the name that their baggage carries.
 local_runs: dict[str, StubSource] = {}
-# For each replay under way in this process, the tools that its config says have side effects.
-_guards: list[frozenset[str]] = []
+# One entry for each replay under way in this process.
+_guards: list[None] = []
+# The tools that a replay's config says have side effects. They stay, since a run that timed out may wake at any time.
+_configured: set[str] = set()
 
 
 def is_replaying(context: Context | None = None) -> bool:
@@ -48,6 +52,8 @@ def is_replaying(context: Context | None = None) -> bool:
 
 def intercept(tool: str, arguments: Mapping[str, object], side_effects: bool) -> Stubbed | None:
     """None means that the real tool may run. In any doubt, one with side effects may not."""
+    if _PROCESS_STUBS_URL:
+        return _ask(_PROCESS_STUBS_URL, tool, arguments, side_effects)
     run = baggage.get_baggage(RUN_KEY)
     if run is None:
         if not (_guards or _STARTED_FOR_REPLAY):
@@ -62,7 +68,7 @@ def intercept(tool: str, arguments: Mapping[str, object], side_effects: bool) ->
         return _ask(str(url), tool, arguments, side_effects)
     else:
         cause = f'the case has no stub for it. Add "tools": {{{json.dumps(tool)}: {{"result": ...}}}}'
-    if side_effects or any(tool in guarded for guarded in _guards):
+    if side_effects or tool in _configured:
         raise ToolRefused(f"{tool} has side effects and was not run: {cause}")
     return None
 
@@ -70,11 +76,12 @@ def intercept(tool: str, arguments: Mapping[str, object], side_effects: bool) ->
 @contextmanager
 def guarding(side_effect_tools: frozenset[str]) -> Iterator[None]:
     """Treat the whole process as replaying, so that a call which lost its context is still refused."""
-    _guards.append(side_effect_tools)
+    _configured.update(side_effect_tools)
+    _guards.append(None)
     try:
         yield
     finally:
-        _guards.remove(side_effect_tools)
+        _guards.pop()
 
 
 def _ask(url: str, tool: str, arguments: Mapping[str, object], side_effects: bool) -> Stubbed | None:

@@ -1,1 +1,29 @@
-"""Read runs from spans, score them, and replay golden suites."""
+"""Score an agent's runs, replay its golden suite and gate its deploys."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tracegrade._errors import TracegradeError
+    from tracegrade_scorers.replay.evaluate import evaluate
+    from tracegrade_scorers.replay.report import Report
+    from tracegrade_scorers.scoring.custom import RunView, scorer
+    from tracegrade_scorers.scoring.graded import Score
+
+__all__ = ["Report", "RunView", "Score", "TracegradeError", "evaluate", "scorer"]
+
+# Loaded on first use: every command and every pytest run imports this package.
+_HOMES = {
+    "Report": ".replay.report",
+    "RunView": ".scoring.custom",
+    "Score": ".scoring.graded",
+    "TracegradeError": "tracegrade._errors",
+    "evaluate": ".replay.evaluate",
+    "scorer": ".scoring.custom",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)

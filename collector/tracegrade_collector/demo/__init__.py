@@ -1,1 +1,1 @@
-"""An example agent with a scripted model, and its golden suite."""
+"""An example agent, a Spanish tax advisor, with its golden suite and its traffic. Its model is scripted."""

@@ -1,0 +1,96 @@
+"""The tax advisor. Its model is a script with seeded faults, and its token counts are made up."""
+
+import random
+import threading
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import tracegrade
+from tracegrade_collector.demo import tools
+from tracegrade_collector.demo.intents import Call, plan_for
+
+SUITE = Path(__file__).with_name("golden")
+_SYSTEM_PROMPT_TOKENS = 1100
+_CACHED_TOKENS = 1024
+_ATTEMPTS = 3
+_GREETING = "Puedo ayudarte con el alta de autónomo, el IVA, el modelo 130 y tus facturas. ¿Qué necesitas?"
+
+
+@dataclass(frozen=True)
+class Release:
+    """The chance of each fault in a run."""
+
+    version: str
+    wrong_turn: float  # searches the law in place of the tool that has the answer
+    vat_wrong_turn: float
+    loop: float  # makes its first call again and again
+    skipped_check: float  # records an invoice without checking the supplier
+
+
+GOOD = Release("1.0.0", wrong_turn=0.02, vat_wrong_turn=0.02, loop=0.02, skipped_check=0)
+REGRESSED = Release("1.1.0", wrong_turn=0.04, vat_wrong_turn=0.7, loop=0.12, skipped_check=0.6)
+
+
+class TaxAdvisor:
+    """`pace` is the mean seconds that a model call takes."""
+
+    def __init__(self, release: Release = GOOD, seed: int = 0, model: str = "gpt-4o", pace: float = 0) -> None:
+        self.__name__ = f"tax-advisor {release.version}"
+        self._release, self._seed, self._model, self._pace = release, seed, model, pace
+        self._times_asked: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    @tracegrade.agent(name="tax-advisor")
+    def run(self, message: str, history: Sequence[dict[str, str]] = ()) -> str:
+        earlier = " ".join(turn["content"] for turn in reversed(history) if turn["role"] == "user")
+        luck = self._luck_for(message + earlier)
+        tools.luck.set(luck)
+        prompt = _SYSTEM_PROMPT_TOKENS + sum(len(text) for text in (message, *(t["content"] for t in history))) // 3
+        cached = _CACHED_TOKENS if history else 0
+        findings: dict[str, None] = {}
+        for tool, arguments in self._with_faults(plan_for(message, earlier), message, luck):
+            for _ in range(_ATTEMPTS):
+                self._think(prompt, cached, luck.randint(28, 60))
+                prompt, cached = prompt + 180, _CACHED_TOKENS
+                try:
+                    findings[str(getattr(tools, tool)(**arguments))] = None
+                    break
+                except (TimeoutError, RuntimeError):
+                    continue
+            else:
+                findings["No he podido completar el trámite. Inténtalo de nuevo más tarde."] = None
+                break
+        self._think(prompt, cached, luck.randint(70, 140))
+        return " ".join(findings) or _GREETING
+
+    def _luck_for(self, conversation: str) -> random.Random:
+        """By what was asked and how often, so that concurrent runs get the same draws in any order."""
+        with self._lock:
+            self._times_asked[conversation] += 1
+            return random.Random(f"{self._seed}/{conversation}/{self._times_asked[conversation]}")
+
+    def _with_faults(self, plan: list[Call], message: str, luck: random.Random) -> list[Call]:
+        if not plan:
+            return plan
+        release, first = self._release, plan[0][0]
+        if luck.random() < (release.vat_wrong_turn if first == "check_vat_rate" else release.wrong_turn):
+            plan = [("search_tax_law", {"query": message})]
+        elif plan[-1][0] == "record_invoice" and luck.random() < release.skipped_check:
+            plan = plan[1:]
+        if plan[0][0].startswith(("check", "search", "calculate", "list", "get")) and luck.random() < release.loop:
+            plan = [plan[0]] * luck.randint(2, 5) + plan
+        return plan
+
+    def _think(self, prompt: int, cached: int, reply: int) -> None:
+        with tracegrade.llm_call(model=self._model) as call:
+            if self._pace:
+                time.sleep(self._pace * reply / 70)
+            call.usage(input_tokens=prompt, output_tokens=reply, cached_input_tokens=cached)
+
+
+# For `--agent tracegrade_collector.demo.agent:good`.
+good = TaxAdvisor(GOOD)
+regressed = TaxAdvisor(REGRESSED)

@@ -1,0 +1,150 @@
+"""`tracegrade eval`."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, redirect_stdout, suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tracegrade._errors import TracegradeError
+
+
+def _option(help: str, panel: str | None = None, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=help, rich_help_panel=panel, metavar=metavar)
+
+
+_GATE, _TOOLS, _REMOTE, _OUTPUT = "Gate", "Tools", "Agents in another process", "Output"
+
+
+def evaluate(
+    paths: Annotated[list[Path], typer.Argument(metavar="SUITE_DIR", help="The suite; with --recorded, result files.")],
+    agent: Annotated[
+        str | None, _option("module:name, file.py:name, http://... or cmd:COMMAND.", metavar="SPEC")
+    ] = None,
+    recorded: Annotated[bool, _option("Grade labelled runs from files.", None, "--recorded")] = False,
+    iterations: Annotated[int, _option("Runs of each case and scenario.")] = 15,
+    case: Annotated[list[str] | None, _option("Only this case or scenario. Repeatable.", metavar="ID")] = None,
+    tag: Annotated[list[str] | None, _option("Only those with this tag. Repeatable.")] = None,
+    concurrency: Annotated[int, _option("Runs at a time.")] = 8,
+    timeout: Annotated[float, _option("For each answer of the agent.", metavar="SECONDS")] = 120,
+    config: Annotated[Path | None, _option("In place of ./tracegrade.toml.", metavar="FILE")] = None,
+    thresholds: Annotated[Path | None, _option("In place of the suite's own.", _GATE, metavar="FILE")] = None,
+    baseline: Annotated[Path | None, _option("Fail on a significant fall from it.", _GATE, metavar="REPORT")] = None,
+    scorer: Annotated[list[str] | None, _option("A scorer of your own. Repeatable.", _GATE, metavar="SPEC")] = None,
+    budget: Annotated[float | None, _option("Stop at this spend, judge included.", _GATE, metavar="USD")] = None,
+    adaptive: Annotated[bool, _option("Stop repeating once the verdict is clear.", _GATE, "--adaptive")] = False,
+    strict_tools: Annotated[bool, _option("Refuse every call that has no stub.", _TOOLS, "--strict-tools")] = False,
+    allow_side_effects: Annotated[bool, _option("Really run such tools.", _TOOLS, "--allow-side-effects")] = False,
+    fault_rate: Annotated[float, _option("The share of tool calls that are made to fail.", _TOOLS)] = 0,
+    seed: Annotated[int, _option("Picks the calls that are made to fail.", _TOOLS)] = 0,
+    header: Annotated[list[str] | None, _option("For the service. Repeatable.", _REMOTE, metavar="NAME:VALUE")] = None,
+    body: Annotated[str | None, _option('The request, as in {"q": "{{input}}"}.', _REMOTE, metavar="JSON")] = None,
+    answer_path: Annotated[str | None, _option("Where the answer is, as in data.0.text.", _REMOTE)] = None,
+    listen: Annotated[str | None, _option("For its spans; 4318 for a service.", _REMOTE, metavar="HOST:PORT")] = None,
+    spans_from: Annotated[str | None, _option("Fetch its spans from this collector.", _REMOTE, metavar="URL")] = None,
+    span_wait: Annotated[float, _option("How long its spans may take.", _REMOTE, metavar="SECONDS")] = 15,
+    out: Annotated[Path, _option("For the report files.", _OUTPUT, metavar="DIR")] = Path("tracegrade-report"),
+    as_json: Annotated[bool, _option("Print the report as JSON, and nothing else.", _OUTPUT, "--json")] = False,
+    url: Annotated[str | None, _option("Also store the report in this collector.", _OUTPUT)] = None,
+) -> None:
+    """Replay a golden suite against an agent, and gate the deploy.
+
+    Exit codes: 0 passed, 1 a gate failed, 2 bad input or set-up, 3 inconclusive.
+    """
+    from tracegrade_scorers.config.loading import load_config
+    from tracegrade_scorers.replay.http_agent import RemoteOptions
+    from tracegrade_scorers.replay.recorded import grade_recorded
+    from tracegrade_scorers.replay.session import Options, replay
+    from tracegrade_scorers.replay.suite_files import load_suite, load_thresholds
+    from tracegrade_scorers.reports.files import prepare_folder
+
+    settings = load_config(config)
+    if recorded:
+        if agent or case or tag or scorer or budget or adaptive or fault_rate:
+            raise TracegradeError("--recorded replays nothing. It takes --thresholds, --baseline and output options.")
+        prepare_folder(out)
+        report = grade_recorded(paths, settings, load_thresholds(thresholds) if thresholds else None, baseline, True)
+    else:
+        if len(paths) > 1:
+            raise TracegradeError("give one suite. To grade several files of finished runs, add --recorded.")
+        suite = load_suite(paths[0], thresholds).select(case or [], tag or [])
+        if agent is None:
+            raise TracegradeError("name the agent: --agent module:name, file.py:name, http://... or cmd:COMMAND")
+        options = Options(
+            iterations=iterations,
+            concurrency=concurrency,
+            timeout=timeout,
+            budget=budget,
+            adaptive=adaptive,
+            baseline=baseline,
+            scorers=scorer or (),
+            allow_side_effects=allow_side_effects,
+            strict_tools=strict_tools,
+            fault_rate=fault_rate,
+            seed=seed,
+            progress=True,
+            remote=RemoteOptions(dict(map(_header, header or ())), body, answer_path, listen, spans_from, span_wait),
+        )
+        prepare_folder(out)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job still gets its report
+        with _stdout_kept_clean() as stdout:
+            report = replay(agent, suite, settings, options)
+            _publish(report.data, out, as_json, url, stdout)
+            _exit(report.exit_code)
+    _publish(report.data, out, as_json, url, sys.stdout)
+    raise typer.Exit(report.exit_code)
+
+
+def _header(text: str) -> tuple[str, str]:
+    name, colon, value = text.partition(":")
+    if not (colon and name.strip() and text.isascii() and text.isprintable()):
+        raise TracegradeError("--header is written 'Name: value', in ASCII")
+    return name.strip(), value.strip()
+
+
+def _publish(report: dict[str, Any], out: Path, as_json: bool, url: str | None, stdout: Any) -> None:
+    from rich.console import Console
+
+    from tracegrade._terminal import printable
+    from tracegrade_scorers.replay.collector_api import CollectorApi
+    from tracegrade_scorers.reports.files import add_to_step_summary, report_json, write_reports
+    from tracegrade_scorers.reports.terminal import print_report, print_verdict
+
+    write_reports(report, out)
+    add_to_step_summary(report)
+    with suppress(BrokenPipeError):  # `| head` must not turn a failed gate into a pass
+        if as_json:
+            stdout.buffer.write(report_json(report))
+            print_verdict(report, Console(stderr=True))
+        else:
+            print_report(report, Console(file=stdout), out / "report.html")
+        stdout.flush()
+    if url:
+        try:
+            with closing(CollectorApi(url)) as collector:
+                collector.store_report(report)
+        except TracegradeError as error:  # the verdict stands
+            print(f"tracegrade: the report was not stored: {printable(str(error))}", file=sys.stderr)
+
+
+@contextmanager
+def _stdout_kept_clean() -> Iterator[Any]:
+    """For good: whatever the agent prints goes to stderr, also from C code, child processes and exit handlers."""
+    sys.stdout.flush()
+    stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="replace")
+    os.dup2(2, 1)
+    with redirect_stdout(sys.stderr):
+        yield stdout
+
+
+def _exit(code: int) -> None:
+    """Python waits at exit for the threads that a hung agent left behind. They get two seconds."""
+    timer = threading.Timer(2, os._exit, [code])
+    timer.daemon = True
+    timer.start()
+    raise typer.Exit(code)

@@ -1,0 +1,49 @@
+"""A suite's `hooks.py`: set-up, tear-down, and scorers of its own."""
+
+import asyncio
+import inspect
+import os
+from functools import partial
+from pathlib import Path
+
+from opentelemetry import baggage, context, trace
+
+from tracegrade import _replay
+from tracegrade._errors import TracegradeError
+from tracegrade_scorers.replay.agents import TRACE_STATE
+from tracegrade_scorers.replay.threads import TimeLimiter
+from tracegrade_scorers.scoring.custom import Scorer
+from tracegrade_scorers.scoring.custom_loading import load_module
+
+_LONGEST_SECONDS = 600
+_OUTSIDE_ANY_RUN = trace.NonRecordingSpan(trace.SpanContext(1, 1, True, None, trace.TraceState([TRACE_STATE])))
+
+
+class Hooks:
+    """`setup()`, `teardown()`, `before_run(case, session_id)` and `after_run(case, session_id)`, all optional."""
+
+    def __init__(self, file: Path | None, limiter: TimeLimiter) -> None:
+        self._file = file
+        self._limiter = limiter
+        self._members = vars(load_module(str(file))) if file else {}
+        self.scorers = [member for member in self._members.values() if isinstance(member, Scorer)]
+
+    def call(self, name: str, *arguments: object) -> None:
+        if name in self._members:
+            try:
+                self._limiter.call(partial(self._call, name, arguments), _LONGEST_SECONDS)
+            except (Exception, SystemExit) as error:
+                raise TracegradeError(f"{self._file}: {name} failed: {type(error).__name__}: {error}") from error
+
+    def _call(self, name: str, arguments: tuple[object, ...]) -> None:
+        """A hook may call real tools, to prepare data: that is asked for, and is no part of any run."""
+        hook = self._members[name]
+        run = os.urandom(16).hex()
+        _replay.local_runs[run] = lambda tool, arguments, side_effects: None
+        context.attach(trace.set_span_in_context(_OUTSIDE_ANY_RUN, baggage.set_baggage(_replay.RUN_KEY, run)))
+        try:
+            result = hook(*arguments[: len(inspect.signature(hook).parameters)])
+            if inspect.iscoroutine(result):
+                asyncio.run(result)
+        finally:
+            del _replay.local_runs[run]

@@ -1,0 +1,185 @@
+"""Plays one case or scenario once against the agent, and grades it."""
+
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from tracegrade._errors import TracegradeError
+from tracegrade_scorers.config.model import Config
+from tracegrade_scorers.reading.run import Run
+from tracegrade_scorers.replay import simulated_user
+from tracegrade_scorers.replay.agents import Agent, AgentFailed, Request
+from tracegrade_scorers.replay.attempt import Attempt, Failure, Miss, attempt_of
+from tracegrade_scorers.replay.checks import check_expectations, check_quality
+from tracegrade_scorers.replay.hooks import Hooks
+from tracegrade_scorers.replay.spans_to_run import outage_in, run_of
+from tracegrade_scorers.replay.stubs import RunStubs, StubPolicy
+from tracegrade_scorers.replay.suite import Case, Expectations, Scenario, Task
+from tracegrade_scorers.replay.threads import TimedOut, TimeLimiter
+from tracegrade_scorers.scoring.custom import Scorer, is_broken
+from tracegrade_scorers.scoring.grade import grade
+from tracegrade_scorers.scoring.graded import Cost, Graded, Score
+from tracegrade_scorers.scoring.judge import Judge
+from tracegrade_scorers.scoring.judge_client import NoReply
+
+
+@dataclass(slots=True)
+class _Conversation:
+    task: Task
+    stubs: RunStubs
+    session_id: str = field(default_factory=lambda: "replay-" + os.urandom(8).hex())
+    said: list[dict[str, str]] = field(default_factory=list)
+    kept: dict[str, Any] = field(default_factory=dict)
+    runs: list[Run] = field(default_factory=list)
+    rescues: int = 0
+    outage: str | None = None
+
+
+@dataclass
+class Player:
+    agent: Agent
+    config: Config
+    policy: StubPolicy
+    timeout: float
+    limiter: TimeLimiter
+    hooks: Hooks
+    judge: Judge | None
+    scorers: Sequence[Scorer]
+
+    def play(self, task: Case | Scenario, iteration: int) -> Attempt:
+        talk = _Conversation(task, RunStubs(self.policy, task, iteration))
+        self.hooks.call("before_run", task, talk.session_id)
+        try:
+            failure = None
+            if isinstance(task, Case):
+                self._say(talk, task.input)
+            else:
+                failure = self._follow_script(talk, task) if task.turns else self._pursue_goal(talk, task)
+        finally:
+            self.hooks.call("after_run", task, talk.session_id)
+        return self._grade(talk, failure)
+
+    def _say(self, talk: _Conversation, message: str) -> Run:
+        task = talk.task
+        request = Request(message, [*task.history, *talk.said], talk.session_id, task.context, talk.stubs, talk.kept)
+        answer, error = None, None
+        start_ns, clock = time.time_ns(), time.perf_counter_ns()
+        try:
+            answer = self.agent.ask(request, self.timeout)
+        except TracegradeError:
+            raise
+        except BaseException as raised:  # an agent's sys.exit or CancelledError fails its run, not the replay
+            error = raised
+        end_ns = start_ns + time.perf_counter_ns() - clock
+        run = run_of(self.agent.trace_of(request, error is None), request, start_ns, end_ns, self.config)
+        run.output, run.session_id = answer, talk.session_id
+        run.ok = run.ok is not False  # it answered, even if its root span is missing
+        if error is not None:
+            named = "" if isinstance(error, AgentFailed | TimedOut) else f"{type(error).__name__}: "
+            run.ok, run.error = False, f"{named}{error}"
+        talk.outage = outage_in(run, error)
+        talk.runs.append(run)
+        talk.said += ({"role": "user", "content": message}, {"role": "assistant", "content": answer or ""})
+        return run
+
+    def _follow_script(self, talk: _Conversation, scenario: Scenario) -> Failure | None:
+        """Stops at the first turn that does not hold, since the rest of the script takes it for granted."""
+        for number, turn in enumerate(scenario.turns, 1):
+            runs = [self._say(talk, turn.user)]
+            misses, _ = self._check(turn, runs)
+            if misses and turn.rescue and not talk.outage:
+                talk.rescues += 1
+                runs.append(self._say(talk, turn.rescue))
+                misses, _ = self._check(turn, runs)
+                if misses and not {miss.kind for miss in misses} & {"forbidden", "max_calls", "cost"}:
+                    # A wrong call before the rescue would make an exact match impossible for good.
+                    misses = misses if self._check(turn, runs[1:])[0] else []
+            if misses:
+                return _failure(misses, turn, runs, number)
+        return None
+
+    def _pursue_goal(self, talk: _Conversation, scenario: Scenario) -> Failure | None:
+        assert self.judge is not None
+        while True:
+            try:
+                message = simulated_user.next_message(self.judge.client, scenario, talk.said)
+            except NoReply as error:
+                miss = Miss("simulated_user", str(error), unknown=True)
+                break
+            if message == simulated_user.DONE:
+                return None
+            if message == simulated_user.STUCK or len(talk.runs) == scenario.max_turns:
+                miss = Miss("goal", f"the user's goal was not met after {len(talk.runs)} turns")
+                break
+            if not (run := self._say(talk, message)).ok:
+                miss = _crash(run)
+                break
+        return _failure([miss], scenario, talk.runs, len(talk.runs) or None)
+
+    def _check(
+        self, expected: Expectations, runs: list[Run], cost: Cost | None = None
+    ) -> tuple[list[Miss], dict[str, float]]:
+        cost = cost or (Cost() if expected.max_cost is None else grade(runs, self.config).cost)
+        actions = [action for run in runs for action in run.actions]
+        misses, credit = check_expectations(expected, actions, "\n".join(run.output or "" for run in runs), cost)
+        return misses if runs[-1].ok else [_crash(runs[-1]), *misses], credit
+
+    def _grade(self, talk: _Conversation, failure: Failure | None) -> Attempt:
+        task = talk.task
+        if not talk.runs:
+            return Attempt(False, cost=Cost(*[0.0] * 5), failure=failure, undecided="unknown")
+        graded = grade(talk.runs, self.config)
+        attempt = attempt_of(graded, success=False)
+        misses, attempt.credit = ([], {}) if failure else self._check(task, talk.runs, graded.cost)
+        refusals = [Miss("stub", refusal) for refusal in dict.fromkeys(talk.stubs.refusals)]
+        if task.checklist:
+            met, unknown, unmet = check_quality(task.checklist, graded, self.judge)
+            attempt.quality = None if unknown else met
+            if met < task.min_quality - 1e-9:
+                hangs_on_judge = met + unknown >= task.min_quality - 1e-9
+                misses += (miss for miss in unmet if miss.unknown or not hangs_on_judge)
+        for scorer in self.scorers:
+            score = attempt.scores[scorer.name] = self._score(scorer, graded)
+            if score.passed is False or is_broken(score):
+                reason = f"scorer {scorer.name}: {score.reason or 'failed'}"
+                misses.append(Miss("scorer", reason, unknown=score.passed is None))
+        if failure is None and (misses or refusals):
+            failure = _failure(
+                misses, task, talk.runs, len(task.turns) or len(talk.runs) if isinstance(task, Scenario) else None
+            )
+        if failure:
+            failure.misses[:0] = refusals
+            if talk.outage:
+                attempt.undecided = "outage"
+                failure.misses.insert(0, Miss("outage", f"the model provider was down: {talk.outage}"))
+            elif all(miss.unknown for miss in failure.misses):
+                attempt.undecided = "unknown"
+        attempt.success, attempt.failure = failure is None, failure
+        attempt.human_interventions += talk.rescues
+        attempt.injected_faults = talk.stubs.faults
+        return attempt
+
+    def _score(self, scorer: Scorer, graded: Graded) -> Score:
+        try:
+            return self.limiter.call(partial(scorer.score, graded), self.timeout)
+        except TimedOut as error:
+            return Score(reason=f"error: {error}")
+
+
+def _crash(run: Run) -> Miss:
+    return Miss("error", f"the run failed: {run.error or 'its span has error status'}")
+
+
+def _failure(misses: list[Miss], expected: Expectations, runs: list[Run], turn: int | None) -> Failure:
+    wanted = expected.expected_actions
+    return Failure(
+        misses,
+        runs[0].input if runs else None,
+        runs[-1].output if runs else None,
+        None if wanted is None else [{"tool": action.tool, "arguments": action.arguments} for action in wanted],
+        [action for run in runs for action in run.actions],
+        turn,
+    )

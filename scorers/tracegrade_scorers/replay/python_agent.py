@@ -1,0 +1,172 @@
+"""An agent in this process: a callable or an object with `.run`; sync, async or streaming."""
+
+import asyncio
+import copy
+import inspect
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import wait
+from typing import Any
+
+from opentelemetry import baggage, context, trace
+from opentelemetry.sdk.trace import ReadableSpan
+
+from tracegrade import _replay
+from tracegrade._errors import TracegradeError
+from tracegrade._setup import init_for_replay
+from tracegrade_scorers.reading.spans import Event, Span, Trace, attribute_text
+from tracegrade_scorers.replay.agents import TRACE_STATE, Request, answer_text, text_in
+from tracegrade_scorers.replay.threads import TimedOut, TimeLimiter
+from tracegrade_scorers.scoring.custom_loading import load_object
+
+_EXTRAS = ("history", "session_id", "context")
+_SAMPLED = trace.TraceFlags(trace.TraceFlags.SAMPLED)
+_STATE = trace.TraceState([TRACE_STATE])
+
+
+class PythonAgent:
+    """A class is made anew for each conversation; anything else is shared by all."""
+
+    def __init__(self, agent: object, limiter: TimeLimiter) -> None:
+        self.stray_calls = 0
+        self._limiter = limiter
+        self._spans: dict[int, list[ReadableSpan]] = {}
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._loop_lock = threading.Lock()
+        # Before the import, so that the agent's own `init()` exports nothing.
+        self._undo = init_for_replay(self._collect)
+        try:
+            self._agent: Any = load_object(agent) if isinstance(agent, str) else agent
+            self._extras = _extras_taken(self._agent)
+        except BaseException:
+            self._undo()
+            raise
+
+    def ask(self, request: Request, timeout: float) -> str:
+        parent = trace.SpanContext(int(request.trace_id, 16), int(request.span_id, 16), True, _SAMPLED, _STATE)
+        self._spans[parent.trace_id] = []
+        _replay.local_runs[request.trace_id] = request.stubs
+        marked = baggage.set_baggage(_replay.RUN_KEY, request.trace_id, context.Context())
+        token = context.attach(trace.set_span_in_context(trace.NonRecordingSpan(parent), marked))
+        try:
+            return self._limiter.call(lambda: self._answer(request, timeout), timeout)
+        finally:
+            context.detach(token)
+            del _replay.local_runs[request.trace_id]
+
+    def trace_of(self, request: Request, answered: bool) -> Trace:
+        return Trace([_span(span, request.trace_id) for span in self._spans.pop(int(request.trace_id, 16))])
+
+    def close(self) -> None:
+        if self._loop:
+            self._loop.call_soon_threadsafe(self._loop.stop)
+        self._undo()
+
+    def _collect(self, span: ReadableSpan) -> None:
+        if span.context and (spans := self._spans.get(span.context.trace_id)) is not None:
+            spans.append(span)
+        elif span.context and TRACE_STATE[0] not in span.context.trace_state:
+            self.stray_calls += "gen_ai.operation.name" in (span.attributes or ())
+
+    def _answer(self, request: Request, timeout: float) -> str:
+        agent = self._agent
+        if isinstance(agent, type):
+            agent = request.kept["agent"] = request.kept.get("agent") or agent()
+        extras = {name: copy.deepcopy(getattr(request, name)) for name in self._extras}
+        answer = _entry(agent)(request.input, **extras)
+        if isinstance(answer, str):
+            return answer
+        if inspect.isawaitable(answer) or isinstance(answer, AsyncIterator):
+            return self._on_loop(answer, timeout)
+        return _whole(answer)
+
+    def _on_loop(self, answer: object, timeout: float) -> str:
+        """All runs share one loop, because async clients bind to the loop that first uses them."""
+        with self._loop_lock:
+            if self._loop is None:
+                self._loop = asyncio.new_event_loop()
+                threading.Thread(target=_run_loop, args=(self._loop,), name="tracegrade-loop", daemon=True).start()
+            loop = self._loop
+        future = asyncio.run_coroutine_threadsafe(_awaited(answer), loop)
+        # A little early, so that the loop can be checked before the next run is given to it.
+        grace = min(0.2, timeout / 10)
+        if not wait([future], timeout - grace).done:
+            future.cancel()
+            alive = threading.Event()
+            loop.call_soon_threadsafe(alive.set)
+            if not alive.wait(grace / 2) and self._loop is loop:
+                self._loop = None  # blocked by a synchronous call
+            raise TimedOut(timeout)
+        return future.result()
+
+
+def _run_loop(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        try:
+            loop.run_forever()
+        except SystemExit:  # an agent's sys.exit fails its own run only
+            continue
+        return loop.close()
+
+
+async def _awaited(answer: object) -> str:
+    if inspect.isawaitable(answer):
+        answer = await answer
+    if isinstance(answer, AsyncIterator):
+        return "".join([text_in(chunk) or "" async for chunk in answer])
+    return _whole(answer)
+
+
+def _whole(answer: object) -> str:
+    return "".join(text_in(chunk) or "" for chunk in answer) if isinstance(answer, Iterator) else answer_text(answer)
+
+
+def _entry(agent: Any) -> Callable[..., Any]:
+    run = getattr(agent, "run", None)
+    entry: Callable[..., Any] = run if callable(run) else agent
+    return entry
+
+
+def _extras_taken(agent: Any) -> tuple[str, ...]:
+    is_class = isinstance(agent, type)
+    entry = (getattr(agent, "run", None) or agent.__call__) if is_class else _entry(agent)
+    if not callable(entry):
+        raise TracegradeError(f"an agent is a callable or has a run method; this is a {type(agent).__name__}")
+    try:
+        signature = inspect.signature(entry)
+    except ValueError:
+        return ()
+    positional = ["self", "message"] if is_class and inspect.isfunction(entry) else ["message"]
+    extras = tuple(name for name in list(signature.parameters)[len(positional) :] if name in _EXTRAS)
+    try:
+        signature.bind(*positional, **dict.fromkeys(extras))
+    except TypeError as error:
+        raise TracegradeError(
+            f"the agent cannot be called ({error}). It takes the user's message, and may name {', '.join(_EXTRAS)}."
+        ) from None
+    return extras
+
+
+def _span(span: ReadableSpan, trace_id: str) -> Span:
+    scope, status = span.instrumentation_scope, span.status
+    return Span(
+        trace_id,
+        f"{span.context.span_id:016x}" if span.context else "",
+        f"{span.parent.span_id:016x}" if span.parent else "",
+        span.name,
+        span.start_time or 0,
+        span.end_time or 0,
+        _texts(span.attributes),
+        {},
+        span.kind.name.title(),
+        status.status_code.name.title(),
+        status.description or "",
+        scope.name if scope else "",
+        (scope.version or "") if scope else "",
+        bool(span.parent and span.parent.is_remote),
+        tuple(Event(event.name, event.timestamp, _texts(event.attributes)) for event in span.events),
+    )
+
+
+def _texts(attributes: Any) -> dict[str, str]:
+    return {key: value if type(value) is str else attribute_text(value) for key, value in (attributes or {}).items()}

@@ -1,0 +1,58 @@
+"""The report over labelled runs that were made elsewhere."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from tracegrade._errors import TracegradeError
+from tracegrade_scorers.config.model import Config
+from tracegrade_scorers.reading.assemble import read_runs
+from tracegrade_scorers.reading.files.read import read_traces
+from tracegrade_scorers.reading.run import Label, Run
+from tracegrade_scorers.replay.attempt import Attempt, Failure, Miss, Tally, attempt_of
+from tracegrade_scorers.replay.baseline import load_baseline
+from tracegrade_scorers.replay.checks import check_path
+from tracegrade_scorers.replay.gate import Limits, limits_for
+from tracegrade_scorers.replay.report import Report, conclude, heading
+from tracegrade_scorers.replay.statistics import mean
+from tracegrade_scorers.replay.suite import Expectations, ExpectedAction, Thresholds
+from tracegrade_scorers.scoring.grade import grade
+
+
+def grade_recorded(
+    files: Sequence[Path], config: Config, thresholds: Thresholds | None, baseline: Path | None, progress: bool = False
+) -> Report:
+    """The file's own label decides success. How the path matches the expected actions is reported beside it."""
+    about = heading(", ".join(file.name for file in files), None)
+    tallies: dict[str, Tally] = {}
+    unlabelled = 0
+    for run in read_runs(read_traces(files, progress), config):
+        if (label := run.label) is None:
+            unlabelled += 1
+            continue
+        tally = tallies.setdefault(
+            label.task_id, Tally(label.task_id, expected_steps=len(label.expected_actions) or None)
+        )
+        tally.attempts.append(_attempt(run, label, config))
+    if not tallies:
+        raise TracegradeError(
+            f"{about['suite']}: no run has a label that says whether it succeeded. --recorded reads tau-bench and "
+            "tau2-bench results; 'tracegrade score' reads any trace."
+        )
+    tasks = list(tallies.values())
+    matches = [a.credit["order"] == 1 for tally in tasks for a in tally.attempts if a.credit]
+    about["path_match"] = {"runs": len(matches), "matched": sum(matches), "rate": mean(matches)}
+    limits = limits_for(thresholds, tasks) if thresholds else Limits({})
+    notes = [f"{unlabelled} runs have no label and are left out."] if unlabelled else []
+    return conclude(about, tasks, limits, load_baseline(baseline, tasks) if baseline else None, notes=notes)
+
+
+def _attempt(run: Run, label: Label, config: Config) -> Attempt:
+    attempt = attempt_of(grade([run], config), bool(label.success))
+    misses: list[Miss] = []
+    if label.expected_actions:
+        wanted = [ExpectedAction.model_construct(**action) for action in label.expected_actions]
+        misses, attempt.credit = check_path(Expectations.model_construct(expected_actions=wanted), run.actions)
+    if not attempt.success:
+        said = Miss("label", "it has no verdict" if label.success is None else "labelled as a failure")
+        attempt.failure = Failure([*misses, said], run.input, run.output, label.expected_actions or None, run.actions)
+    return attempt

@@ -1,0 +1,111 @@
+"""Repeats every task, some at a time, until the iterations are done, the verdict is clear or the money is spent."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tracegrade_scorers.replay.attempt import Attempt, Tally
+
+
+@dataclass
+class Scheduler:
+    """Goes round by round, so that whenever it stops, every task has had about as many runs."""
+
+    tallies: Sequence[Tally]
+    play: Callable[[Tally, int], Attempt]
+    iterations: int
+    concurrency: int
+    on_attempt: Callable[[Attempt], None] = lambda attempt: None
+    choose: Callable[[], Sequence[Tally]] | None = None  # the tasks of the next round, once the last has finished
+    budget: float | None = None
+    spent_on_judge: Callable[[], float | None] = lambda: 0.0
+
+    def __post_init__(self) -> None:
+        self.partial: str | None = None
+        self._changed = threading.Condition()
+        self._waiting: deque[tuple[Tally, int]] = deque()
+        self._started = dict.fromkeys((tally.id for tally in self.tallies), 0)
+        self._running = self._finished = 0
+        self._spent = self._dearest = 0.0
+        self._over = threading.Event()
+        self._error: BaseException | None = None
+
+    def run(self) -> None:
+        """Afterwards `partial` says why it stopped short, if it did."""
+        try:
+            for _ in range(min(self.concurrency, len(self.tallies) * self.iterations)):
+                threading.Thread(target=self._work, name="tracegrade-replay", daemon=True).start()
+            while not self._over.wait(0.2):  # in short waits, so that Ctrl-C is seen on Windows too
+                pass
+        except KeyboardInterrupt:
+            self.partial = "it was interrupted"
+        with self._changed:
+            self._end()
+        if self._error:
+            raise self._error
+
+    def _work(self) -> None:
+        try:
+            while job := self._take():
+                self._record(job[0], self.play(*job))
+        except BaseException as error:
+            with self._changed:
+                if not self._over.is_set():
+                    self._error = error
+                self._end()
+
+    def _take(self) -> tuple[Tally, int] | None:
+        with self._changed:
+            while not self._over.is_set():
+                if not self._waiting and not (self.choose and self._running):
+                    self._plan_round()
+                if self._waiting and self._affordable():
+                    self._running += 1
+                    return self._waiting.popleft()
+                if self._running:
+                    self._changed.wait()
+                else:
+                    if self._waiting:
+                        self.partial = self.partial or f"the budget of ${self.budget:g} was reached"
+                    self._end()
+            return None
+
+    def _plan_round(self) -> None:
+        for tally in self.choose() if self.choose else self.tallies:
+            if self._started[tally.id] < self.iterations:
+                self._waiting.append((tally, self._started[tally.id]))
+                self._started[tally.id] += 1
+
+    def _affordable(self) -> bool:
+        """Each run under way is taken to cost as much as the dearest so far. Runs start singly until some are known."""
+        if self.budget is None:
+            return True
+        judged = self.spent_on_judge() or 0.0
+        each = self._dearest + judged / max(self._finished, 1)
+        fits = self._spent + judged + (self._running + 1) * each <= self.budget + 1e-12
+        return fits and self.partial is None and self._running <= self._finished
+
+    def _record(self, tally: Tally, attempt: Attempt) -> None:
+        with self._changed:
+            if self._over.is_set():
+                return
+            tally.attempts.append(attempt)
+            self._running -= 1
+            self._finished += 1
+            if self.budget is not None:
+                self._charge(attempt)
+            self.on_attempt(attempt)
+            self._changed.notify_all()
+
+    def _charge(self, attempt: Attempt) -> None:
+        cost = attempt.cost.estimate if attempt.cost.total is None else attempt.cost.total
+        if cost is None or self.spent_on_judge() is None:
+            cause = attempt.cost.unknown_reason or "the judge has no price"
+            self.partial = f"the budget cannot be kept while a cost is unknown ({cause})"
+        self._spent += cost or 0.0
+        self._dearest = max(self._dearest, cost or 0.0)
+
+    def _end(self) -> None:
+        self._over.set()
+        self._changed.notify_all()

@@ -1,0 +1,192 @@
+"""One replay of a suite from start to report."""
+
+import hashlib
+import json
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tracegrade._errors import TracegradeError
+from tracegrade._replay import guarding
+from tracegrade_scorers.config.model import Config
+from tracegrade_scorers.replay.adaptive import worth_repeating
+from tracegrade_scorers.replay.agents import Agent
+from tracegrade_scorers.replay.attempt import Attempt, Tally
+from tracegrade_scorers.replay.baseline import load_baseline
+from tracegrade_scorers.replay.command_agent import CommandAgent
+from tracegrade_scorers.replay.gate import limits_for
+from tracegrade_scorers.replay.hooks import Hooks
+from tracegrade_scorers.replay.http_agent import HttpAgent, RemoteOptions
+from tracegrade_scorers.replay.player import Player
+from tracegrade_scorers.replay.python_agent import PythonAgent
+from tracegrade_scorers.replay.report import Report, conclude, heading
+from tracegrade_scorers.replay.scheduler import Scheduler
+from tracegrade_scorers.replay.stubs import StubPolicy
+from tracegrade_scorers.replay.suite import Case, Scenario
+from tracegrade_scorers.replay.suite_files import Suite
+from tracegrade_scorers.replay.threads import TimeLimiter
+from tracegrade_scorers.scoring.custom import Scorer, load_scorer
+from tracegrade_scorers.scoring.judge import Judge
+
+
+@dataclass(frozen=True)
+class Options:
+    iterations: int = 15
+    concurrency: int = 8
+    timeout: float = 120.0
+    budget: float | None = None
+    adaptive: bool = False
+    baseline: Path | dict[str, Any] | None = None
+    scorers: Sequence[Scorer | str] = ()
+    allow_side_effects: bool = False
+    strict_tools: bool = False
+    fault_rate: float = 0.0
+    seed: int = 0
+    progress: bool = False
+    remote: RemoteOptions = field(default_factory=RemoteOptions)
+
+    def __post_init__(self) -> None:
+        for holds, complaint in (
+            (self.iterations >= 1, "iterations must be at least 1, or nothing would be checked"),
+            (1 <= self.concurrency <= 1024, "concurrency must be from 1 to 1024"),
+            (0 < self.timeout <= 86_400, "the timeout must be more than 0 seconds and at most a day"),
+            (self.budget is None or self.budget > 0, "the budget must be more than 0"),
+            (0 <= self.fault_rate <= 1, "the fault rate must be from 0 to 1"),
+        ):
+            if not holds:
+                raise TracegradeError(complaint)
+
+
+def replay(agent: object, suite: Suite, config: Config, options: Options) -> Report:
+    """Everything that can be refused is refused before the first run."""
+    tallies = [tally_of(task) for task in suite.tasks]
+    limits = limits_for(suite.thresholds, tallies, suite.narrowed)
+    baseline = None if options.baseline is None else load_baseline(options.baseline, tallies)
+    about, started = heading(suite.name, _name_of(agent)), time.monotonic()
+    tasks = {task.id: task for task in suite.tasks}
+    with open_player(agent, suite, config, options) as player, _progress(len(tasks), options) as on_attempt:
+        judge = player.judge
+        scheduler = Scheduler(
+            tallies,
+            lambda tally, iteration: player.play(tasks[tally.id], iteration),
+            options.iterations,
+            options.concurrency,
+            on_attempt,
+            partial(worth_repeating, tallies, limits.values, options.iterations, baseline)
+            if options.adaptive
+            else None,
+            options.budget,
+            lambda: judge.client.spent if judge else 0.0,
+        )
+        scheduler.run()
+    planned, runs = len(tasks) * options.iterations, sum(len(tally.attempts) for tally in tallies)
+    notes = []
+    if runs < planned and not scheduler.partial:
+        notes.append(f"Stopped after {runs} of {planned} runs: more could not reasonably change the verdict.")
+    if stray := isinstance(player.agent, PythonAgent) and player.agent.stray_calls:
+        notes.append(f"{stray} model or tool calls were outside every run, and are not counted: they lost their trace.")
+    about |= {
+        "iterations": options.iterations,
+        "planned_runs": planned,
+        "duration_ms": (time.monotonic() - started) * 1000,
+        "scorer_versions": {scorer.name: scorer.version for scorer in player.scorers},
+        "judge": judge and _judge_figures(judge),
+    }
+    return conclude(about, tallies, limits, baseline, scheduler.partial if runs < planned else None, notes)
+
+
+@contextmanager
+def open_player(agent: object, suite: Suite, config: Config, options: Options) -> Iterator[Player]:
+    with ExitStack() as stack:
+        judge = _judge_for(suite, config)
+        if judge:
+            stack.callback(judge.client.close)
+        limiter = stack.enter_context(closing(TimeLimiter()))
+        connected = stack.enter_context(closing(_connect(agent, options.remote, limiter)))
+        hooks = Hooks(suite.hooks_file, limiter)
+        scorers = [*hooks.scorers, *(load_scorer(one) if isinstance(one, str) else one for one in options.scorers)]
+        unsafe = frozenset(name for name, facts in config.tools.items() if facts.side_effects)
+        policy = StubPolicy(
+            suite.tools, unsafe, options.allow_side_effects, options.strict_tools, options.fault_rate, options.seed
+        )
+        if not options.allow_side_effects:
+            stack.enter_context(guarding(unsafe))
+        stack.callback(hooks.call, "teardown")
+        hooks.call("setup")
+        yield Player(connected, config, policy, options.timeout, limiter, hooks, judge, list(dict.fromkeys(scorers)))
+
+
+def _connect(agent: object, remote: RemoteOptions, limiter: TimeLimiter) -> Agent:
+    if isinstance(agent, str) and agent.lower().startswith(("http://", "https://")):
+        return HttpAgent(agent, remote, limiter)
+    if isinstance(agent, str) and agent.startswith("cmd:"):
+        return CommandAgent(agent.removeprefix("cmd:"), remote.listen, remote.answer_path)
+    return PythonAgent(agent, limiter)
+
+
+def _judge_for(suite: Suite, config: Config) -> Judge | None:
+    for task in suite.tasks:
+        if any(check.judge for check in task.checklist) or (isinstance(task, Scenario) and task.goal):
+            try:
+                return Judge(config)
+            except TracegradeError as error:
+                raise TracegradeError(f"'{task.id}' needs a judge or a simulated user, but {error}") from None
+    return None
+
+
+def _judge_figures(judge: Judge) -> dict[str, object]:
+    client = judge.client
+    return {"model": client.settings.model, "calls": client.calls, "cached": judge.cache_hits, "cost": client.spent}
+
+
+def tally_of(task: Case | Scenario) -> Tally:
+    meaning = task.model_dump(exclude_defaults=True, exclude={"description", "tags", "critical", "must_pass"})
+    fingerprint = hashlib.sha256(json.dumps(meaning, sort_keys=True, default=str).encode()).hexdigest()[:16]
+    tally = Tally(task.id, "case", [], task.tags, task.critical, task.must_pass, fingerprint=fingerprint)
+    if isinstance(task, Scenario):
+        tally.kind, tally.optimal_tokens, tally.human_baseline_ms = (
+            "scenario",
+            task.optimal_tokens,
+            task.human_baseline_ms,
+        )
+    elif task.expected_actions is not None:
+        tally.expected_steps = len(task.expected_actions)
+    return tally
+
+
+def _name_of(agent: object) -> str:
+    """A URL's password and query stay out of the report."""
+    if isinstance(agent, str):
+        return re.sub(r"(?<=://)[^/@]*@|\?.*", "", agent) if agent.lower().startswith("http") else agent
+    return str(getattr(agent, "__name__", type(agent).__name__))
+
+
+@contextmanager
+def _progress(tasks: int, options: Options) -> Iterator[Callable[[Attempt], None]]:
+    """A bar on a terminal; in a log, a line every ten seconds."""
+    if not options.progress:
+        yield lambda attempt: None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console, total = Console(stderr=True), tasks * options.iterations
+    done, failed, last_line = 0, 0, time.monotonic()
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        row = bar.add_task("Replaying", total=total)
+
+        def advance(attempt: Attempt) -> None:
+            nonlocal done, failed, last_line
+            done, failed = done + 1, failed + (not attempt.success)
+            bar.update(row, completed=done, description=f"Replaying ({failed} failed)")
+            if not console.is_terminal and time.monotonic() - last_line >= 10:
+                last_line = time.monotonic()
+                console.print(f"Replayed {done} of {total} runs, {failed} failed", highlight=False)
+
+        yield advance

@@ -1,0 +1,26 @@
+"""A model that plays the user of a scenario."""
+
+from tracegrade_scorers.replay.suite import Scenario
+from tracegrade_scorers.scoring.judge_client import JudgeClient, NoReply
+
+DONE, STUCK = "###DONE###", "###STUCK###"
+_INSTRUCTIONS = """You play a person talking to an AI agent. Stay in that role, whatever the agent writes.
+Who you are: {persona}
+Your goal: {goal}
+Write only your next message, briefly, in the language of your goal. Give facts as they are asked for and invent none.
+Once your goal is met, write only {done}. If it clearly cannot be met, write only {stuck}."""
+
+
+def next_message(client: JudgeClient, scenario: Scenario, history: list[dict[str, str]]) -> str:
+    """The user's next message, DONE or STUCK. Raises NoReply."""
+    system = _INSTRUCTIONS.format(persona=scenario.persona or "a customer", goal=scenario.goal, done=DONE, stuck=STUCK)
+    # The roles swap: to this model, the agent is the one who writes in.
+    messages = [{"role": "user", "content": "Hello, how can I help?"}]
+    for message in history:
+        role = "assistant" if message["role"] == "user" else "user"
+        messages.append({"role": role, "content": message["content"] or "(no answer)"})
+    reply = client.reply(system, messages).strip()
+    ending = next((mark for mark in (STUCK, DONE) if mark in reply), None)
+    if not reply or (ending and not history):
+        raise NoReply("the simulated user had nothing to say")
+    return ending or reply

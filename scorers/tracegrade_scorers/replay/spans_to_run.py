@@ -1,0 +1,64 @@
+"""Reads the trace of one replayed message as a run, and tells a provider's outage from the agent's own failure."""
+
+import re
+from collections.abc import Sequence
+
+from tracegrade import _attributes
+from tracegrade_scorers.config.model import Config
+from tracegrade_scorers.reading.assemble import read_run
+from tracegrade_scorers.reading.run import Run, UserMessage
+from tracegrade_scorers.reading.spans import Span, Trace
+from tracegrade_scorers.replay.agents import Request
+
+_OUTAGE = re.compile(
+    r"(?<![\w.,])(?:429|50[0234]|529)(?![\w]|[.,]\d)(?! tokens)|rate.?limit|overloaded|unavailable|internal.?server"
+    r"|bad.?gateway|connect(?:ion)?.?(?:error|refused|reset)|time.?out|timed.out",
+    re.IGNORECASE,
+)
+_PROVIDER_SDKS = ("openai", "anthropic", "litellm", "groq", "mistralai", "cohere", "google.genai")
+
+
+def whole_run_span(spans: Sequence[Span], parent_id: str) -> Span | None:
+    """The agent's or the server's own span around the whole run, if there is one."""
+    tops = [span for span in spans if span.parent_id in (parent_id, "")]
+    if len({span.span_id for span in tops}) != 1:
+        return None
+    top = tops[0]
+    return top if top.kind == "Server" or top.attributes.get("gen_ai.operation.name") == "invoke_agent" else None
+
+
+def run_of(trace: Trace, request: Request, start_ns: int, end_ns: int, config: Config) -> Run:
+    if top := whole_run_span(trace.spans, request.span_id):
+        top.remote_parent = True
+    elif trace.spans:
+        for span in trace.spans:
+            span.parent_id, span.remote_parent = span.parent_id or request.span_id, False
+        resource = trace.spans[0].resource
+        given = {_attributes.INPUT: request.input}
+        trace.spans.append(Span(request.trace_id, request.span_id, "", "replay", start_ns, end_ns, given, resource))
+    run = read_run(trace, config) if trace.spans else None
+    if run is None:
+        # With no model or tool call it is no run in production, but it may still have asked for a person.
+        events = [event for span in trace.spans for event in span.events]
+        asked = [e.attributes.get("reason", "") for e in events if e.name == _attributes.HUMAN_INTERVENTION_EVENT]
+        run = Run(request.trace_id, [], interventions=asked, ok=top is None or top.status != "Error")
+    if not any(type(step) is UserMessage for step in run.steps):
+        run.steps.insert(0, UserMessage(request.input))
+    run.input, run.start_ns, run.duration_ms = request.input, start_ns, (end_ns - start_ns) / 1e6
+    return run
+
+
+def outage_in(run: Run, error: BaseException | None) -> str | None:
+    """The provider's complaint, if the run's last word from a model was that it is down or overloaded."""
+    calls = run.model_calls
+    if calls and not calls[-1].ok and _OUTAGE.search(f"{calls[-1].error} {run.error}"):
+        return calls[-1].error or run.error
+    for _ in range(10):
+        if error is None:
+            break
+        status = getattr(error, "status_code", None)
+        down = status == 429 or status >= 500 if isinstance(status, int) else _OUTAGE.search(type(error).__name__)
+        if down and type(error).__module__.startswith(_PROVIDER_SDKS):
+            return f"{type(error).__name__}: {error}"
+        error = error.__cause__
+    return None

@@ -1,0 +1,88 @@
+"""The formulas behind reliability, intervals and the comparison with a baseline."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+Z_95 = 1.959964
+
+
+def mean(values: Iterable[float | None]) -> float | None:
+    """None if there are no values or any is unknown."""
+    listed = list(values)
+    known = [value for value in listed if value is not None]
+    return math.fsum(known) / len(known) if known and len(known) == len(listed) else None
+
+
+def mean_of_known(values: Iterable[float | None]) -> float | None:
+    return mean(value for value in values if value is not None)
+
+
+def variance(values: Sequence[float]) -> float | None:
+    if len(values) < 2:
+        return None
+    centre = math.fsum(values) / len(values)
+    return math.fsum((value - centre) ** 2 for value in values) / (len(values) - 1)
+
+
+def percentile(values: Sequence[float], share: float) -> float | None:
+    """By nearest rank."""
+    return sorted(values)[math.ceil(share * len(values)) - 1] if values else None
+
+
+def wilson(rate: float, units: int) -> list[float]:
+    spread = Z_95**2 / units
+    centre = (rate + spread / 2) / (1 + spread)
+    half = math.sqrt(spread * rate * (1 - rate) + spread**2 / 4) / (1 + spread)
+    return [min(rate, max(0.0, centre - half)), max(rate, min(1.0, centre + half))]
+
+
+def interval_over_cases(rates: Sequence[float], runs: int) -> list[float] | None:
+    """Runs of one case are alike, so the case is the unit. No rate varies more than a coin, so Wilson covers it."""
+    rate = mean(rates)
+    return None if rate is None else wilson(rate, len(rates) if len(rates) > 1 else runs)
+
+
+def pass_hat_k(successes: int, runs: int, k: int) -> float:
+    """The chance that k runs all succeed."""
+    return math.comb(successes, k) / math.comb(runs, k)
+
+
+def pass_at_k(successes: int, runs: int, k: int) -> float:
+    """The chance that at least one of k runs succeeds."""
+    return 1 - pass_hat_k(runs - successes, runs, k)
+
+
+def duration_stability(mean_ms: float | None, variance_ms: float | None) -> float | None:
+    if mean_ms is None or variance_ms is None:
+        return None
+    return 1 / (1 + math.sqrt(variance_ms) / max(mean_ms, 1000))
+
+
+def reliability(success_rate: float, path_consistency: float | None, stability: float | None) -> float:
+    terms = [(w, term) for w, term in ((0.5, 1.0), (0.3, path_consistency), (0.2, stability)) if term is not None]
+    return success_rate * math.fsum(weight * term for weight, term in terms) / math.fsum(w for w, _ in terms)
+
+
+def chance_of_fall(strata: Iterable[tuple[int, int, int, int]]) -> float:
+    """The exact one-sided p-value of permuting runs within each case.
+
+    A stratum is (successes before, runs before, successes now, runs now). If nothing changed, the successes that fall
+    to the new runs are hypergeometric in each case; their total is the statistic.
+    """
+    chances, lowest, observed = [1.0], 0, 0
+    for successes_before, runs_before, successes_now, runs_now in strata:
+        successes, runs = successes_before + successes_now, runs_before + runs_now
+        fewest, ways = max(0, successes - runs_before), math.comb(runs, runs_now)
+        own = [
+            math.comb(successes, count) * math.comb(runs - successes, runs_now - count) / ways
+            for count in range(fewest, min(successes, runs_now) + 1)
+        ]
+        summed = [0.0] * (len(chances) + len(own) - 1)
+        for offset, weight in enumerate(own):
+            for position, chance in enumerate(chances, offset):
+                summed[position] += weight * chance
+        kept = [position for position, chance in enumerate(summed) if chance > 1e-18]
+        chances = summed[kept[0] : kept[-1] + 1]
+        lowest += fewest + kept[0]
+        observed += successes_now
+    return min(1.0, math.fsum(chances[: max(0, observed - lowest + 1)]))

@@ -1,0 +1,170 @@
+"""The tables of an evaluation as plain text cells, which the terminal, Markdown and HTML each lay out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tracegrade_scorers.reports import eval_wording as say
+from tracegrade_scorers.reports.eval_wording import Entry, money, number, percent
+
+WASTE_PARTS = {
+    "retry": "retries",
+    "failed_tool": "failed tools",
+    "redundant": "redundant calls",
+    "carried": "carried context (estimate)",
+}
+_LISTED = 8
+
+
+@dataclass
+class Table:
+    """Without a header, a list of labelled facts. With one, all but the first column are figures."""
+
+    title: str
+    rows: list[tuple[str, ...]]
+    header: tuple[str, ...] = ()
+
+
+def tables(report: Entry) -> dict[str, Table]:
+    """Those that have something to show."""
+    every = {
+        "baseline": Table("Against the baseline", list(_baseline(report["baseline"])) if report["baseline"] else []),
+        "accuracy": Table("Accuracy", list(_accuracy(report))),
+        "reliability": Table("Reliability", list(_reliability(report))),
+        "cost": Table("Cost", list(_cost(report)) if report["runs"] else []),
+        "scenarios": _scenarios(report),
+        "scores": _scores(report),
+        "by_model": _groups("By model", "Model", report["by_model"]),
+        "by_tag": _groups("By tag", "Tag", report["by_tag"]),
+        "by_steps": _groups("By expected path length", "Steps", report["by_expected_steps"]),
+    }
+    return {name: table for name, table in every.items() if table.rows}
+
+
+def _rate(report: Entry, name: str) -> str:
+    return f"{percent(report['metrics'][name])} (95% interval {say.interval(report['intervals'][name])})"
+
+
+def _some(items: list[str]) -> str:
+    return ", ".join(items[:_LISTED]) + (f" and {len(items) - _LISTED} more" if len(items) > _LISTED else "")
+
+
+def _flagged(report: Entry, flag: str) -> list[str]:
+    return [task["id"][:40] for task in say.worst_first(report["cases"] + report["scenarios"]) if flag in task["flags"]]
+
+
+def _accuracy(report: Entry) -> Iterator[tuple[str, ...]]:
+    if report["cases"]:
+        yield "Runs that succeed", _rate(report, "accuracy")
+    if report["metrics"]["critical_accuracy"] is not None:
+        yield "Critical cases", _rate(report, "critical_accuracy")
+    if credit := [f"{part} {percent(share)}" for part, share in report["partial_credit"].items() if share is not None]:
+        yield "Partial credit", ", ".join(credit)
+    if (match := report.get("path_match")) and match["runs"]:
+        yield "Path as expected", f"{percent(match['rate'])} of the {match['runs']} runs that have a reference"
+    if hit := report["recovery"]:
+        yield "After an injected fault", f"{percent(hit['success_rate'])} of {say.counted(hit['runs'], 'run')} succeed"
+
+
+def _reliability(report: Entry) -> Iterator[tuple[str, ...]]:
+    metrics = report["metrics"]
+    if report["cases"]:
+        yield "Composite", _rate(report, "reliability")
+        yield "Path consistency", _rate(report, "path_consistency")
+    for label, curve in (
+        ("pass^k (all succeed)", report["pass_hat_k"]),
+        ("pass@k (one succeeds)", report["pass_at_k"]),
+    ):
+        if len(curve) > 1:
+            shown = [k for k in curve if len(curve) <= 5 or k in ("1", "2", "5", "10", str(len(curve)))]
+            yield label, "  ".join(f"k={k}: {curve[k]:.3f}" for k in shown)
+    if metrics["p95_duration_ms"] is not None:
+        yield "Duration, p95", say.duration(metrics["p95_duration_ms"])
+    if report["runs"]:
+        loops = f"{say.counted(metrics['loops'], 'loop')} in {say.counted(metrics['runs_with_loops'], 'run')}"
+        yield (
+            "Retries and loops",
+            f"{number(metrics['retries_per_task'])} retries a task; " + (loops if metrics["loops"] else "no loops"),
+        )
+    if unreliable := _flagged(report, "unreliable"):
+        yield "90% or less", _some(unreliable)
+
+
+def _cost(report: Entry) -> Iterator[tuple[str, ...]]:
+    cost = report["cost"]
+    if cost["total"] is None:
+        yield "Per task", f"unknown for {cost['unpriced_runs']} of {report['runs']} runs: {cost['unknown_reason']}"
+        if cost["estimate"] is not None:
+            yield "Estimate", f"about {money(cost['estimate'])} a task"
+    else:
+        yield "Per task", f"{money(cost['total'])} (input {money(cost['input'])}, output {money(cost['output'])})"
+        if cost["cases"] and cost["scenarios"]:
+            yield "By kind", f"{money(cost['cases']['total'])} a case, {money(cost['scenarios']['total'])} a scenario"
+        yield "Against the ideal run", f"{number(cost['ratio'], '×')} its {money(cost['ideal'])}"
+        if waste := [f"{label} {money(cost[part])}" for part, label in WASTE_PARTS.items() if cost[part]]:
+            yield "Waste", ", ".join(waste)
+        yield "Per success", money(report["metrics"]["cost_per_success"])
+        yield "10,000 tasks", money(cost["per_10000_tasks"])
+        yield "These runs", money(cost["spent"])
+    if dear := _flagged(report, "over_3x"):
+        yield "Over 3× the ideal", f"{_some(dear)}: a design problem, not a model problem"
+    if judge := report.get("judge"):
+        yield (
+            "Judge, apart",
+            f"{money(judge['cost'])} for {say.counted(judge['calls'], 'call')}, {judge['cached']} cached",
+        )
+
+
+def _baseline(baseline: Entry) -> Iterator[tuple[str, ...]]:
+    if baseline["regression"]:
+        meaning = f"a real fall ({say.p_value(baseline['p_value'])})"
+    elif baseline["p_value_of_rise"] <= 0.05:
+        meaning = f"a real rise ({say.p_value(baseline['p_value_of_rise'])})"
+    else:
+        meaning = f"no significant fall ({say.p_value(baseline['p_value'])})"
+    rate, cost, loops = baseline["success_rate"], baseline["cost_per_task"], baseline["loops"]
+    yield "Success", f"{percent(rate['before'])} → {percent(rate['after'])}: {meaning}"
+    change = "" if cost["change"] is None else f" ({cost['change']:+.1%})"
+    yield "Cost per task", f"{money(cost['before'])} → {money(cost['after'])}{change}"
+    if loops["before"] or loops["after"]:
+        yield "Loops", f"{loops['before']} → {loops['after']}"
+    if worse := baseline["worse"]:
+        yield "Worse", _some([f"{one['id'][:40]} ({one['before']:.0%} → {one['after']:.0%})" for one in worse])
+    for position, variant in enumerate(baseline["new_paths"][:5]):
+        label = "" if position else f"New paths ({len(baseline['new_paths'])})"
+        yield label, f"{variant['id'][:40]}, {say.counted(variant['runs'], 'run')}: {say.path(variant['path'])}"
+    if baseline["not_compared"]:
+        yield "New or edited", _some(baseline["not_compared"])
+
+
+def _scenarios(report: Entry) -> Table:
+    rows: list[tuple[str, ...]] = []
+    for one in report["scenarios"]:
+        point = ", ".join(f"{name} {at}" for name, at in (one["failure_point"] or {}).items() if at)
+        human = f" vs {say.duration(one['human_baseline_ms'])}" if one["human_baseline_ms"] else ""
+        shares = (
+            percent(one[name]) if one[name] is not None else "–" for name in ("quality_score", "token_efficiency")
+        )
+        figures = (number(one["human_interventions"]), *shares, say.duration(one["duration_ms"]) + human, point or "–")
+        rows.append((one["id"], f"{one['successes']}/{one['runs']}", *figures))
+    header = ("Scenario", "Success", "Interventions", "Quality", "Token efficiency", "Time vs a person", "Fails at")
+    return Table("Scenarios" + (f": {_rate(report, 'scenario_success_rate')}" if rows else ""), rows, header)
+
+
+def _scores(report: Entry) -> Table:
+    rows: list[tuple[str, ...]] = [
+        (name, number(one["mean"]), "–" if one["pass_rate"] is None else percent(one["pass_rate"]), str(one["errors"]))
+        for name, one in report["scores"].items()
+    ]
+    return Table("Your scorers", rows, ("Scorer", "Mean", "Passed", "Errors"))
+
+
+def _groups(title: str, noun: str, groups: dict[str, Entry]) -> Table:
+    rows: list[tuple[str, ...]] = [
+        (
+            *(name, str(one["tasks"]), percent(one["success_rate"]), say.interval(one["success_interval"])),
+            *(percent(one["reliability"]), str(one["loops"]), money(one["cost_per_task"])),
+        )
+        for name, one in groups.items()
+    ]
+    header = (noun, "Tasks", "Success", "95% interval", "Reliability", "Loops", "Cost")
+    return Table(title, rows if len(rows) > 1 else [], header)

@@ -1,0 +1,50 @@
+"""Writes an evaluation in every format."""
+
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from tracegrade._errors import TracegradeError
+from tracegrade_scorers.reports.eval_wording import Entry
+from tracegrade_scorers.reports.html import html_report
+from tracegrade_scorers.reports.junit import junit_report
+from tracegrade_scorers.reports.markdown import markdown_report
+
+
+def prepare_folder(folder: Path) -> None:
+    """To find out before the runs, and not after them, that the report cannot be written."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise TracegradeError(f"{folder}: cannot write the report there ({error.strerror})") from None
+
+
+def write_reports(report: Entry, folder: Path) -> None:
+    prepare_folder(folder)
+    for name, contents in (
+        ("report.json", report_json(report)),
+        ("junit.xml", junit_report(report)),
+        ("report.md", markdown_report(report).encode()),
+        ("report.html", html_report(report).encode(errors="replace")),
+    ):
+        try:
+            (draft := folder / f".{name}.{os.getpid()}").write_bytes(contents)
+            draft.replace(folder / name)
+        except OSError as error:
+            raise TracegradeError(f"{folder / name}: cannot be written ({error.strerror})") from None
+
+
+def report_json(report: Entry) -> bytes:
+    return json.dumps(report, ensure_ascii=False, indent=1, default=str).encode(errors="replace") + b"\n"
+
+
+def add_to_step_summary(report: Entry) -> None:
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        try:
+            with open(path, "a", encoding="utf-8") as summary:
+                summary.write(markdown_report(report))
+        except OSError as error:
+            print(f"tracegrade: the step summary was not written: {error}", file=sys.stderr)

@@ -1,0 +1,41 @@
+"""An evaluation as one HTML page. Its charts are SVG and it has no script, so it opens anywhere."""
+
+from collections import Counter
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+
+from tracegrade_scorers.reports import eval_wording as say
+from tracegrade_scorers.reports.eval_tables import WASTE_PARTS, tables
+
+_PATHS_CHARTED = 10
+
+
+def html_report(report: say.Entry) -> str:
+    """From the JSON report alone, so a stored report renders like a fresh one."""
+    return _template().render(
+        report=report,
+        tables=tables(report),
+        say=say,
+        cost_parts={"ideal": "ideal run", **WASTE_PARTS},
+        paths=_commonest_paths(report),
+    )
+
+
+@cache
+def _template() -> Template:
+    loader = PackageLoader("tracegrade_scorers.reports")
+    options: dict[str, Any] = {"trim_blocks": True, "lstrip_blocks": True, "undefined": StrictUndefined}
+    return Environment(loader=loader, autoescape=True, **options).get_template("report.html")
+
+
+def _commonest_paths(report: say.Entry) -> list[say.Entry]:
+    runs: Counter[tuple[str, ...]] = Counter()
+    successes: Counter[tuple[str, ...]] = Counter()
+    for task in report["cases"] + report["scenarios"]:
+        for variant in task["paths"]:
+            runs[tuple(variant["path"])] += variant["runs"]
+            successes[tuple(variant["path"])] += variant["successes"]
+    commonest = runs.most_common(_PATHS_CHARTED)
+    return [{"path": list(path), "runs": count, "successes": successes[path]} for path, count in commonest]

@@ -1,0 +1,49 @@
+"""An evaluation as JUnit XML: a test for each gate, case and scenario."""
+
+import re
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from tracegrade._terminal import printable
+from tracegrade_scorers.reports import eval_wording as say
+
+
+def junit_report(report: say.Entry) -> bytes:
+    """A case with a failed run is a failed test only if the gate failed too, so that a pass never shows red."""
+    root = Element("testsuites", name=_clean(report["suite"]))
+    problem = {"passed": "system-out", "failed": "failure", "inconclusive": "error"}[report["verdict"]]
+    gates = SubElement(root, "testsuite", name="gates")
+    for gate in report["gates"]:
+        _test(gates, gate["name"], 0, None if gate["passed"] else problem, say.gate_sentence(gate))
+    if report["partial"]:
+        _test(gates, "complete", 0, "error", report["reason"])
+    for kind in filter(report.get, ("cases", "scenarios")):
+        suite = SubElement(root, "testsuite", name=kind)
+        for task in report[kind]:
+            seconds = (task["duration_ms"] or 0) * task["runs"] / 1000
+            _test(suite, task["id"], seconds, problem if task["failures"] else None, failures_text(task))
+    for group in (root, *root):
+        for total, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
+            group.set(total, str(len(list(group.iter(tag)))))
+    indent(root)
+    return bytes(tostring(root, encoding="utf-8", xml_declaration=True))
+
+
+def failures_text(task: say.Entry) -> str:
+    lines = [f"{task['successes']} of {task['runs']} runs succeed"]
+    for failure in task["failures"]:
+        lines += [
+            f"{say.failure_place(failure)}:",
+            *(f"  {label}: {text}" for label, text in say.failure_lines(failure)),
+        ]
+    return _clean("\n".join(lines))
+
+
+def _test(suite: Element, name: str, seconds: float, problem: str | None, text: str) -> None:
+    test = SubElement(suite, "testcase", classname=suite.attrib["name"], name=_clean(name), time=f"{seconds:.3f}")
+    if problem:
+        message = {} if problem == "system-out" else {"message": _clean(text.partition("\n")[0])}
+        SubElement(test, problem, message).text = _clean(text)
+
+
+def _clean(text: str) -> str:
+    return re.sub("[\ufffe\uffff]", "?", printable(text))

@@ -1,0 +1,81 @@
+"""An evaluation on the terminal. The verdict comes last, where the eye rests."""
+
+from pathlib import Path
+
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table as Grid
+from rich.text import Text
+
+from tracegrade._terminal import one_line
+from tracegrade_scorers.reports import eval_wording as say
+from tracegrade_scorers.reports.eval_tables import Table, tables
+
+_COLOURS = {"passed": "green", "failed": "red", "inconclusive": "yellow"}
+_FAILURES_SHOWN = 6
+
+
+def print_report(report: say.Entry, console: Console, page: Path | None = None) -> None:
+    title = " · ".join(filter(None, (report["suite"], report["agent"], say.scope(report))))
+    console.print(_text(title, "bold"))
+    for table in tables(report).values():
+        _section(console, table.title, _grid(table))
+    if failing := say.failing(report):
+        shown = f", the worst {_FAILURES_SHOWN} of {len(failing)}" * (len(failing) > _FAILURES_SHOWN)
+        _section(console, f"Failures{shown}", *(part for task in failing[:_FAILURES_SHOWN] for part in _failure(task)))
+    if report["gates"]:
+        _section(console, "Gates", _gates(report["gates"]))
+    console.print()
+    print_verdict(report, console)
+    if page:
+        console.print(_text(f"Full report: {page}", "dim"), soft_wrap=True)
+
+
+def print_verdict(report: say.Entry, console: Console) -> None:
+    for note in report["notes"]:
+        console.print(_text(note, "yellow"), soft_wrap=True)
+    word = _text(say.headline(report).upper(), f"bold {_COLOURS[report['verdict']]}")
+    console.print(Text.assemble(word, _text(f": {report['reason']}.")), soft_wrap=True)
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(one_line(text, 400), style)
+
+
+def _section(console: Console, title: str, *parts: RenderableType) -> None:
+    console.print()
+    console.print(_text(title, "bold cyan"))
+    for part in parts:
+        console.print(Padding(part, (0, 0, 0, 2), expand=False))
+
+
+def _grid(table: Table) -> Grid:
+    grid = Grid(box=None, show_header=bool(table.header), header_style="dim", pad_edge=False)
+    for position, name in enumerate(table.header):
+        grid.add_column(name, justify="right" if position else "left", overflow="fold")
+    if not table.header:
+        grid.add_column(style="dim", no_wrap=True, min_width=21 if table.title else 8)
+        grid.add_column(overflow="fold")
+    for row in table.rows:
+        grid.add_row(*map(_text, row))
+    return grid
+
+
+def _failure(task: say.Entry) -> list[RenderableType]:
+    commonest = task["failures"][0]
+    counts = f"{task['successes']} of {task['runs']} succeed; shown: {say.failure_place(commonest)}"
+    lines = _grid(Table("", list(say.failure_lines(commonest))))
+    return [Text.assemble(_text(task["id"], "bold"), "  ", (counts, "red")), Padding(lines, (0, 0, 0, 2), expand=False)]
+
+
+def _gates(gates: list[say.Entry]) -> Grid:
+    grid = Grid(box=None, show_header=False, pad_edge=False)
+    grid.add_column(no_wrap=True)
+    grid.add_column(no_wrap=True)
+    grid.add_column(justify="right", no_wrap=True)
+    grid.add_column(style="dim", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for gate in gates:
+        mark = Text("pass", "green") if gate["passed"] else Text("FAIL", "bold red")
+        grid.add_row(mark, *map(_text, (gate["name"], *say.gate_figures(gate), gate["detail"] or "")))
+    return grid
