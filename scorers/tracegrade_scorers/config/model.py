@@ -2,7 +2,7 @@
 
 import re
 
-from pydantic import NonNegativeFloat
+from pydantic import Field, NonNegativeFloat
 
 from tracegrade_scorers.config.collector import CollectorConfig
 from tracegrade_scorers.config.judge import JudgeConfig
@@ -33,8 +33,8 @@ class ToolFacts(Section):
 
 
 class Config(Section):
-    prices: dict[str, Price] = {}
-    tools: dict[str, ToolFacts] = {}
+    prices: dict[str, Price] = Field(default_factory=dict)
+    tools: dict[str, ToolFacts] = Field(default_factory=dict)
     failure: FailureSigns = FailureSigns()
     judge: JudgeConfig | None = None
     collector: CollectorConfig = CollectorConfig()

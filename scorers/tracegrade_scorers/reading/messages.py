@@ -185,7 +185,7 @@ def result_text(value: Any) -> str:
         if value.startswith('"'):
             value = as_text(decoded(value))
         if not value.startswith("[{") or '"text"' not in value:
-            return value
+            return str(value)
     blocks = parsed(value)
     if isinstance(blocks, list) and blocks and all(map(_is_text_block, blocks)):
         return "\n".join(block["text"] for block in blocks)

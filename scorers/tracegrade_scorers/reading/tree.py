@@ -37,7 +37,7 @@ class Node:
         """The cause without its traceback, so that equal failures compare equal."""
         span = self.span
         raised = [event.attributes for event in span.events if event.name == "exception"]
-        text = (raised[-1].get("exception.message") if raised else None) or span.status_message
+        text: str | None = (raised[-1].get("exception.message") if raised else None) or span.status_message
         text = text or first(span.attributes, "error.message", "langfuse.observation.status_message", "error.type")
         text = text or (raised[-1].get("exception.type") if raised else None)
         return brief_error(text) if text else None
@@ -87,7 +87,7 @@ def build_tree(trace: Trace) -> Tree:
         nodes.append(node := Node(span, dialect, dialect.role(span)))
         by_role[node.role].append(node)
     by_id = {node.span.span_id: node for node in nodes}
-    tops = []
+    tops: list[Node] = []
     for node in nodes:
         node.parent = by_id.get(node.span.parent_id)
         (node.parent.children if node.parent else tops).append(node)

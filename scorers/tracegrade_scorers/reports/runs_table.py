@@ -75,8 +75,8 @@ class RunsTable:
         lines = [
             f"{plural(runs, self.noun)}: {counts['failed']:,} failed, {counts['looped']:,} looped",
             f"{plural(counts['calls'], 'model call')}, {tokens}",
-            f"{plural(counts['actions'], 'action')}: {counts['failed_actions']:,} failed, {counts['repeats']:,} repeated; "
-            + plural(counts["retries"], "retry"),
+            f"{plural(counts['actions'], 'action')}: {counts['failed_actions']:,} failed, "
+            f"{counts['repeats']:,} repeated; {plural(counts['retries'], 'retry')}",
         ]
         if priced := runs - self.unknown.total():
             ratio = f", {money['total'] / money['ideal']:.2f}× the ideal" if money["ideal"] else ""

@@ -123,7 +123,7 @@ def _list_rates(call: ModelCall, started_ns: int) -> Rates | None:
 
 @lru_cache(maxsize=4096)
 def _list_tiers(model: str, provider: str | None, period: int) -> tuple[tuple[int, Rates], ...]:
-    """Rates by the input size above which they apply, largest first. Looked up once: the library takes 110 µs a call."""
+    """Rates by the input size above which they apply, largest first. Cached: the library takes 110 µs a call."""
     listed = _listed_model(model, provider)
     if listed is None:
         return ()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol
 
 from tracegrade_scorers.reading.messages import Message, ToolResult
 from tracegrade_scorers.reading.run import Usage
@@ -37,7 +37,9 @@ class ToolReport:
 
 
 class Dialect(Protocol):
-    markers: ClassVar[tuple[str, ...]]  # a span with one of these attributes is written in this dialect
+    @property
+    def markers(self) -> tuple[str, ...]:
+        """A span with one of these attributes is written in this dialect."""
 
     def role(self, span: Span) -> Role: ...
 

@@ -33,7 +33,8 @@ class MLflow(Recorded):
         def value(key: str) -> Any:
             return decoded(span.attributes.get(key))
 
-        report.model = as_name(value("model")) or report.model or as_name(value("mlflow.llm.model"))
+        requested = value("model") if span.attributes.get("model", "").startswith('"') else None
+        report.model = as_name(requested) or report.model or as_name(value("mlflow.llm.model"))
         report.response_model = report.response_model or as_name(value("mlflow.llm.model"))
         report.provider = as_name(value("mlflow.llm.provider")) or report.provider
         report.cost = as_amount(as_dict(value("mlflow.llm.cost")).get("total_cost")) or report.cost

@@ -1,4 +1,4 @@
-"""OTLP protobuf files: requests one after another, bare or framed as the OpenTelemetry Collector's file exporter does."""
+"""OTLP protobuf files: requests one after another, bare or framed by the OpenTelemetry Collector's file exporter."""
 
 import io
 import json

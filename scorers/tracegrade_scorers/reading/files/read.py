@@ -5,7 +5,7 @@ import io
 import re
 import sys
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -69,6 +69,7 @@ def _records(name: str, source: Any) -> Iterator[Span | LogRecord]:
     elif head.startswith(ZSTD_MAGIC):
         head, source = _peek(zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True))
     encoding = encoding_of(head)
+    place: Callable[[], str]
     if _BINARY.search(head) and (encoding is None or _BINARY.search(head.decode(encoding, "ignore").encode())):
         binary = ProtobufStream(source)
         records, place = binary.records(), lambda: f"byte {binary.offset}"

@@ -1,6 +1,7 @@
 """Chat transcripts become the spans that an instrumented agent would have sent."""
 
 import hashlib
+from collections.abc import Mapping
 from typing import Any
 
 from tracegrade import _attributes as names
@@ -39,7 +40,7 @@ def _own_label(transcript: dict[str, Any]) -> dict[str, str]:
     return label_attributes(Label(as_text(transcript["task_id"]), as_count(transcript.get("trial")), success, []))
 
 
-def _present(attributes: dict[str, object]) -> dict[str, str]:
+def _present(attributes: Mapping[str, object]) -> dict[str, str]:
     return {key: attribute_text(value) for key, value in attributes.items() if value is not None}
 
 
@@ -124,11 +125,11 @@ class _Writer:
         if span is None:
             return
         self._waiting.remove(span)
-        span.attributes = {**span.attributes, "gen_ai.tool.call.result": result.text}
+        span.attributes = {**span.attributes, **_present({"gen_ai.tool.call.result": result.text})}
         span.status = {True: "Error", False: "Ok", None: "Unset"}[result.failed]
         span.end_ns = self._now = max(self._now, end)
 
-    def _span(self, name: str, attributes: dict[str, object], end: int) -> Span:
+    def _span(self, name: str, attributes: Mapping[str, object], end: int) -> Span:
         """Without times, each span still takes a nanosecond of its own, which keeps the order."""
         start = self._now + bool(self._spans)
         self._now = max(start, end)

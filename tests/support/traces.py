@@ -1,0 +1,116 @@
+"""Builds GenAI-convention traces in a few lines."""
+
+import itertools
+import json
+from contextlib import contextmanager
+
+from tracegrade_scorers.config.model import Config
+from tracegrade_scorers.reading.assemble import read_run
+from tracegrade_scorers.reading.spans import Span, Trace, attribute_text
+from tracegrade_scorers.scoring.grade import grade
+from tracegrade_scorers.scoring.record import run_record
+
+START_NS = 1_780_000_000 * 10**9
+TICK_NS = 10**7
+_trace_numbers = itertools.count(1)
+
+
+class Script:
+    """Spans follow one another in time, each below the innermost open `with` block."""
+
+    def __init__(self, start_ns=START_NS, service="shop"):
+        self.trace_id = f"{next(_trace_numbers):032x}"
+        self.spans = []
+        self.now = start_ns
+        self.resource = {"service.name": service}
+        self._parents = [""]
+        self._calls = itertools.count(1)
+
+    def span(self, name, attributes=None, **fields):
+        texts = {key: attribute_text(value) for key, value in (attributes or {}).items() if value is not None}
+        self.now += 2 * TICK_NS
+        span_id = f"{len(self.spans) + 1:016x}"
+        span = Span(self.trace_id, span_id, self._parents[-1], name, self.now - TICK_NS, self.now, texts, self.resource)
+        for field, value in fields.items():
+            setattr(span, field, value)
+        self.spans.append(span)
+        return span
+
+    @contextmanager
+    def below(self, span):
+        self._parents.append(span.span_id)
+        yield span
+        self._parents.pop()
+        self.now = span.end_ns = self.now + TICK_NS
+
+    def agent(self, name="clerk", extra=None, **fields):
+        attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": name, **(extra or {})}
+        return self.below(self.span(f"invoke_agent {name}", attributes, **fields))
+
+    def model(self, tokens=1000, output=10, cached=None, asks=None, extra=None, model="gpt-4o", **fields):
+        """`asks` is a list of (tool, arguments) or (tool, arguments, id); None leaves the reply unrecorded."""
+        attributes = {
+            "gen_ai.operation.name": "chat",
+            "gen_ai.request.model": model,
+            "gen_ai.usage.input_tokens": tokens,
+            "gen_ai.usage.output_tokens": output,
+            "gen_ai.usage.cache_read.input_tokens": cached,
+            **(extra or {}),
+        }
+        if asks is not None:
+            parts = [{"type": "tool_call", **dict(zip(("name", "arguments", "id"), ask, strict=False))} for ask in asks]
+            reply = {"role": "assistant", "parts": parts or [{"type": "text", "content": "Done."}]}
+            attributes["gen_ai.output.messages"] = json.dumps([reply])
+        return self.span(f"chat {model}", attributes, **fields)
+
+    def tool(self, name, arguments=None, result="ok", error=None, call_id=None, extra=None, **fields):
+        attributes = {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": name,
+            "gen_ai.tool.call.id": call_id,
+            "gen_ai.tool.call.arguments": json.dumps(arguments or {}),
+            "gen_ai.tool.call.result": None if error else result,
+            **(extra or {}),
+        }
+        failure = {"status": "Error", "status_message": error} if error else {}
+        return self.span(f"execute_tool {name}", attributes, **failure, **fields)
+
+    def reply(self, *calls, tokens=1000, output=10, cached=None):
+        """A model call and the tool calls that it asked for. Each is (tool, arguments, result); `!cause` fails."""
+        ids = [f"call_{next(self._calls)}" for _ in calls]
+        self.model(tokens, output, cached, [(call[0], call[1], key) for call, key in zip(calls, ids, strict=True)])
+        return [
+            self.tool(name, arguments, result, result[1:] if result.startswith("!") else None, key)
+            for (name, arguments, result), key in zip(calls, ids, strict=True)
+        ]
+
+    def run(self, config=None):
+        return read_run(Trace(list(self.spans)), config or Config())
+
+    def graded(self, config=None):
+        return grade([self.run(config)], config or Config())
+
+    def record(self, config=None):
+        return run_record(self.graded(config))
+
+
+def conversation(*replies, **options):
+    """One run in which each argument is the list of calls of one model reply; the answer follows."""
+    script = Script(**options)
+    with script.agent():
+        for calls in replies:
+            script.reply(*calls)
+        script.reply()
+    return script
+
+
+def registration():
+    """The task of the documentation's run record: one tool fails once and is retried."""
+    form = {"region": "Madrid", "activity": "consultoria"}
+    script = Script()
+    with script.agent("advisor", {"tracegrade.input": "Alta de autónomo en Madrid"}):
+        script.reply(("check_autonomo_requirements", {"region": "Madrid"}, "DNI"), tokens=1000, output=50)
+        script.reply(("generate_form_036", form, "!AEAT is down"), tokens=1200, output=60, cached=1024)
+        script.reply(("generate_form_036", form, "036-0001"), tokens=1400, output=60, cached=1024)
+        script.reply(tokens=1600, output=90, cached=1024)
+    return script
