@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test lint fuzz check-install pins
+
+demo: $(VENV)/.server
+	$(BIN)/tracegrade demo $(ARGS)
+
+test: $(VENV)/.dev
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --quiet $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The property tests, with thousands of fresh examples each.
+fuzz: $(VENV)/.dev
+	$(BIN)/pytest --numprocesses 2 --quiet -m hypothesis --hypothesis-profile long --timeout 0 $(ARGS)
+
+check-install: $(VENV)/.dev
+	PYTHON=$(abspath $(BIN)/python) .ci/check-install
+
+# Records the versions that are installed now as the development pins.
+pins: $(VENV)/.dev
+	$(BIN)/python -m pip list --format freeze --exclude-editable --exclude pip --exclude setuptools > constraints.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Tracegrade needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.server $(VENV)/.dev: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into $(VENV); the first time takes a minute or two."
+	$(INSTALL) --editable '.[$*]'
+	@touch $@
