@@ -32,7 +32,7 @@ def plan_for(message: str, earlier: str) -> list[Call]:
         return [("transfer_to_advisor", {"reason": message})]
     if says("plazo", "cuando") and (form := _first(tools.DEADLINES, *known)):
         return [("get_filing_deadline", {"form": form})]
-    if says("deduc", "desgrav") and (expense := _first(tools.DEDUCTIBLE_SHARES, text)):
+    if says("deduc", "deduz", "desgrav") and (expense := _first(tools.DEDUCTIBLE_SHARES, text)):
         return [("check_deductible", {"expense": expense})]
     if has_words(text, "iva") and (products := [name for name in tools.VAT_RATES if has_words(text, name)]):
         return [("check_vat_rate", {"product": product}) for product in products]

@@ -5,13 +5,14 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from tracegrade._terminal import one_line
 from tracegrade_scorers.reading.run import Action
 from tracegrade_scorers.replay.attempt import Miss
 from tracegrade_scorers.replay.suite import Check, Expectations, ExpectedAction
 from tracegrade_scorers.scoring.graded import Cost, Graded, Score
 from tracegrade_scorers.scoring.judge import Judge
 from tracegrade_scorers.scoring.matching import PathMatch, fits, match_path
-from tracegrade_scorers.scoring.matching_values import caseless, fold, has_words, leaf_texts
+from tracegrade_scorers.scoring.matching_values import caseless, differences, fold, has_words, leaf_texts
 
 
 def check_expectations(
@@ -68,9 +69,12 @@ def _why_missing(
     if fitting:
         return Miss("failed", f"{one.tool} failed: {fitting[-1][1].error or fitting[-1][1].result}", fitting[0][0])
     if same_tool:
-        at, action = same_tool[-1]
-        had = "unrecorded arguments" if action.arguments is None else _json(action.arguments)
-        return Miss("arguments", f"{one.tool} needs {_json(one.arguments)} but had {had}", at)
+        wrong = {at: list(differences(one.arguments, action.arguments)) for at, action in reversed(same_tool)}
+        at = min(wrong, key=lambda at: len(wrong[at]))
+        told = (
+            f"{name} {'absent' if had is None else _json(had)}, not {_json(due)}" for name, due, had in wrong[at][:3]
+        )
+        return Miss("arguments", f"{one.tool} had {'; '.join(told) or 'other arguments'}", at)
     return Miss("missing", f"{spelled(one)} was not called", step)
 
 
@@ -124,4 +128,4 @@ def spelled(action: ExpectedAction) -> str:
 
 
 def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)[:300]
+    return one_line(json.dumps(value, ensure_ascii=False, default=str), 80)

@@ -48,6 +48,7 @@ class Player:
     hooks: Hooks
     judge: Judge | None
     scorers: Sequence[Scorer]
+    bypassed_stubs: set[str] = field(default_factory=set)
 
     def play(self, task: Case | Scenario, iteration: int) -> Attempt:
         talk = _Conversation(task, RunStubs(self.policy, task, iteration))
@@ -80,6 +81,7 @@ class Player:
         if error is not None:
             named = "" if isinstance(error, AgentFailed | TimedOut) else f"{type(error).__name__}: "
             run.ok, run.error = False, f"{named}{error}"
+        self.bypassed_stubs.update(talk.stubs.bypassed_by(run.actions))
         talk.outage = outage_in(run, error)
         talk.runs.append(run)
         talk.said += ({"role": "user", "content": message}, {"role": "assistant", "content": answer or ""})

@@ -90,6 +90,8 @@ def replay(agent: object, suite: Suite, config: Config, options: Options) -> Rep
         notes.append(f"Stopped after {runs} of {planned} runs: more could not reasonably change the verdict.")
     if stray := isinstance(player.agent, PythonAgent) and player.agent.stray_calls:
         notes.append(f"{stray} model or tool calls were outside every run, and are not counted: they lost their trace.")
+    if bypassed := ", ".join(sorted(player.bypassed_stubs)):
+        notes.append(f"Stubs had no effect on {bypassed}: not wrapped, or in a process not started for replay.")
     about |= {
         "iterations": options.iterations,
         "planned_runs": planned,

@@ -5,13 +5,15 @@ import json
 import random
 import threading
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from tracegrade._errors import TracegradeError
 from tracegrade._replay import Stubbed, StubbedError, ToolRefused
+from tracegrade_scorers.reading.run import Action
 from tracegrade_scorers.replay.suite import Stub, Stubs, Task
 from tracegrade_scorers.scoring.matching_values import arguments_fit, caseless
 
@@ -34,6 +36,7 @@ class RunStubs:
     def __init__(self, policy: StubPolicy, task: Task, iteration: int) -> None:
         self.refusals: list[str] = []
         self.faults = 0
+        self._asked: set[str] = set()
         self._policy = policy
         self._task = task
         self._iteration = iteration
@@ -49,6 +52,7 @@ class RunStubs:
     def __call__(self, tool: str, arguments: Mapping[str, object], side_effects: bool) -> Stubbed | None:
         policy = self._policy
         with self._lock:
+            self._asked.add(tool)
             if policy.fault_rate and self._draws_fault(tool):
                 self.faults += 1
                 raise StubbedError(INJECTED_FAULT)
@@ -64,6 +68,18 @@ class RunStubs:
         refusal = f'{tool} has {"side effects and " * unsafe}no stub, so it was not run. Add "tools": {needed}'
         self.refusals.append(refusal)
         raise ToolRefused(refusal)
+
+    def bypassed_by(self, actions: Sequence[Action]) -> set[str]:
+        """The tools that ran without asking, although they have a stub. One with side effects ends the replay."""
+        unasked = [action for action in actions if action.ok and action.tool not in self._asked]
+        for action in unasked:
+            if action.side_effects and not self._policy.allow_side_effects:
+                raise TracegradeError(
+                    f"{action.tool} has side effects and seems to have run for real, so the replay was stopped. Only a "
+                    "tool that is wrapped with tracegrade.tool can be held back. To go on, pass --allow-side-effects."
+                )
+        stubbed = {caseless(tool) for tool in (*self._task.tools, *self._policy.shared)} if unasked else set()
+        return {action.tool for action in unasked if caseless(action.tool) in stubbed}
 
     def _draws_fault(self, tool: str) -> bool:
         """Seeded by the call itself, so that neither concurrency nor other tools' calls change the draw."""

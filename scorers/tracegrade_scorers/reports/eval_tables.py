@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from tracegrade._terminal import one_line
 from tracegrade_scorers.reports import eval_wording as say
 from tracegrade_scorers.reports.eval_wording import Entry, money, number, percent
 
@@ -49,7 +50,11 @@ def _some(items: list[str]) -> str:
 
 
 def _flagged(report: Entry, flag: str) -> list[str]:
-    return [task["id"][:40] for task in say.worst_first(report["cases"] + report["scenarios"]) if flag in task["flags"]]
+    return [
+        one_line(task["id"], 40)
+        for task in say.worst_first(report["cases"] + report["scenarios"])
+        if flag in task["flags"]
+    ]
 
 
 def _accuracy(report: Entry) -> Iterator[tuple[str, ...]]:
@@ -69,6 +74,7 @@ def _reliability(report: Entry) -> Iterator[tuple[str, ...]]:
     metrics = report["metrics"]
     if report["cases"]:
         yield "Composite", _rate(report, "reliability")
+    if any(case["runs"] > 1 for case in report["cases"]):
         yield "Path consistency", _rate(report, "path_consistency")
     for label, curve in (
         ("pass^k (all succeed)", report["pass_hat_k"]),
@@ -76,7 +82,7 @@ def _reliability(report: Entry) -> Iterator[tuple[str, ...]]:
     ):
         if len(curve) > 1:
             shown = [k for k in curve if len(curve) <= 5 or k in ("1", "2", "5", "10", str(len(curve)))]
-            yield label, "  ".join(f"k={k}: {curve[k]:.3f}" for k in shown)
+            yield label, ", ".join(f"k={k}: {curve[k]:.3f}" for k in shown)
     if metrics["p95_duration_ms"] is not None:
         yield "Duration, p95", say.duration(metrics["p95_duration_ms"])
     if report["runs"]:
@@ -128,10 +134,13 @@ def _baseline(baseline: Entry) -> Iterator[tuple[str, ...]]:
     if loops["before"] or loops["after"]:
         yield "Loops", f"{loops['before']} → {loops['after']}"
     if worse := baseline["worse"]:
-        yield "Worse", _some([f"{one['id'][:40]} ({one['before']:.0%} → {one['after']:.0%})" for one in worse])
+        yield "Worse", _some([f"{one_line(one['id'], 40)} ({one['before']:.0%} → {one['after']:.0%})" for one in worse])
     for position, variant in enumerate(baseline["new_paths"][:5]):
         label = "" if position else f"New paths ({len(baseline['new_paths'])})"
-        yield label, f"{variant['id'][:40]}, {say.counted(variant['runs'], 'run')}: {say.path(variant['path'])}"
+        yield (
+            label,
+            f"{one_line(variant['id'], 40)}, {say.counted(variant['runs'], 'run')}: {say.path(variant['path'])}",
+        )
     if baseline["not_compared"]:
         yield "New or edited", _some(baseline["not_compared"])
 

@@ -57,6 +57,10 @@ def call(action: Entry) -> str:
     )
 
 
+def _briefly(action: Entry) -> str:
+    return whole if len(whole := call(action)) <= 80 else f"{action['tool']}(…)"
+
+
 def headline(report: Entry) -> str:
     if not report["gates"] and report["passed"]:
         return "Graded"
@@ -92,9 +96,9 @@ def failure_place(failure: Entry) -> str:
 
 def failure_lines(failure: Entry) -> list[tuple[str, str]]:
     """Labelled lines: why it failed, and expected against actual."""
-    lines = [("why", reason) for reason in failure["reasons"][:4]]
+    lines = [("" if position else "why", reason) for position, reason in enumerate(failure["reasons"][:4])]
     if failure["expected"] is not None:
-        lines.append(("expected", " → ".join(map(call, failure["expected"])) or "(no tool)"))
+        lines.append(("expected", path([_briefly(action) for action in failure["expected"]])))
     lines.append(("actual", path([action["tool"] + " (failed)" * (not action["ok"]) for action in failure["actual"]])))
     if failure["output"] and {"entity", "output", "checklist", "scorer"} & set(failure["kinds"]):
         lines.append(("answer", failure["output"]))

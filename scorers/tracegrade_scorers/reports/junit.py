@@ -33,7 +33,7 @@ def failures_text(task: say.Entry) -> str:
     for failure in task["failures"]:
         lines += [
             f"{say.failure_place(failure)}:",
-            *(f"  {label}: {text}" for label, text in say.failure_lines(failure)),
+            *(f"  {label:<9}{text}" for label, text in say.failure_lines(failure)),
         ]
     return _clean("\n".join(lines))
 

@@ -33,7 +33,7 @@ def markdown_report(report: say.Entry) -> str:
         for task in failing[:_FAILURES_SHOWN]:
             failure = task["failures"][0]
             counts = f"{task['successes']} of {task['runs']} succeed; shown: {say.failure_place(failure)}"
-            lines = (f"- {label}: {_plain(text)}" for label, text in say.failure_lines(failure))
+            lines = (f"- {label or 'and'}: {_plain(text)}" for label, text in say.failure_lines(failure))
             blocks += (f"**{_plain(task['id'])}**: {counts}", "\n".join(lines))
         blocks.append("</details>")
     return "\n\n".join(blocks) + "\n"

@@ -77,6 +77,20 @@ def _fits(wanted: Any, actual: Any) -> bool:
     )
 
 
+def differences(wanted: Any, actual: Any, place: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """The innermost places where arguments do not fit, each with the wanted and the actual value."""
+    if _fits(wanted, actual):
+        return
+    if isinstance(wanted, dict) and isinstance(actual, dict) and not wanted.keys() & {"$regex", "$approx"}:
+        for key, item in wanted.items():
+            yield from differences(item, actual.get(key), f"{place}.{key}".lstrip("."))
+    elif isinstance(wanted, list) and isinstance(actual, list) and len(wanted) == len(actual):
+        for position, pair in enumerate(zip(wanted, actual, strict=True)):
+            yield from differences(*pair, f"{place}[{position}]")
+    else:
+        yield place or "arguments", wanted, actual
+
+
 def _is_ignored(wanted: object) -> bool:
     return isinstance(wanted, dict) and "$ignore" in wanted
 
