@@ -1,0 +1,75 @@
+"""Puts the collector together."""
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from typing import Self
+
+from tracegrade_collector.listeners import Listeners, authority, bind
+from tracegrade_collector.live.supervisor import Supervisor
+from tracegrade_collector.metrics import Metrics
+from tracegrade_collector.otlp.intake import Intake
+from tracegrade_collector.otlp.stamps import Stamps
+from tracegrade_collector.otlp.writer import Writer
+from tracegrade_collector.settings import Settings
+from tracegrade_collector.store.arrivals import latest_stamp
+from tracegrade_collector.store.engine import open_engine
+from tracegrade_collector.store.migrations import migrate
+from tracegrade_collector.store.outside_sql import OutsideSql
+from tracegrade_collector.web.services import Parts
+from tracegrade_scorers.config.model import Config
+
+
+class Collector:
+    """`with Collector(settings, config) as running:` serves in the background until the block ends, then drains.
+
+    Without `scoring`, traces are stored and not scored. Raises TracegradeError if a port or the store cannot be had.
+    """
+
+    def __init__(
+        self, settings: Settings, config: Config, *, scoring: bool = True, clock: Callable[[], float] = time.time
+    ) -> None:
+        self._settings, self._config, self._scoring, self._clock = settings, config, scoring, clock
+
+    def __enter__(self) -> Self:
+        settings, limits = self._settings, self._config.collector.limits
+        with ExitStack() as stack:
+            http_socket = stack.enter_context(bind(settings.host, settings.http_port, "--http-port"))
+            grpc_socket = stack.enter_context(bind(settings.host, settings.grpc_port, "--grpc-port"))
+            self.http_port: int = http_socket.getsockname()[1]
+            self.grpc_port: int = grpc_socket.getsockname()[1]
+            engine = stack.enter_context(closing(open_engine(settings.data, settings.clickhouse)))
+            migrate(engine)
+            metrics = Metrics()
+            self.stamps = Stamps(self._clock, latest_stamp(engine), engine.visibility_ms)
+            writer = stack.enter_context(closing(Writer(engine, self.stamps, metrics)))
+            intake = stack.enter_context(closing(Intake(writer, limits, metrics)))
+            self.parts = Parts(
+                engine,
+                settings,
+                self._config,
+                self._clock,
+                intake=intake,
+                metrics=metrics,
+                outside_sql=OutsideSql(engine, limits),
+            )
+            stack.enter_context(closing(Listeners(self.parts, http_socket, grpc_socket)))
+            if self._scoring:
+                stack.enter_context(closing(Supervisor(self.parts, self.stamps, metrics)))
+            self._running = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._running.close()
+
+    @property
+    def url(self) -> str:
+        return f"http://{authority(self._reachable_host, self.http_port)}"
+
+    @property
+    def grpc_url(self) -> str:
+        return f"http://{authority(self._reachable_host, self.grpc_port)}"
+
+    @property
+    def _reachable_host(self) -> str:
+        return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self._settings.host, self._settings.host)

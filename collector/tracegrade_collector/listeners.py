@@ -1,0 +1,93 @@
+"""The two ports, served by one event loop in a thread of its own."""
+
+import asyncio
+import errno
+import socket
+import sys
+import threading
+from concurrent.futures import Future
+
+import uvicorn
+
+from tracegrade._errors import TracegradeError
+from tracegrade_collector.otlp.grpc_receiver import grpc_server
+from tracegrade_collector.web.app import create_app
+from tracegrade_collector.web.connections import limited_protocol
+from tracegrade_collector.web.services import Parts
+
+_DRAIN_SECONDS = 20
+
+
+def bind(host: str, port: int, flag: str) -> socket.socket:
+    try:
+        family, _, _, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM), key=lambda a: a[0])
+        return socket.create_server(address, family=family, backlog=2048)
+    except (OSError, UnicodeError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise TracegradeError(f"port {port} is already in use. Stop what is using it, or give {flag}") from error
+        raise TracegradeError(f"cannot listen on {host}:{port}: {getattr(error, 'strerror', error)}") from error
+
+
+def authority(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+class Listeners:
+    def __init__(self, parts: Parts, http_socket: socket.socket, grpc_socket: socket.socket) -> None:
+        """Returns once both take requests. `grpc_socket` only holds its port until gRPC binds it."""
+        self._parts = parts
+        self._http = uvicorn.Server(
+            uvicorn.Config(
+                create_app(parts),
+                http=limited_protocol(parts.config.collector.limits, parts.metrics),
+                ws="none",
+                lifespan="off",
+                log_config=None,
+                log_level="error",
+                access_log=False,
+                server_header=False,
+                proxy_headers=False,
+                timeout_keep_alive=120,
+                timeout_graceful_shutdown=_DRAIN_SECONDS,
+            )
+        )
+        self._ready: Future[None] = Future()
+        self._thread = threading.Thread(
+            target=self._run, args=(http_socket, grpc_socket), name="tracegrade-listeners", daemon=True
+        )
+        self._thread.start()
+        self._ready.result()
+
+    def close(self) -> None:
+        """Takes no new request, and answers those under way."""
+        self._http.should_exit = True
+        self._thread.join()
+
+    def _run(self, http_socket: socket.socket, grpc_socket: socket.socket) -> None:
+        new_loop = asyncio.new_event_loop
+        if sys.platform != "win32":
+            import uvloop
+
+            new_loop = uvloop.new_event_loop
+        try:
+            with asyncio.Runner(loop_factory=new_loop) as runner:
+                runner.run(self._serve(http_socket, grpc_socket))
+        except Exception as error:
+            if self._ready.done():
+                raise
+            self._ready.set_exception(error)
+
+    async def _serve(self, http_socket: socket.socket, grpc_socket: socket.socket) -> None:
+        address = authority(*grpc_socket.getsockname()[:2])
+        grpc = grpc_server(self._parts.intake)
+        grpc_socket.close()
+        try:
+            grpc.add_insecure_port(address)
+        except RuntimeError as error:
+            raise TracegradeError(f"cannot listen on {address} for gRPC") from error
+        await grpc.start()
+        http = asyncio.create_task(self._http.serve([http_socket]))
+        self._ready.set_result(None)  # the socket is listening already
+        while not (self._http.should_exit or http.done()):
+            await asyncio.sleep(0.1)
+        await asyncio.gather(grpc.stop(_DRAIN_SECONDS), http)

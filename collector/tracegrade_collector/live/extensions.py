@@ -1,0 +1,61 @@
+"""Where rules, custom scorers, judges and periodic jobs join the scoring loop: add them in `extensions`."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tracegrade_collector.settings import Settings
+from tracegrade_collector.store.database import Database
+from tracegrade_collector.store.verdicts import place_verdicts
+from tracegrade_scorers.config.model import Config
+from tracegrade_scorers.scoring.graded import Graded, Score
+
+
+@dataclass(frozen=True)
+class Context:
+    """What everything on the scoring side works with. `clock` gives Unix seconds."""
+
+    database: Database
+    settings: Settings
+    config: Config
+    clock: Callable[[], float] = time.time
+
+
+@dataclass(slots=True)
+class LiveScore(Score):
+    """A score with the columns that the `scores` view adds."""
+
+    version: str = ""
+    status: Literal["ok", "unknown", "error", "timeout"] = "ok"
+    source: str = "scorer"
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """`score` is given a whole batch, and adds to the `scores` of each. It holds up the loop while it runs."""
+
+    name: str
+    score: Callable[[Sequence[Graded]], None]
+
+
+@dataclass(frozen=True)
+class Job:
+    """Runs in a thread of its own, beside the loop."""
+
+    name: str
+    every_seconds: float
+    run: Callable[[], None]
+
+
+@dataclass(frozen=True)
+class Extensions:
+    run_scorers: list[Scorer] = field(default_factory=list)
+    task_scorers: list[Scorer] = field(default_factory=list)  # conversations, and runs outside any
+    jobs: list[Job] = field(default_factory=list)
+
+
+def extensions(context: Context) -> Extensions:
+    return Extensions(
+        jobs=[Job("place_verdicts", 15, lambda: place_verdicts(context.database, int(context.clock() * 1000)))],
+    )

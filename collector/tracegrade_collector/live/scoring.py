@@ -1,0 +1,211 @@
+"""Scores stored traces and writes the results. Doing it twice changes nothing."""
+
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import orjson
+
+from tracegrade._attributes import EVALUATION_EVENT
+from tracegrade_collector.live.echoes import call_links, find_echoes
+from tracegrade_collector.live.extensions import Context, Extensions, LiveScore, Scorer
+from tracegrade_collector.live.poison import check_figures, check_parents, reason_for
+from tracegrade_collector.live.progress import Progress
+from tracegrade_collector.live.sampling import is_sampling, sample
+from tracegrade_collector.live.tasks import Conversations, Result, Session, session_of
+from tracegrade_collector.store.arrivals import Arrived, in_chunks, look_up
+from tracegrade_collector.store.database import StoreError, time_text
+from tracegrade_collector.store.links import add_links
+from tracegrade_collector.store.results import Row, Stored, graded_row, keyed, score_list, stored_traces
+from tracegrade_collector.store.telemetry import fetch_traces, outlines
+from tracegrade_collector.store.verdicts import OutsideVerdict, add_verdicts
+from tracegrade_scorers.reading.assemble import read_run
+from tracegrade_scorers.reading.spans import Trace
+from tracegrade_scorers.reading.verdicts import passed
+from tracegrade_scorers.scoring.grade import grade
+from tracegrade_scorers.scoring.graded import Graded
+
+logger = logging.getLogger(__name__)
+
+_MEMORY_LIMIT_EXCEEDED = 241
+
+
+@dataclass(slots=True)
+class _Work:
+    """One trace on its way through a batch. Without an outcome, what is stored for it stays."""
+
+    arrived: Arrived
+    stored: Stored | None
+    weight: float = 1
+    outcome: str = ""  # run, not_run, replay, echo, sampled_out or set_aside
+    result: Result | None = None
+    notes: Row = field(default_factory=dict)  # the row of a trace that is no run
+
+    @property
+    def first_arrived(self) -> int:
+        return self.stored.first_arrived if self.stored else self.arrived.stamps[0]
+
+    def skip(self, outcome: str, reason: str | None = None) -> None:
+        self.outcome, self.result = outcome, None
+        self.notes["error"] = reason
+
+    def sessions(self) -> set[Session]:
+        old = [(self.stored.service, self.stored.session_id)] if self.stored and self.stored.outcome == "run" else []
+        new = [session_of(self.result.graded.runs[0])] if self.result else []
+        return {session for session in old + new if session[1]}
+
+    def line(self) -> bytes:
+        row = {**self.result.row, "score_list": score_list(self.result.graded.scores)} if self.result else self.notes
+        row["trace_id"] = self.arrived.trace_id
+        row["last_arrived_at"] = time_text(self.arrived.stamps[-1] * 10**6)
+        return keyed(row, self.first_arrived, self.outcome, self.stored.revision if self.stored else 0)
+
+
+class TraceScorer:
+    def __init__(self, context: Context, extensions: Extensions, progress: Progress | None = None) -> None:
+        self._context = context
+        self._database = context.database
+        self._extensions = extensions
+        self._progress = progress or Progress()
+        self._revising: set[str] = set()
+
+    def score_now(self, trace_ids: Collection[str]) -> None:
+        """Score these traces with today's config, finished or not. A run whose spans are gone stays as it is."""
+        arrived = look_up(self._database, trace_ids)
+        self.score(arrived, stored_traces(self._database, arrived))
+
+    def score(self, arrived: Sequence[Arrived], stored: dict[str, Stored]) -> None:
+        for chunk in in_chunks(arrived):
+            self._batch({trace.trace_id: _Work(trace, stored.get(trace.trace_id)) for trace in chunk})
+
+    def _batch(self, works: dict[str, _Work]) -> None:
+        """The run rows go last. They mark a trace as done, so after a crash everything before them is done again."""
+        self._set_aside_oversized(works)
+        siblings = self._sample(works)
+        self._grade([work for work in works.values() if not work.outcome])
+        works = {trace_id: work for trace_id, work in works.items() if work.outcome}
+        runs = {trace_id: work.result.graded.runs[0] for trace_id, work in works.items() if work.result}
+        links = [link for trace_id, run in runs.items() for link in call_links(run, works[trace_id].first_arrived)]
+        conversations = Conversations(
+            self._context, {trace_id: (work.first_arrived, work.sessions()) for trace_id, work in works.items()}
+        )
+        add_links(self._database, links + conversations.new_links)
+        echoes = find_echoes(self._database, links, runs)
+        for trace_id in echoes & runs.keys():
+            works[trace_id].skip("echo", "another trace reports the same model call")
+        self._revise(echoes - works.keys(), siblings - works.keys())
+
+        graded = [work.result.graded for work in works.values() if work.result]
+        self._store_verdicts(graded)
+        self._apply(self._extensions.run_scorers, graded)
+        score_tasks = partial(self._apply, self._extensions.task_scorers)
+        score_tasks([each for each in graded if not each.runs[0].session_id])
+        conversations.write({trace_id: work.result for trace_id, work in works.items()}, score_tasks)
+        self._database.insert_lines("run_rows", (work.line() for work in works.values()))
+        self._progress.outcomes.update(work.outcome for work in works.values())
+
+    def _set_aside_oversized(self, works: dict[str, _Work]) -> None:
+        limits = self._context.config.collector.limits
+        for work in works.values():
+            if work.arrived.size > limits.trace_bytes:
+                work.skip("set_aside", f"it is larger than {limits.trace_bytes:,} bytes")
+        suspects = [
+            work.arrived for work in works.values() if not work.outcome and work.arrived.spans > limits.trace_spans
+        ]
+        for trace_id, outline in outlines(self._database, suspects).items():
+            if outline.spans > limits.trace_spans:
+                works[trace_id].notes = {"service": outline.service, "spans": outline.spans}
+                works[trace_id].skip("set_aside", f"it has more than {limits.trace_spans:,} spans")
+
+    def _sample(self, works: dict[str, _Work]) -> set[str]:
+        if not is_sampling(self._context):
+            return set()
+        weights, siblings = sample(self._context, [work.arrived for work in works.values() if not work.outcome])
+        for trace_id, weight in weights.items():
+            works[trace_id].weight = weight
+            if not weight:
+                works[trace_id].skip("sampled_out")
+        return siblings
+
+    def _grade(self, works: list[_Work]) -> None:
+        try:
+            traces = fetch_traces(self._database, [work.arrived for work in works])
+        except StoreError as error:
+            if error.code != _MEMORY_LIMIT_EXCEEDED or "(total)" in str(error):  # the latter is not our doing
+                raise
+            if len(works) == 1:
+                return works[0].skip("set_aside", "it is too large to be read")
+            self._grade(works[: len(works) // 2])
+            return self._grade(works[len(works) // 2 :])
+        for work in works:
+            trace = traces.pop(work.arrived.trace_id, None)
+            if trace and trace.spans:
+                work.notes = {"service": trace.spans[0].resource.get("service.name", ""), "spans": len(trace.spans)}
+                try:
+                    self._grade_one(work, trace)
+                except Exception as error:
+                    work.skip("set_aside", reason_for(error))
+
+    def _grade_one(self, work: _Work, trace: Trace) -> None:
+        check_parents(trace)
+        trace.logs = [record for record in trace.logs if record.event_name != EVALUATION_EVENT]  # stored on arrival
+        run = read_run(trace, self._context.config)
+        if run is None:
+            work.skip("not_run", "it has no model call and no tool call")
+        elif run.replay:
+            work.skip("replay")
+        else:
+            check_figures(run, work.arrived.stamps[-1])
+            graded = grade([run], self._context.config)
+            graded.scores.clear()  # so far only outside verdicts, which are stored apart
+            row = graded_row(graded, work.weight)
+            orjson.dumps(row)  # what cannot be written must fail here, alone
+            work.outcome, work.result = "run", Result(graded, row)
+
+    def _revise(self, echoes: set[str], siblings: set[str]) -> None:
+        """Score again the traces outside this batch that it has shown to be echoes, or to be kept for certain."""
+        arrived = look_up(self._database, echoes | siblings)
+        stored = stored_traces(self._database, arrived)
+
+        def is_stale(trace_id: str, row: Stored) -> bool:
+            if trace_id in siblings and (row.outcome == "sampled_out" or row.weight > 1):
+                return True
+            return trace_id in echoes and row.outcome == "run"
+
+        stale = {trace_id for trace_id, row in stored.items() if is_stale(trace_id, row)} - self._revising
+        self._revising |= stale
+        try:
+            self.score([trace for trace in arrived if trace.trace_id in stale], stored)
+        finally:
+            self._revising -= stale
+
+    def _store_verdicts(self, batch: list[Graded]) -> None:
+        verdicts = (
+            OutsideVerdict(
+                trace_id=graded.runs[0].trace_id,
+                name=verdict.name,
+                source="trace",
+                given_ns=verdict.time_ns,
+                value=verdict.value,
+                passed=passed(verdict),
+                label=verdict.label,
+                reason=verdict.reason,
+            )
+            for graded in batch
+            for verdict in graded.runs[0].verdicts
+        )
+        add_verdicts(self._database, verdicts, int(self._context.clock() * 1000))
+
+    def _apply(self, scorers: list[Scorer], batch: Sequence[Graded]) -> None:
+        for scorer in scorers if batch else ():
+            try:
+                scorer.score(batch)
+            except StoreError:
+                raise
+            except Exception as error:
+                logger.exception("the scorer %s failed", scorer.name)
+                self._progress.errors[scorer.name] += 1
+                for graded in batch:
+                    failure = LiveScore(reason=f"{type(error).__name__}: {error}", status="error")
+                    graded.scores.setdefault(scorer.name, failure)

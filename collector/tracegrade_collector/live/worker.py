@@ -1,0 +1,99 @@
+"""The scoring process. Reading and grading hold the GIL for long stretches, which must not delay a reply to a sender.
+
+Only one process can open the embedded engine, so this one asks its parent to run each statement. See `supervisor`.
+"""
+
+import gc
+import logging
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, BinaryIO
+
+from tracegrade_collector.live.extensions import Context, Job, extensions
+from tracegrade_collector.live.loop import ScoringLoop
+from tracegrade_collector.live.progress import Progress
+from tracegrade_collector.store.database import Database, StoreError
+
+logger = logging.getLogger(__name__)
+
+_IDLE_SECONDS = 0.25
+_RETRY_SECONDS = 2
+
+
+class Parent(Database):
+    def __init__(self, requests: BinaryIO, replies: BinaryIO) -> None:
+        self._requests, self._replies = requests, replies
+        self._lock = threading.Lock()
+
+    def execute(self, sql: str) -> bytes:
+        return bytes(self.call("execute", sql))
+
+    def insert(self, table: str, data: bytes, fmt: str, settings: Mapping[str, str] | None = None) -> None:
+        self.call("insert", table, data, fmt, settings)
+
+    def call(self, method: str, *arguments: object) -> Any:
+        request = pickle.dumps((method, arguments))
+        with self._lock:
+            try:
+                self._requests.write(request)
+                self._requests.flush()
+                failure, value = pickle.load(self._replies)
+            except (OSError, EOFError, pickle.UnpicklingError):
+                os._exit(0)  # the collector is gone
+        if failure:
+            raise StoreError(*failure)
+        return value
+
+
+def keep_running(name: str, progress: Progress, step: Callable[[], float]) -> None:
+    """Call `step` forever, pausing as long as it says. A run of failures is logged once."""
+    failing = False
+    while True:
+        try:
+            pause, failing = step(), False
+        except Exception as error:
+            progress.errors[name] += 1
+            if not failing:
+                known = isinstance(error, StoreError)
+                logger.error("%s failed and will be tried again: %s", name, str(error)[:300], exc_info=not known)
+            pause, failing = _RETRY_SECONDS, True
+        time.sleep(pause)
+
+
+def _start(job: Job, progress: Progress) -> None:
+    def step() -> float:
+        job.run()
+        return job.every_seconds
+
+    threading.Thread(target=keep_running, args=(job.name, progress, step), name=job.name, daemon=True).start()
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    logging.basicConfig(format="tracegrade: %(message)s")
+    parent = Parent(os.fdopen(os.dup(1), "wb"), os.fdopen(os.dup(0), "rb"))
+    os.dup2(2, 1)  # a scorer's print() must not reach the pipe
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    sys.path[:] = parent.call("import_path")
+    context = Context(parent, *parent.call("setup"))
+    added = extensions(context)
+    loop = ScoringLoop(context, added)
+    for job in added.jobs:
+        _start(job, loop.progress)
+    # A batch makes a great many objects that die together; looking for cycles among them as they come is wasted.
+    gc.freeze()
+    gc.set_threshold(200_000, 5, 5)
+
+    def step() -> float:
+        return 0 if loop.step(parent.call("report", loop.progress)) else _IDLE_SECONDS
+
+    keep_running("loop", loop.progress, step)
+
+
+if __name__ == "__main__":
+    main()

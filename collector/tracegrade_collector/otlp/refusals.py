@@ -1,0 +1,34 @@
+"""Why a request is not stored. Each protocol turns these into its own status."""
+
+RETRY_SECONDS = 1  # the Python exporters drop a batch if the hint is longer than the time they have left
+
+
+class Refusal(Exception):
+    reason = "malformed"
+    http_status = 400
+
+
+class TooLarge(Refusal):
+    reason = "too_large"
+    http_status = 413
+
+
+class Unsupported(Refusal):
+    reason = "unsupported"
+    http_status = 415
+
+
+class TooSlow(Refusal):
+    reason = "too_slow"
+    http_status = 408
+
+
+class Unavailable(Refusal):
+    """The sender should try again. 503 is the one status that every exporter retries."""
+
+    reason = "unavailable"
+    http_status = 503
+
+
+class Overloaded(Unavailable):
+    reason = "overloaded"

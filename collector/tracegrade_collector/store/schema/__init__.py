@@ -1,0 +1,1 @@
+"""Table and view definitions, as the migrations create them."""

@@ -1,0 +1,42 @@
+"""Everything on the HTTP port. A new group of routes is a module with a `router`, named in `_ROUTERS`."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+
+from tracegrade_collector.otlp.http_receiver import otlp_router
+from tracegrade_collector.store.database import StoreError
+from tracegrade_collector.web import evals, runs, scores, sql, status, traces
+from tracegrade_collector.web.guard import Guard
+from tracegrade_collector.web.services import Parts
+
+_ROUTERS = (status.router, runs.router, traces.router, scores.router, evals.router, sql.router)
+
+
+def create_app(parts: Parts) -> FastAPI:
+    # The stock documentation pages load their scripts from a CDN.
+    app = FastAPI(
+        title="Tracegrade",
+        version=version("tracegrade"),
+        openapi_url="/api/openapi.json",
+        docs_url=None,
+        redoc_url=None,
+    )
+    app.state.parts = parts
+    for router in (otlp_router(parts.intake), *_ROUTERS):
+        app.include_router(router)
+    app.add_middleware(Guard, parts=parts)
+
+    @app.exception_handler(StoreError)
+    async def store_is_away(_: Request, error: StoreError) -> JSONResponse:
+        detail = f"the store did not answer: {str(error)[:300]}"
+        return JSONResponse({"detail": detail}, 503, headers={"Retry-After": "1"})
+
+    @app.exception_handler(RequestValidationError)
+    async def bad_request(_: Request, error: RequestValidationError) -> JSONResponse:
+        faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:10])
+        return JSONResponse({"detail": "; ".join(faults).encode(errors="replace").decode()}, 400)
+
+    return app

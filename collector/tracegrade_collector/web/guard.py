@@ -1,0 +1,81 @@
+"""Stands before every route. Any web page can post to a loopback port, or point a name of its own at it."""
+
+import asyncio
+import ipaddress
+import re
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from tracegrade_collector.otlp.http_receiver import INGEST_PATHS
+from tracegrade_collector.web.services import Parts
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _is_address(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, parts: Parts) -> None:
+        self._app = app
+        self._metrics = parts.metrics
+        self._limits = parts.config.collector.limits
+        named = parts.config.collector.allowed_hosts
+        self._hosts = {"localhost", "host.docker.internal", parts.settings.host, *map(str.lower, named)}
+        # Beyond loopback we cannot know our own names unless we are told them.
+        self._any_host = not named and not is_loopback(parts.settings.host)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and (fault := self._fault(scope)):
+            self._metrics.refused.labels("forbidden").inc()
+            await JSONResponse({"detail": fault}, 403)(scope, receive, send)
+        else:
+            await self._app(scope, receive if scope.get("path") in INGEST_PATHS else self._bounded(receive), send)
+
+    def _fault(self, scope: Scope) -> str | None:
+        headers, path = Headers(scope=scope), scope["path"]
+        host, origin = headers.get("host", "").lower(), headers.get("origin")
+        if origin is not None and origin.lower().partition("://")[2] != host:
+            return "requests from another site's pages are refused"
+        if path.startswith("/sql") and headers.get("sec-fetch-site") in ("cross-site", "same-site"):
+            return "requests from another site's pages are refused"
+        if origin is None and (path in INGEST_PATHS or path == "/healthz"):
+            return None  # a browser's POST always has an Origin
+        name = re.sub(r":\d+$", "", host).strip("[]")
+        if self._any_host or name in self._hosts or _is_address(name):
+            return None
+        return f"the Host {name[:100]!r} is not ours; to use it, add it to collector.allowed_hosts"
+
+    def _bounded(self, receive: Receive) -> Receive:
+        size, whole = 0, False
+        deadline = asyncio.get_running_loop().time() + self._limits.read_seconds
+
+        async def bounded() -> Message:
+            nonlocal size, whole
+            try:
+                async with asyncio.timeout_at(None if whole else deadline):
+                    message = await receive()
+            except TimeoutError:
+                self._metrics.refused.labels("too_slow").inc()
+                raise HTTPException(408, "the body did not arrive in time", {"Connection": "close"}) from None
+            size += len(message.get("body", b""))
+            whole = not message.get("more_body")
+            if size > self._limits.request_bytes:
+                self._metrics.refused.labels("too_large").inc()
+                raise HTTPException(413, f"the request is larger than {self._limits.request_bytes:,} bytes")
+            return message
+
+        return bounded
