@@ -6,6 +6,7 @@ from typing import Any, TypeVar, overload
 
 from tracegrade import _attributes
 from tracegrade._content import policy
+from tracegrade._context import identity
 from tracegrade._messages import last_text
 from tracegrade._tools import argument_reader
 from tracegrade._tracing import OPERATION, tracer
@@ -20,8 +21,10 @@ running: set["AgentRun"] = set()
 
 
 class AgentRun(Operation):
-    def __init__(self, name: str, request: object) -> None:
+    def __init__(self, name: str, request: object, session: object = None) -> None:
         attributes = {OPERATION: "invoke_agent", "gen_ai.agent.name": name}
+        if session is not None:
+            attributes[_attributes.SESSION] = identity(session)
         if policy.capture and request is not None:
             attributes[_attributes.INPUT] = policy.text(last_text(request, "user") or request)
         super().__init__(tracer().start_span(f"invoke_agent {name}", attributes=attributes))

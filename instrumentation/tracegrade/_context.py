@@ -24,7 +24,7 @@ def context(
     outside = get_current()
     with harmless:
         identities = {_attributes.SESSION: session, _attributes.USER: user, _attributes.TENANT: tenant}
-        added: dict[str, Any] = {key: _identity(value) for key, value in identities.items() if value is not None}
+        added: dict[str, Any] = {key: identity(value) for key, value in identities.items() if value is not None}
         for name, value in metadata.items():
             if value is not None:
                 small = isinstance(value, bool | float) or (isinstance(value, int) and value.bit_length() < 64)
@@ -57,7 +57,7 @@ def inherited(parent: Context | None) -> Mapping[str, Any]:
     return attributes if isinstance(attributes, dict) else {}
 
 
-def _identity(value: object) -> str:
+def identity(value: object) -> str:
     """A masked id becomes a digest: one mask for all would merge every user's sessions."""
     text = to_text(str(value))
     return text if policy.text(text) == text else f"masked-{digest(text)}"

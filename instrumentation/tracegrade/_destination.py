@@ -41,19 +41,19 @@ class Destination:
             headers["authorization"] = f"Bearer {token}"
         return headers
 
-    def exporter(self) -> Any:
+    def exporter(self, timeout: float | None = None) -> Any:
         module, name = _EXPORTERS[self.signal]
         exporter = getattr(import_module(f"opentelemetry.exporter.otlp.proto.{self.protocol}.{module}"), name)
-        return exporter(endpoint=self.url, headers=self.headers())
+        return exporter(endpoint=self.url, headers=self.headers(), timeout=timeout)
 
 
-def resolve(signal: Signal, endpoint: str | None = None) -> Destination:
+def resolve(signal: Signal, endpoint: str | None = None, *, force_http: bool = False) -> Destination:
     exact = None if endpoint else _variable(f"OTEL_EXPORTER_OTLP_{signal.upper()}_ENDPOINT")
     base = endpoint or _variable("OTEL_EXPORTER_OTLP_ENDPOINT")
     if signal == "logs" and not (exact or base):
         # A verdict belongs with the spans that it is about.
         base = _variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
-    if (_setting(signal, "PROTOCOL") or _setting("traces", "PROTOCOL")).lower() == "grpc":
+    if not force_http and (_setting(signal, "PROTOCOL") or _setting("traces", "PROTOCOL")).lower() == "grpc":
         try:
             import_module("opentelemetry.exporter.otlp.proto.grpc")
             return Destination(signal, "grpc", exact or base or _DEFAULT_GRPC_URL)

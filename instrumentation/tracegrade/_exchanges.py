@@ -15,6 +15,7 @@ from tracegrade import _attributes
 from tracegrade._content import Message, policy
 from tracegrade._messages import last_text, parts_of, text_of
 from tracegrade._tracing import OPERATION, tracer
+from tracegrade._values import to_json
 
 _MAX_WAITING = 1000
 _TOOL_PATIENCE_SECONDS = 300
@@ -29,6 +30,7 @@ class Exchange:
         self.root = tracer().start_span("invoke_agent", attributes=attributes, start_time=started)
         self.request = request
         self.asked: set[str] = set()
+        self.unmade: list[tuple[str, str]] = []
         self.error: str | None = None
         self.last_active = time.time_ns()
 
@@ -43,11 +45,15 @@ class Exchange:
             return
         if not error:
             self.asked = _keys(calls)
+            self.unmade = [(call["name"], to_json(call["arguments"], sort=True)) for call in calls]
         with _lock:
             _waiting[self] = None
             oldest = next(iter(_waiting)) if len(_waiting) > _MAX_WAITING else None
         if oldest:
             oldest.close()
+
+    def awaits(self, tool: str, arguments: object) -> bool:
+        return any(name == tool and asked == to_json(arguments, sort=True) for name, asked in self.unmade)
 
     def close(self) -> None:
         with _lock:
@@ -74,10 +80,10 @@ def join(messages: list[Message], started: int | None = None) -> Exchange | None
     answered = _keys(parts_of(messages[replies[-1] + 1 if replies else 0 :], "tool_call_response"))
     own = latest.get()
     with _lock:
-        matches = [each for each in _waiting if each.asked & answered] if answered else []
+        matches = [each for each in list(_waiting) if each.asked & answered] if answered else []
         # Call ids are not always unique: some servers count from one, and Gemini may give none.
         matches.sort(key=lambda each: (each.request != request, each is not own))
-        if not matches and own in _waiting and own and (own.request == request if own.error else not messages):
+        if not matches and own in _waiting and own and own.error and own.request == request:
             matches = [own]
         if matches:
             del _waiting[matches[0]]
@@ -95,10 +101,19 @@ def current_span() -> Span:
     return span
 
 
-def parent_for_tool() -> Context | None:
-    exchange = latest.get()
-    if exchange is None or exchange.error or current_span() is not exchange.root:
+def parent_for_tool(name: str, arguments: object) -> Context | None:
+    """The root of the exchange that asked for this call, if the call would otherwise have no parent."""
+    if not _waiting or get_current_span().get_span_context().is_valid:
         return None
+    own = latest.get()
+    with _lock:
+        # A reply that was awaited in another task leaves no mark on this one, so go by what was asked for.
+        askers = [each for each in list(_waiting) if each.awaits(name, arguments)]
+        exchange = own if own in askers or not askers else askers[0]
+        if exchange is None or exchange not in _waiting or exchange.error:
+            return None
+        if askers:
+            exchange.unmade.remove((name, to_json(arguments, sort=True)))
     exchange.last_active = time.time_ns()
     return set_span_in_context(exchange.root)
 

@@ -3,11 +3,10 @@
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from opentelemetry.context import attach, get_current
+from opentelemetry.context import attach, create_key, get_current, get_value
 from opentelemetry.trace import SpanKind, StatusCode, set_span_in_context
 
 from tracegrade import _attributes, _exchanges, _messages
@@ -51,7 +50,7 @@ class Reply:
 
 
 # Set by a framework adapter, to learn whether a provider adapter below it has recorded the call.
-witnessed: ContextVar[list["ModelSpan"] | None] = ContextVar("tracegrade.witnessed", default=None)
+WITNESSED = create_key("tracegrade.witnessed")
 
 
 class ModelSpan:
@@ -79,7 +78,7 @@ class ModelSpan:
         if messages and self.span.is_recording():
             with harmless:
                 self.span.set_attribute(INPUT_MESSAGES, policy.messages(messages))
-        if (seen := witnessed.get()) is not None:
+        if isinstance(seen := get_value(WITNESSED), list):
             seen.append(self)
 
     def first_chunk(self) -> None:

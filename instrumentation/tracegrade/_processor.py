@@ -16,7 +16,7 @@ from tracegrade._destination import Destination
 from tracegrade._replay import is_replaying
 from tracegrade._scrubbing import scrubbed, scrubbed_attributes
 from tracegrade._sender import Sender, remaining
-from tracegrade._tracing import SCOPE, harmless
+from tracegrade._tracing import SCOPE, adopted_scopes, harmless, scope_of
 
 _SPAN_OVERHEAD_BYTES = 2048
 _EXIT_SECONDS = 1.5
@@ -27,8 +27,6 @@ class Processor(SpanProcessor):
         self.service: str | None = None
         self.listeners: list[Callable[[ReadableSpan], None]] = []
         self.has_replayed = False
-        # Libraries whose tracing we switched on. What they record is ours to mask, for every exporter.
-        self.adopted_scopes: set[str] = set()
         self._spans: Sender | None = None
         self._verdicts: Sender | None = None
         self._verdict_destination: Destination | None = None
@@ -61,7 +59,7 @@ class Processor(SpanProcessor):
                 span.set_attribute(_attributes.REPLAY, True)
 
     def _on_ending(self, span: Span) -> None:
-        if self.adopted_scopes and _scope(span) in self.adopted_scopes:
+        if adopted_scopes and scope_of(span) in adopted_scopes:
             with harmless:
                 # The SDK has no public way to take an attribute away or to change an event.
                 safe = scrubbed(span, span.resource)
@@ -112,13 +110,9 @@ class Processor(SpanProcessor):
         resource = span.resource
         if self.service and resource.attributes.get("service.name") != self.service:
             resource = resource.merge(Resource({"service.name": self.service}))
-        if _scope(span) != SCOPE:
+        if scope_of(span) != SCOPE:
             return scrubbed(span, resource)
         if resource is not span.resource:
             span = copy.copy(span)
             span._resource = resource
         return span
-
-
-def _scope(span: ReadableSpan) -> str | None:
-    return span.instrumentation_scope.name if span.instrumentation_scope else None

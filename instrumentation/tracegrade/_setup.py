@@ -80,7 +80,10 @@ def flush(timeout: float = 5.0) -> bool:
     """Wait up to `timeout` seconds. True only if the collector has acknowledged all that ended since the last flush."""
     if _processor is None:
         return False
+    from tracegrade._adapters import wire
+
     with harmless:
+        wire.end_dropped_calls()
         _exchanges.close_own()
     return _processor.force_flush(int(timeout * 1000))
 
@@ -131,7 +134,7 @@ def _install(service: str | None, keep_every_span: bool = False) -> "Processor":
         if not _join(trace.get_tracer_provider(), _processor):
             _provide(service, keep_every_span, _processor)
         _exit.install(_processor.shutdown)
-        catalog.install(_processor.adopted_scopes)
+        catalog.install()
     return _processor
 
 
@@ -148,7 +151,9 @@ def _provide(service: str | None, keep_every_span: bool, processor: "Processor")
     from opentelemetry.sdk.trace import TracerProvider, sampling
 
     resource = Resource.create({"service.name": service} if service else {})
-    script = Path(sys.argv[0] if sys.argv else "")
+    # Under `python -m`, argv does not name the module until it runs.
+    started = sys.argv[0] if sys.argv else ""
+    script = Path(sys.orig_argv[-len(sys.argv)].partition(".")[0] if started == "-m" else started)
     name = script.parent.name if script.stem == "__main__" else script.stem
     if str(resource.attributes.get("service.name")).startswith("unknown_service") and name[:1].isalnum():
         resource = resource.merge(Resource({"service.name": name}))

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar, overload
 
-from opentelemetry.trace import NonRecordingSpan, Span, get_current_span
+from opentelemetry.trace import NonRecordingSpan, Span, StatusCode, get_current_span
 
 from tracegrade import _attributes, _exchanges
 from tracegrade._content import digest, looks_failed, policy
@@ -30,7 +30,7 @@ _CLAIMED = "_tracegrade_claimed"
 class ToolCall(Operation):
     def __init__(self, name: str, arguments: object, facts: Mapping[str, object]) -> None:
         attributes: dict[str, Any] = {OPERATION: "execute_tool", "gen_ai.tool.name": name, **facts}
-        parent = _exchanges.parent_for_tool()
+        parent = _exchanges.parent_for_tool(name, arguments)
         super().__init__(tracer().start_span(f"execute_tool {name}", parent, attributes=attributes), parent)
         # Written out now, because the tool may change its arguments; set with the result, in one step.
         self._content: dict[str, Any] = {}
@@ -41,7 +41,12 @@ class ToolCall(Operation):
     def returned(self, result: Any) -> None:
         policy.record(self._content, RESULT, _attributes.RESULT_DIGEST, result)
         if not policy.capture and looks_failed(result):
-            self._content["error.type"] = "tool_error"
+            self.reported_error()
+
+    def reported_error(self) -> None:
+        """The tool returned, but its result says that it failed."""
+        self._content["error.type"] = "tool_error"
+        self.span.set_status(StatusCode.ERROR)
 
     def failed(self, error: BaseException) -> None:
         super().failed(error)
@@ -168,7 +173,7 @@ def _trace_tool(function: Any, name: str | None, facts: Mapping[str, object]) ->
             ' decorator; to name the tool, write tool(name="...")'
         )
     # `functools.wraps` copies the mark to outer decorators, which must not be peeled off.
-    wrapper, original, earlier_facts = getattr(function, _ORIGINAL, (None, None, {}))
+    wrapper, original, earlier_facts = getattr(function, _ORIGINAL, (None, None, facts))
     if wrapper is function:
         function, facts = original, {**earlier_facts, **facts}
     read_arguments = argument_reader(function)

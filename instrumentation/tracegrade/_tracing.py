@@ -14,6 +14,9 @@ OPERATION = "gen_ai.operation.name"
 
 log = logging.getLogger("tracegrade")
 
+# Libraries whose tracing we switched on. What they record is ours to mask, for every exporter.
+adopted_scopes: set[str] = set()
+
 _tracer = trace.get_tracer(SCOPE)
 _warned: set[str] = set()
 # Exceptions that steer a program and are no failure. LangGraph pauses and hands over by raising.
@@ -27,6 +30,11 @@ def tracer() -> Tracer:
 def use_provider(provider: TracerProvider) -> None:
     global _tracer
     _tracer = provider.get_tracer(SCOPE)
+
+
+def scope_of(span: object) -> str | None:
+    scope = getattr(span, "instrumentation_scope", None)
+    return scope.name if scope else None
 
 
 def warn_once(topic: str, message: str) -> None:

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
@@ -152,12 +153,17 @@ def _conclude(operation: Operation, result: Any) -> Any:
     kind = type(result)
     if kind is CoroutineType:
         return _awaited(operation, result)
+    stream: object
     if kind is GeneratorType:
-        return _iterated(operation, result)
-    if kind is AsyncGeneratorType:
-        return _async_generator_function(lambda *_: (operation, result))()
-    operation.finish(result)
-    return result
+        stream = _iterated(operation, result)
+    elif kind is AsyncGeneratorType:
+        stream = _async_generator_function(lambda *_: (operation, result))()
+    else:
+        operation.finish(result)
+        return result
+    # A generator that is never started runs no clean-up of its own.
+    weakref.finalize(stream, _finish_stream, operation)
+    return stream
 
 
 async def _awaited(operation: Operation, work: Awaitable[Any]) -> Any:

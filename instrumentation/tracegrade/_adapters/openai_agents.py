@@ -1,0 +1,69 @@
+"""The OpenAI Agents SDK. Its own tracing is not used: teams switch that off to stop its uploads."""
+
+import asyncio
+import sys
+from types import ModuleType
+from typing import Any
+
+from opentelemetry.trace import get_current_span
+
+from tracegrade._adapters.patching import argument, trace_methods
+from tracegrade._agents import AgentRun
+from tracegrade._tools import CALL_ID, ToolCall
+from tracegrade._tracing import harmless, mark_failed
+from tracegrade._values import parsed
+from tracegrade._wrapping import Arguments, Keywords
+
+
+class _Run(AgentRun):
+    def __init__(self, args: Arguments, kwargs: Keywords) -> None:
+        sources = ((kwargs.get("session"), "session_id"), (kwargs.get("run_config"), "group_id"))
+        session = next(filter(None, (getattr(*source, None) for source in sources)), kwargs.get("conversation_id"))
+        super().__init__(argument(args, kwargs, 1, "starting_agent").name, argument(args, kwargs, 2, "input"), session)
+
+
+class _StreamedRun(_Run):
+    """`run_streamed` returns at once, and the run goes on in a task."""
+
+    def finish(self, result: Any = None, error: BaseException | None = None) -> None:
+        task = getattr(result, "run_loop_task", None) or getattr(result, "_run_impl_task", None)
+        finish = super().finish
+
+        def done(task: asyncio.Task[Any]) -> None:
+            stored = getattr(result, "_stored_exception", None)
+            finish(result, asyncio.CancelledError() if task.cancelled() else task.exception() or stored)
+
+        if task is None:
+            finish(error=error)
+        else:
+            with harmless:
+                task.add_done_callback(done)
+
+
+class _Tool(ToolCall):
+    def __init__(self, args: Arguments, kwargs: Keywords) -> None:
+        context = kwargs["context"]
+        facts = {CALL_ID: context.tool_call_id}
+        if agent := getattr(context, "agent", None):
+            facts["gen_ai.agent.name"] = agent.name
+        super().__init__(kwargs["function_tool"].name, parsed(kwargs["arguments"] or {}), facts)
+
+    def returned(self, result: Any) -> None:
+        super().returned(result.output)
+
+
+def install(module: ModuleType) -> None:
+    if not hasattr(module, "Runner") or "agents.tool" not in sys.modules:
+        return  # The program's own package called `agents`.
+    runner = sys.modules["agents.run"].AgentRunner
+    trace_methods(runner, ["run"], _Run)
+    trace_methods(runner, ["run_streamed"], _StreamedRun)
+    trace_methods(sys.modules["agents.run_internal.tool_execution"], ["_invoke_function_tool_with_metadata"], _Tool)
+    trace_methods(sys.modules["agents.tool"], ["maybe_invoke_function_tool_failure_error_function"], _note_failure)
+
+
+def _note_failure(args: Arguments, kwargs: Keywords) -> None:
+    """The SDK turns a tool's exception into ordinary text for the model."""
+    span = get_current_span()
+    if getattr(span, "name", None) == f"execute_tool {kwargs['function_tool'].name}":
+        mark_failed(span, kwargs["error"])

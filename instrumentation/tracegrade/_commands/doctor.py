@@ -1,0 +1,25 @@
+"""`tracegrade doctor`."""
+
+from typing import Annotated
+
+import typer
+
+from tracegrade._terminal import one_line
+
+
+def doctor(
+    url: Annotated[str | None, typer.Option(help="The collector. Default: OTEL_*, else port 4318 here.")] = None,
+) -> None:
+    """Say what is instrumented, whether the collector answers, and why spans are not becoming runs.
+
+    Run it in the agent's environment. It exits with 1 if it finds a problem.
+    """
+    from tracegrade import _diagnosis
+
+    healthy = True
+    for title, findings in _diagnosis.examine(url):
+        print(title)
+        for level, text in findings:
+            print(f"  {level:<8}{one_line(text, 400)}", flush=True)
+            healthy &= level != "problem"
+    raise typer.Exit(0 if healthy else 1)

@@ -1,0 +1,27 @@
+"""Python imports this as it starts, when `tracegrade run` has put this folder on its path."""
+
+import os
+import sys
+from importlib.machinery import PathFinder
+from importlib.util import module_from_spec
+
+
+def _run_the_one_we_hide() -> None:
+    here = os.path.dirname(os.path.abspath(__file__))
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]
+    spec = PathFinder.find_spec("sitecustomize")
+    if spec and spec.loader:
+        spec.loader.exec_module(module_from_spec(spec))
+
+
+def _instrument() -> None:
+    try:
+        import tracegrade
+
+        tracegrade.init(endpoint=os.environ.get("TRACEGRADE_RUN_ENDPOINT"))
+    except Exception as error:
+        print(f"tracegrade: {sys.executable} runs without tracing: {error}", file=sys.stderr)
+
+
+_run_the_one_we_hide()
+_instrument()

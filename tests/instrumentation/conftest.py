@@ -1,0 +1,45 @@
+import logging
+
+import pytest
+
+from tests.support.model_server import ModelServer
+from tracegrade import _exchanges, _tracing
+from tracegrade._content import policy
+from tracegrade._setup import init_for_replay
+
+
+@pytest.fixture
+def spans(monkeypatch, caplog):
+    """Every span that ends during the test. Nothing is exported."""
+    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
+    for variable in ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2"):
+        monkeypatch.setenv(variable, "false")
+    monkeypatch.delenv("OTEL_EXPORTER_OTLP_ENDPOINT", raising=False)
+    monkeypatch.setattr(_tracing, "_warned", set())
+    caplog.set_level(logging.DEBUG, "tracegrade")
+    ended = []
+    undo = init_for_replay(ended.append)
+    settings = dict(vars(policy))
+    yield ended
+    _exchanges.close_waiting(idle_only=False)
+    undo()
+    vars(policy).update(settings)
+    # The guard hides our faults from the agent, but must not hide them from the tests.
+    faults = [
+        logging.Formatter().format(record)
+        for record in caplog.get_records("call")
+        if record.name.startswith("opentelemetry") or (record.name == "tracegrade" and record.exc_info)
+    ]
+    assert not faults, faults[0]
+
+
+@pytest.fixture(scope="session")
+def _model_server():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture
+def model(_model_server):
+    _model_server.play([])
+    return _model_server
