@@ -87,10 +87,7 @@ class TraceScorer:
         works = {trace_id: work for trace_id, work in works.items() if work.outcome}
         runs = {trace_id: work.result.graded.runs[0] for trace_id, work in works.items() if work.result}
         links = [link for trace_id, run in runs.items() for link in call_links(run, works[trace_id].first_arrived)]
-        conversations = Conversations(
-            self._context, {trace_id: (work.first_arrived, work.sessions()) for trace_id, work in works.items()}
-        )
-        add_links(self._database, links + conversations.new_links)
+        add_links(self._database, links)
         echoes = find_echoes(self._database, links, runs)
         for trace_id in echoes & runs.keys():
             works[trace_id].skip("echo", "another trace reports the same model call")
@@ -101,6 +98,9 @@ class TraceScorer:
         self._apply(self._extensions.run_scorers, graded)
         score_tasks = partial(self._apply, self._extensions.task_scorers)
         score_tasks([each for each in graded if not each.runs[0].session_id])
+        conversations = Conversations(
+            self._context, {trace_id: (work.first_arrived, work.sessions()) for trace_id, work in works.items()}
+        )
         conversations.write({trace_id: work.result for trace_id, work in works.items()}, score_tasks)
         self._database.insert_lines("run_rows", (work.line() for work in works.values()))
         self._progress.outcomes.update(work.outcome for work in works.values())

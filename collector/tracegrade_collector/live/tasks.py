@@ -10,7 +10,7 @@ from itertools import groupby
 from tracegrade_collector.live.extensions import Context
 from tracegrade_collector.live.poison import reason_for
 from tracegrade_collector.store.arrivals import in_chunks, look_up
-from tracegrade_collector.store.links import TraceLink, find_links, link_key
+from tracegrade_collector.store.links import TraceLink, add_links, find_links, link_key
 from tracegrade_collector.store.results import Row, graded_row, keyed, score_list, stored_traces
 from tracegrade_collector.store.telemetry import fetch_traces
 from tracegrade_scorers.reading.assemble import read_run
@@ -47,11 +47,11 @@ def session_of(run: Run) -> Session:
 
 
 class Conversations:
-    """Those that one batch touches. `touched` gives, for each trace, its first arrival and its sessions, old and new."""
+    """Those that one batch touches. `touched` gives each trace's first arrival and its sessions, old and new."""
 
     def __init__(self, context: Context, touched: Mapping[str, tuple[int, set[Session]]]) -> None:
         self._context = context
-        self.new_links: list[TraceLink] = []  # must be stored before `write`
+        self._new_links: list[TraceLink] = []
         self._parts: list[_Part] = []
         turns: dict[Session, dict[str, int]] = defaultdict(dict)
         for trace_id, (first_arrived, sessions) in touched.items():
@@ -65,7 +65,7 @@ class Conversations:
     def _plan(self, session: Session, key: int, turns: dict[str, int], known: list[TraceLink]) -> None:
         task_at = min(link.task_at for link in known) if known else min(turns.values())
         members = {link.trace_id: link.first_arrived for link in known}
-        self.new_links += [TraceLink("task", key, id, at, task_at) for id, at in turns.items() if id not in members]
+        self._new_links += [TraceLink("task", key, id, at, task_at) for id, at in turns.items() if id not in members]
         members = turns | members
         ordered = sorted(members, key=lambda trace_id: (members[trace_id], trace_id))
         size = self._context.config.collector.limits.task_runs
@@ -75,6 +75,7 @@ class Conversations:
 
     def write(self, batch: Mapping[str, Result | None], score: Callable[[Sequence[Graded]], None]) -> None:
         """`batch` has every trace that is being scored, with None for those that are no run."""
+        add_links(self._context.database, self._new_links)
         for parts in self._groups():
             earlier = self._read([id for part in parts for id in part.trace_ids if id not in batch])
             tasks = [(part, self._grade(part, batch, earlier)) for part in parts]

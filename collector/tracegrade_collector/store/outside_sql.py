@@ -36,7 +36,7 @@ _OURS = "WHERE database = currentDatabase()"
 _SYSTEM_TABLES = {
     "one": "SELECT 0 AS dummy",
     "databases": "SELECT currentDatabase() AS name, 'Atomic' AS engine",
-    "tables": f"SELECT database, name, name AS table, engine, total_rows, total_bytes, comment FROM system.tables {_OURS}",
+    "tables": f"SELECT database, name, name AS table, engine, total_rows, total_bytes FROM system.tables {_OURS}",
     "columns": f"SELECT * FROM system.columns {_OURS}",
     "parts": f"SELECT * EXCEPT path FROM system.parts {_OURS}",
     "functions": "SELECT * FROM system.functions WHERE origin = 'System'",

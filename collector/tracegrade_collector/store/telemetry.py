@@ -120,7 +120,8 @@ def fetch_traces(database: Database, arrived: Collection[Arrived]) -> dict[str, 
         for row in database.rows(
             f"""SELECT TraceId, SpanId, toUnixTimestamp64Nano(Timestamp), EventName, Body, LogAttributes,
                 ResourceAttributes, ScopeName
-            FROM log_rows WHERE {rows_of(with_logs)} ORDER BY ArrivedAt, Position LIMIT 1 BY TraceId, Digest {_BY_KEY}"""
+            FROM log_rows WHERE {rows_of(with_logs)} ORDER BY ArrivedAt, Position
+            LIMIT 1 BY TraceId, Digest {_BY_KEY}"""
         ):
             traces[row[0]].logs.append(LogRecord(*row))
     return dict(traces)

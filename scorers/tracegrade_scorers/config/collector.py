@@ -13,7 +13,7 @@ MIB = 2**20
 class Sampling(Section):
     """Which traces are scored. All are stored."""
 
-    services: dict[str, Rate] = {}  # in place of `--sample`
+    services: dict[str, Rate] = Field(default_factory=dict)  # in place of `--sample`
     runaway_spans: PositiveInt = 100  # a trace with this many spans is always kept
 
 

@@ -214,7 +214,8 @@ _VIEWS = {
     "task_steps": f"""
         SELECT trace_id AS task_id, trace_id, {_STEP_COLUMNS} FROM {_LONE_TASK.format(_EACH_STEP)}
         UNION ALL
-        SELECT {_TASK_ID}, trace_ids[s.turn + 1] AS trace_id, {_STEP_COLUMNS} FROM {_CONVERSATION.format(_EACH_STEP)}""",
+        SELECT {_TASK_ID}, trace_ids[s.turn + 1] AS trace_id, {_STEP_COLUMNS}
+        FROM {_CONVERSATION.format(_EACH_STEP)}""",
     "scores": f"""
         SELECT 'run' AS level, {_SCORED}, {_SCORED_AT} FROM {_RUN.format("ARRAY JOIN score_list AS s")}
         UNION ALL

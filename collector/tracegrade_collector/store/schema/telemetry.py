@@ -96,10 +96,14 @@ message Span {
   optional fixed32 flags = 16;
 }
 message Event { optional fixed64 t = 1; optional string name = 2; repeated Pair attributes = 3; }
-message Link { optional bytes trace = 1; optional bytes id = 2; optional string state = 3; repeated Pair attributes = 4; }
+message Link {
+  optional bytes trace = 1; optional bytes id = 2; optional string state = 3; repeated Pair attributes = 4;
+}
 message Status { optional string message = 2; optional int32 code = 3; }
 message Pair { optional string k = 1; optional Value v = 2; }
-message Value { optional string s = 1; optional bool b = 2; optional int64 i = 3; optional double d = 4; optional List a = 5; }
+message Value {
+  optional string s = 1; optional bool b = 2; optional int64 i = 3; optional double d = 4; optional List a = 5;
+}
 message List { repeated Scalar v = 1; }
 message Scalar { optional string s = 1; optional bool b = 2; optional int64 i = 3; optional double d = 4; }
 """
@@ -122,7 +126,7 @@ _INBOX = f"""CREATE TABLE IF NOT EXISTS span_inbox (
 
 def _map(pairs: str) -> str:
     """Must spell values as `attribute_text` does."""
-    item = "coalesce(if(e.s IS NULL, NULL, toJSONString(e.s)), toString(e.i), toString(e.b), toJSONString(e.d))"
+    item = "coalesce(if(e.s IS NULL, NULL, toJSONString(e.s)), toString(e.i), toString(e.b), toJSONString(e.d), 'null')"
     items = f"if(empty(v.a.v), '', concat('[', arrayStringConcat(arrayMap(e -> {item}, v.a.v), ','), ']'))"
     text = f"assumeNotNull(coalesce(v.s, toString(v.i), toString(v.d), toString(v.b), {items}))"
     return f"mapFromArrays({pairs}.k, arrayMap(v -> {text}, {pairs}.v))"

@@ -1,0 +1,200 @@
+"""Acknowledged spans a second, beside the floor: the same rows inserted ready-made into the same tables.
+
+    python benchmarks/ingest.py [--seconds 10] [--senders 32] [--only floor grpc http latency scored]
+
+This process sends; the collector is a real `tracegrade serve`.
+"""
+
+import argparse
+import http.client
+import json
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import grpc
+from load import SPANS_PER_REQUEST, SPANS_PER_TRACE, Load
+
+EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
+NEVER = "86400"  # as --settle: nothing is scored
+FLOOR_BATCH = 10_240
+
+
+@dataclass
+class Served:
+    process: subprocess.Popen
+    http: str
+    grpc: str
+    ready_seconds: float
+
+    def ask(self, path: str, body: str | None = None) -> bytes:
+        with closing(http.client.HTTPConnection(self.http)) as connection:
+            connection.request("POST" if body else "GET", path, body)
+            return connection.getresponse().read()
+
+    def peak_megabytes(self) -> float:
+        """Of the collector and its scoring process. Linux only."""
+        tasks = Path(f"/proc/{self.process.pid}/task").glob("*/children")
+        pids = [self.process.pid, *(pid for children in tasks for pid in children.read_text().split())]
+        peaks = (re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text()) for pid in pids)
+        return sum(int(peak[1]) for peak in peaks) / 1024
+
+
+@contextmanager
+def serve(settle: str) -> Iterator[Served]:
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder, "log")
+        flags = ["--data", f"{folder}/data", "--http-port", "0", "--grpc-port", "0", "--settle", settle]
+        started = time.monotonic()
+        with log.open("w") as stderr:
+            process = subprocess.Popen([sys.executable, "-m", "tracegrade", "serve", *flags], stderr=stderr)
+        try:
+            while not (ready := re.search(r"HTTP: http://(\S+)\s+gRPC: http://(\S+)\s", log.read_text())):
+                if process.poll() is not None:
+                    sys.exit("the collector did not start")
+                time.sleep(0.02)
+            yield Served(process, *ready.groups(), time.monotonic() - started)
+        finally:
+            process.terminate()
+            process.wait()
+            sys.stderr.writelines(line for line in log.read_text().splitlines(True) if not line.startswith("Ready"))
+
+
+@contextmanager
+def sender(served: Served, protocol: str) -> Iterator[Callable[[bytes], bool]]:
+    """A connection of its own. The value sends one request and says whether it was acknowledged."""
+
+    def over_grpc(body: bytes) -> bool:
+        try:
+            return channel.unary_unary(EXPORT)(body) == b""
+        except grpc.RpcError:
+            return False
+
+    def over_http(body: bytes) -> bool:
+        connection.request("POST", "/v1/traces", body, {"Content-Type": "application/x-protobuf"})
+        reply = connection.getresponse()
+        return reply.read() == b"" and reply.status == 200
+
+    with (
+        grpc.insecure_channel(served.grpc, [("grpc.use_local_subchannel_pool", 1)]) as channel,
+        closing(http.client.HTTPConnection(served.http)) as connection,
+    ):
+        yield over_grpc if protocol == "grpc" else over_http
+
+
+def flood(
+    served: Served, protocol: str, load: Load, senders: int, seconds: float, rate: float = 0
+) -> tuple[int, float]:
+    """Acknowledged spans, and the seconds that they took. With `rate`, at most so many a second."""
+    started = time.monotonic()
+    gap = SPANS_PER_REQUEST * senders / rate if rate else 0
+
+    def keep_sending(number: int) -> int:
+        acknowledged, due = 0, started + gap * number / senders
+        with sender(served, protocol) as send:
+            while max(due, time.monotonic()) < started + seconds:
+                time.sleep(max(0, due - time.monotonic()))
+                acknowledged += SPANS_PER_REQUEST * send(load.request())
+                due += gap
+        return acknowledged
+
+    with ThreadPoolExecutor(senders) as pool:
+        spans = sum(pool.map(keep_sending, range(senders)))
+    elapsed = time.monotonic() - started
+    if (stored := int(served.ask("/sql", "SELECT count() FROM span_rows"))) != spans:
+        sys.exit(f"{spans} spans were acknowledged and {stored} stored")
+    return spans, elapsed
+
+
+def floor(load: Load, seconds: float) -> float:
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+    from tracegrade_collector.store.engine import EmbeddedEngine
+    from tracegrade_collector.store.migrations import migrate
+    from tracegrade_collector.store.telemetry import insert_spans
+    from tracegrade_scorers.reading.otlp import spans_from_request
+
+    with tempfile.TemporaryDirectory() as folder, closing(EmbeddedEngine(Path(folder))) as engine:
+        migrate(engine)
+        spans = spans_from_request(ExportTraceServiceRequest.FromString(load.request(FLOOR_BATCH)))
+        insert_spans(engine, spans, int(time.time() * 1000))
+        # In the order sent, and with ids of their own each time: merges would shrink repeated rows to nothing.
+        block = engine.execute(
+            """SELECT * REPLACE (concat(substring(TraceId, 1, 24), '@@@@@@@@') AS TraceId) FROM span_rows
+            ORDER BY cityHash64(TraceId), Timestamp FORMAT Native"""
+        )
+        inserts, spent = 0, 0.0
+        while spent < seconds:
+            rows = block.replace(b"@@@@@@@@", b"%08x" % inserts)
+            started = time.monotonic()
+            engine.insert("span_rows", rows, "Native")
+            inserts, spent = inserts + 1, spent + time.monotonic() - started
+    return inserts * FLOOR_BATCH / spent
+
+
+def latency(load: Load) -> None:
+    with serve(NEVER) as served:
+        for protocol in ("grpc", "http"):
+            with sender(served, protocol) as send:
+                times = []
+                for _ in range(40):
+                    body, started = load.request(SPANS_PER_TRACE), time.monotonic()
+                    assert send(body)
+                    times.append(time.monotonic() - started)
+            print(f"one sender, one trace, {protocol}: median {statistics.median(times) * 1000:.0f} ms")
+
+
+def scored(load: Load, senders: int, seconds: float, rate: float) -> None:
+    with serve("1") as served:
+        spans, elapsed = flood(served, "grpc", load, senders, seconds, rate)
+        ended = time.monotonic()
+        while (status := json.loads(served.ask("/api/status")))["settling"]:
+            time.sleep(0.5)
+        behind = time.monotonic() - ended
+        if status["runs_last_hour"] * SPANS_PER_TRACE != spans:
+            sys.exit(f"not every trace became a run: {status}")
+        disk = int(served.ask("/sql", "SELECT sum(bytes_on_disk) FROM system.parts WHERE active"))
+        print(
+            f"scored {spans / elapsed:>9,.0f} spans/s sent; all scored {behind:.1f} s after the last (1 s is --settle),"
+            f" {spans / (elapsed + behind - 1):,.0f} spans/s in all; {disk / spans:.0f} bytes of disk a span;"
+            f" peak {served.peak_megabytes():,.0f} MB"
+        )
+
+
+def main() -> None:
+    parts = ["floor", "grpc", "http", "latency", "scored"]
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--seconds", type=float, default=10)
+    parser.add_argument("--senders", type=int, default=32)
+    parser.add_argument("--scored-rate", type=float, default=12_000, help="spans a second to offer in 'scored'")
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    options = parser.parse_args()
+    load = Load()
+    print(f"load   {len(load.request()) / SPANS_PER_REQUEST:.0f} bytes a span, {options.senders} senders")
+    floor_rate = floor(load, options.seconds) if "floor" in options.only else None
+    if floor_rate:
+        print(f"floor  {floor_rate:>9,.0f} spans/s")
+    for protocol in (name for name in ("grpc", "http") if name in options.only):
+        with serve(NEVER) as served:
+            spans, elapsed = flood(served, protocol, load, options.senders, options.seconds)
+            share = f", {spans / elapsed / floor_rate:.0%} of the floor" if floor_rate else ""
+            print(
+                f"{protocol:<6} {spans / elapsed:>9,.0f} spans/s{share}; ready in {served.ready_seconds:.1f} s;"
+                f" peak {served.peak_megabytes():,.0f} MB"
+            )
+    if "latency" in options.only:
+        latency(load)
+    if "scored" in options.only:
+        scored(load, options.senders, options.seconds, options.scored_rate)
+
+
+if __name__ == "__main__":
+    main()

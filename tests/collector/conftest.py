@@ -1,0 +1,1 @@
+from tests.support.collector import local, served  # noqa: F401
