@@ -89,6 +89,47 @@ def test_a_one_span_trace_with_a_known_response_id_is_no_run():
     assert [run.trace_id for run in runs] == [whole.trace_id, other.trace_id]
 
 
+def test_an_echo_is_known_by_its_reply_where_the_framework_has_no_response_id():
+    whole, echo, later, later_too = Script(), Script(), Script(2 * 10**18), Script(2 * 10**18)
+    with whole.agent():
+        whole.model(asks=[])
+    for number, script in enumerate((echo, later, later_too)):
+        script.model(asks=[], extra={"gen_ai.response.id": f"r{number}"})
+    runs = read_runs([Trace(script.spans) for script in (echo, whole, later, later_too)], Config())
+    assert [run.trace_id for run in runs] == [whole.trace_id, later.trace_id, later_too.trace_id]
+
+
+def test_a_trace_of_nothing_but_another_traces_model_calls_is_no_run():
+    whole, echo = Script(), Script()
+    with whole.agent():
+        for response_id in ("r1", "r2"):
+            whole.model(extra={"gen_ai.response.id": response_id})
+            echo.model(extra={"gen_ai.response.id": response_id}, parent_id="f" * 16)
+    assert len(list(read_runs([Trace(echo.spans), Trace(whole.spans)], Config()))) == 1
+
+
+def test_the_end_of_a_logfire_stream_is_part_of_its_request():
+    script = Script()
+    with script.agent():
+        for _ in range(2):
+            script.model(None, None, extra={"logfire.span_type": "span"})
+            script.model(asks=[], extra={"logfire.span_type": "log"})
+    assert usage(script) == (2, 2000)
+
+
+def test_the_providers_own_counts_win_over_a_wrapper_that_summed_a_stream():
+    script = Script()
+    with script.below(script.model(output=61)):
+        script.model(output=60, scope="com.anthropic.sdk.python")
+    assert script.graded().output_tokens == 60
+
+
+def test_geminis_thoughts_count_where_only_the_total_shows_them():
+    script = Script()
+    script.model(100, 10, model="gemini-2.5-flash", extra={"gen_ai.usage.total_tokens": 125})
+    assert script.graded().output_tokens == 25
+
+
 def test_a_trace_without_model_or_tool_calls_is_no_run():
     script = Script()
     with script.agent():

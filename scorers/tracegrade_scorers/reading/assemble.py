@@ -30,9 +30,10 @@ def read_run(trace: Trace, config: Config) -> Run | None:
     ends = [exchange.node for exchange in main] or tree.by_role[Role.TOOL]
     opening, closing = _enclosing(ends[0], tree), _enclosing(ends[-1], tree)
     run = Run(tree.nodes[0].span.trace_id, [], span_count=len(tree.nodes))
-    run.lone = (
-        len(exchanges) == 1 and all(node.role is Role.MODEL for node in tree.tops) and not tree.by_role[Role.TOOL]
-    )
+    run.lone = all(node.role is Role.MODEL for node in tree.tops) and not tree.by_role[Role.TOOL]
+    for exchange in exchanges:
+        if run.lone or exchange.call.response_id is None:
+            exchange.call.reply_digest = exchange.reply_digest
     run.agent = next((node.agent for node in opening if node.role is Role.AGENT), None) or steps.ordered[0].agent
     run.input = _request(opening, main)
     run.output = _answer(closing, steps.answer, main)
@@ -48,22 +49,23 @@ def read_run(trace: Trace, config: Config) -> Run | None:
 
 
 def read_runs(traces: Iterable[Trace], config: Config) -> Iterator[Run]:
-    """Runs of a single model call come last: only then is it known whether another trace reports the same call."""
+    """Lone runs come last: only then is it known whether another trace reports the same call."""
     reported = array("q")
     lone = []
     for trace in traces:
         if run := read_run(trace, config):
-            if run.lone and run.call_keys:
+            if run.lone:
                 lone.append(run)
             else:
-                reported.extend(map(hash, run.call_keys))
+                reported.extend(map(hash, run.call_keys + run.reply_keys))
                 yield run
-    first: dict[int, Run] = {}
+    taken = {hash(key) for run in lone for key in run.call_keys + run.reply_keys}.intersection(reported)
+    kept = []
     for run in sorted(lone, key=lambda run: run.trace_id):
-        first.setdefault(hash(run.call_keys[0]), run)
-    for key in reported if first else ():
-        first.pop(key, None)
-    yield from sorted(first.values(), key=lambda run: run.start_ns)
+        if taken.isdisjoint(map(hash, run.call_keys + run.reply_keys)):
+            kept.append(run)
+        taken.update(map(hash, run.call_keys))
+    yield from sorted(kept, key=lambda run: run.start_ns)
 
 
 def _enclosing(step: Node, tree: Tree) -> list[Node]:

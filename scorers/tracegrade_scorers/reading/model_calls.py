@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -57,17 +58,31 @@ class Exchange:
     def text(self) -> str:
         return "\n".join(message.text for message in self.outputs if message.text)
 
+    @property
+    def reply(self) -> object:
+        """What every library's record of the reply has in common."""
+        return [(call.name, call.arguments) for call in self.asks] or self.text.strip()
+
+    @property
+    def reply_digest(self) -> int | None:
+        said = " ".join([call.name for call in self.asks]) or self.text.strip()
+        return zlib.crc32(said.encode(errors="replace")) if said else None
+
     def absorb(self, other: Exchange) -> None:
         mine, theirs = self.report, other.report
         self.nodes += other.nodes
         self._inputs = self._outputs = None
+        first_hand = [
+            report.usage for report in (mine, theirs) if report.first_hand and report.usage.output is not None
+        ]
         self.report = ModelReport(
-            best_usage([mine.usage, theirs.usage]),
+            best_usage(first_hand or [mine.usage, theirs.usage]),
             mine.model or theirs.model,
-            mine.response_model or theirs.response_model,
+            max(mine.response_model or "", theirs.response_model or "", key=len) or None,
             mine.provider or theirs.provider,
             mine.response_id or theirs.response_id,
             *((mine.cost, mine.output_cost) if mine.cost else (theirs.cost, theirs.output_cost)),
+            first_hand=bool(first_hand),
         )
 
 
@@ -141,7 +156,8 @@ def _counts_differ(one: Usage, other: Usage) -> bool:
 
 def _without_doubles(exchanges: list[Exchange]) -> list[Exchange]:
     ids = [exchange.report.response_id for exchange in exchanges if exchange.report.response_id]
-    if len(set(ids)) == len(ids) and len({node.library for each in exchanges for node in each.nodes}) < 2:
+    libraries = {node.library for exchange in exchanges for node in exchange.nodes}
+    if len(set(ids)) == len(ids) and len(libraries) < 2 and not any(each.report.sequel for each in exchanges):
         return exchanges
     calls: list[Exchange] = []
     for exchange in exchanges:
@@ -162,6 +178,10 @@ def _sameness(earlier: Exchange, later: Exchange, adjacent: bool) -> int:
     at_once = overlap(*spans) or spans[0].start_ns == spans[1].start_ns
     same_library = not {node.library for node in earlier.nodes}.isdisjoint(node.library for node in later.nodes)
     same_id = one.response_id is not None and one.response_id == other.response_id
+    if other.sequel:
+        request = earlier.node
+        unanswered = request.parent is later.nodes[0].parent and not earlier.outputs and not _failed(earlier)
+        return 4 if same_id else int(same_library and unanswered)
     if same_id and at_once and not same_library:
         return 4
     if _counts_differ(one.usage, other.usage) or not (at_once or adjacent):
@@ -170,17 +190,13 @@ def _sameness(earlier: Exchange, later: Exchange, adjacent: bool) -> int:
         return 4 if same_id and at_once else 0
     if same_id:
         return 4
-    replies = _reply(earlier), _reply(later)
+    replies = earlier.reply, later.reply
     inside = contains(*spans) or contains(*reversed(spans))
     counted = one.usage.input is not None and other.usage.input is not None
     if all(replies):
         ids_differ = one.response_id and other.response_id
         return 3 if replies[0] == replies[1] and (inside or not ids_differ) else 2 * (inside and counted)
     return (2 if counted else int(_same_model(one, other))) if inside else 0
-
-
-def _reply(exchange: Exchange) -> object:
-    return [(call.name, call.arguments) for call in exchange.asks] or exchange.text.strip()
 
 
 def _same_model(one: ModelReport, other: ModelReport) -> bool:
@@ -241,8 +257,11 @@ def _model_call(exchange: Exchange) -> ModelCall:
         http_retries=max(map(_http_retries, exchange.nodes)),
     )
     if len(exchange.nodes) > 1:
-        call.start_ns = max(node.span.start_ns for node in exchange.nodes)  # a wrapper starts before failed attempts
-        call.end_ns = max(call.start_ns, min(node.span.end_ns for node in exchange.nodes))
+        spans = [node.span for node in exchange.nodes]
+        first_end = min(span.end_ns for span in spans)
+        # A wrapper starts before the failed attempts within it, and a stream's sequel after its request has ended.
+        call.start_ns = max(span.start_ns for span in spans if span.start_ns <= first_end)
+        call.end_ns = max(span.end_ns for span in spans if span.start_ns >= call.start_ns)
     if _failed(exchange):
         call.ok, call.error = False, next((node.error for node in exchange.nodes if node.failed), None)
     elif report.usage.input is None and exchange.inputs:

@@ -33,6 +33,7 @@ class ModelCall:
     ok: bool = True
     error: str | None = None
     http_retries: int = 0
+    reply_digest: int | None = None  # only where `Run.reply_keys` needs it
     parent: Action | None = None  # the tool call below which a sub-agent made this call
 
 
@@ -112,7 +113,7 @@ class Run:
     verdicts: list[Verdict] = field(default_factory=list)
     label: Label | None = None
     replay: bool = False
-    lone: bool = False  # nothing but one model call, which another trace may report too
+    lone: bool = False  # nothing but model calls, which another trace may report too
 
     @property
     def actions(self) -> list[Action]:
@@ -137,4 +138,18 @@ class Run:
             call.response_id if len(call.response_id) >= 24 else f"{call.response_id}/{call.usage.output}"
             for call in self.model_calls
             if call.response_id
+        ]
+
+    @property
+    def reply_keys(self) -> list[str]:
+        """For calls that a framework reports without a response id: the reply, its size and the second it began.
+
+        A `lone` run is an echo too if a run that is not lone shares one of these. Two lone runs that do may just be
+        two equal requests.
+        """
+        return [
+            f"{call.reply_digest}/{call.usage.output}/{call.start_ns // 10**9 + later}"
+            for call in self.model_calls
+            if call.reply_digest is not None
+            for later in ((0,) if self.lone else (0, 1))
         ]

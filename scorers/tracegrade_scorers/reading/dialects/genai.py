@@ -64,6 +64,7 @@ class GenAI:
             get("gen_ai.response.id") or None,
             cost,
             output_cost,
+            first_hand=span.scope.startswith("com.anthropic.sdk"),
         )
 
     def inputs(self, span: Span) -> list[Message]:

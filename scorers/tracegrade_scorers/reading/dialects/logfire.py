@@ -2,6 +2,7 @@
 
 from tracegrade_scorers.reading.dialects.base import ModelReport, Role
 from tracegrade_scorers.reading.dialects.recorded import Recorded
+from tracegrade_scorers.reading.messages import Message
 from tracegrade_scorers.reading.payloads import usage_from
 from tracegrade_scorers.reading.run import Usage
 from tracegrade_scorers.reading.spans import Span
@@ -10,8 +11,8 @@ from tracegrade_scorers.reading.values import as_dict, as_name
 
 class Logfire(Recorded):
     markers = ("logfire.span_type",)
-    input_keys = ("request_data", "input")
-    output_keys = ("response_data", "return", "output")
+    input_keys = ("request_data", "raw_input", "input")
+    output_keys = ("response_data", "response", "return", "output")
 
     def role(self, span: Span) -> Role:
         attributes = span.attributes
@@ -29,10 +30,21 @@ class Logfire(Recorded):
     def model(self, span: Span) -> ModelReport:
         report = super().model(span)
         report.model = report.model or as_name(as_dict(span.attributes.get("request_data")).get("model"))
+        report.sequel = span.attributes[self.markers[0]] == "log"
         return report
 
+    def outputs(self, span: Span) -> list[Message]:
+        """Before version 4, a stream's text has a key of its own and Anthropic's arguments stay wrapped."""
+        streamed = as_dict(span.attributes.get("response_data")).get("combined_chunk_content")
+        messages = super().outputs(span) if streamed is None else [Message("assistant", as_name(streamed) or "")]
+        if span.scope == "logfire.anthropic" and "gen_ai.output.messages" not in span.attributes:
+            for call in (call for message in messages for call in message.calls):
+                if as_dict(call.arguments).keys() == {"input"}:
+                    call.arguments = call.arguments["input"]
+        return messages
+
     def own_usage(self, span: Span) -> Usage:
-        return usage_from(span.attributes.get("gen_ai.usage.raw"))
+        return usage_from(span.attributes.get("gen_ai.usage.raw") or span.attributes.get("usage"))
 
     def tool_name(self, span: Span) -> str:
         return span.attributes.get("gen_ai.tool.name") or self.name(span) or span.name

@@ -2,7 +2,7 @@
 
 from tracegrade_scorers.reading.run import Usage
 from tracegrade_scorers.reading.spans import Attributes
-from tracegrade_scorers.reading.values import as_count
+from tracegrade_scorers.reading.values import as_count, first
 
 _NAMES = {
     "input": (
@@ -72,7 +72,10 @@ def usage_in(attributes: Attributes) -> Usage:
             if count >= counts.get(kind, 0):
                 counts[kind] = count
     usage = Usage(counts.get("input"), counts.get("output"), counts.get("cached"), counts.get("cache_write"))
-    return mended(usage, counts.get("total"), counts.get("reasoning", 0))
+    total, reasoning = counts.get("total"), counts.get("reasoning", 0)
+    if total and not reasoning and "gemini" in (first(attributes, "gen_ai.request.model", "llm.model_name") or ""):
+        reasoning = max(0, total - (usage.input or total) - (usage.output or 0))  # its thoughts show only in the total
+    return mended(usage, total, reasoning)
 
 
 def mended(usage: Usage, total: int | None = None, reasoning: int = 0) -> Usage:
