@@ -93,7 +93,8 @@ def test_poison_is_set_aside_and_its_neighbours_are_scored(tmp_path):
         local.send([s for n in range(10, 15) for s in run(n, "long", at=n * 10)])
         local.advance()
         outcomes = local.sql("SELECT outcome FROM skipped_traces ORDER BY trace_id")
-        assert outcomes == [["set_aside"]] * 3 + [["not_run"]]
+        assert outcomes == [["set_aside"]] * 2 + [["not_run"]]
+        assert local.record(trace_id(2))["input_tokens"] is None
         assert local.record(trace_id(5))["llm_calls"] == 2
         assert local.sql(f"SELECT cost_total, cost_unpriced_calls FROM runs WHERE trace_id = '{trace_id(6)}'") == [
             [None, 1]

@@ -4,7 +4,6 @@ from tracegrade_scorers.reading.run import Run
 from tracegrade_scorers.reading.spans import Trace
 
 _YEAR_NS = 366 * 86400 * 10**9
-_MOST_TOKENS = 10**10
 
 
 class Poison(Exception):
@@ -23,15 +22,11 @@ def check_parents(trace: Trace) -> None:
             raise Poison(f"span {parent} is its own ancestor")
 
 
-def check_figures(run: Run, arrived_ms: int) -> None:
+def check_times(run: Run, arrived_ms: int) -> None:
     if run.start_ns > arrived_ms * 10**6 + _YEAR_NS:
         raise Poison("it starts more than a year after it arrived")
     if (run.duration_ms or 0) * 10**6 > _YEAR_NS:
         raise Poison("it lasts more than a year")
-    for call in run.model_calls:
-        usage = call.usage
-        if max(usage.input or 0, usage.output or 0, usage.cached or 0, usage.cache_write or 0) > _MOST_TOKENS:
-            raise Poison(f"model call {call.span_id} reports more than {_MOST_TOKENS:,} tokens")
 
 
 def reason_for(error: Exception) -> str:

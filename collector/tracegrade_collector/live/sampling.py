@@ -29,8 +29,8 @@ def sample(context: Context, arrived: Sequence[Arrived]) -> tuple[dict[str, floa
             kind: Kind = "kept_turn" if certain(outline) else "sampled_turn"
             links.append(TraceLink(kind, link_key(outline.session), trace.trace_id, trace.stamps[0]))
     add_links(context.database, links)
-    kept = find_links(context.database, "kept_turn", {link.key for link in links}, each=1)
-    siblings = find_links(context.database, "sampled_turn", {link.key for link in links if link.kind == "kept_turn"})
+    kept = find_links(context.database, ["kept_turn"], {link.key for link in links}, each=1)
+    siblings = find_links(context.database, ["sampled_turn"], {link.key for link in links if link.kind == "kept_turn"})
 
     weights = {}
     for trace_id, outline in outlined.items():

@@ -10,7 +10,7 @@ import orjson
 from tracegrade._attributes import EVALUATION_EVENT
 from tracegrade_collector.live.echoes import call_links, find_echoes
 from tracegrade_collector.live.extensions import Context, Extensions, LiveScore, Scorer
-from tracegrade_collector.live.poison import check_figures, check_parents, reason_for
+from tracegrade_collector.live.poison import check_parents, check_times, reason_for
 from tracegrade_collector.live.progress import Progress
 from tracegrade_collector.live.sampling import is_sampling, sample
 from tracegrade_collector.live.tasks import Conversations, Result, Session, session_of
@@ -156,7 +156,7 @@ class TraceScorer:
         elif run.replay:
             work.skip("replay")
         else:
-            check_figures(run, work.arrived.stamps[-1])
+            check_times(run, work.arrived.stamps[-1])
             graded = grade([run], self._context.config)
             graded.scores.clear()  # so far only outside verdicts, which are stored apart
             row = graded_row(graded, work.weight)

@@ -58,7 +58,7 @@ class Conversations:
             for session in sessions:
                 turns[session][trace_id] = first_arrived
         keys = {session: link_key(*session) for session in turns}
-        known = find_links(context.database, "task", keys.values())
+        known = find_links(context.database, ["task"], keys.values())
         for session, key in keys.items():
             self._plan(session, key, turns[session], known.get(key, []))
 

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 
 import orjson
 
-from tracegrade_collector.store.database import Database, literal, literals, time_text
+from tracegrade_collector.store.database import Database, literals, time_text
 
-Kind = Literal["call", "lone_call", "task", "sampled_turn", "kept_turn"]
+Kind = Literal["call", "lone_call", "lone_reply", "task", "sampled_turn", "kept_turn"]
 
 
 class TraceLink(NamedTuple):
@@ -26,11 +26,11 @@ def link_key(*parts: str) -> int:
 
 def call_key(key: str) -> int:
     """Of a `Run.call_keys` entry. The high bits come from the response id alone, so that it can be looked up too."""
-    return response_keys(key.rsplit("/", 2)[0]).start | link_key(key) & 0xFFFF
+    return response_keys(key).start | link_key(key) & 0xFFFF
 
 
 def response_keys(response_id: str) -> range:
-    start = link_key(response_id) & ~0xFFFF
+    start = link_key(response_id.partition("/")[0]) & ~0xFFFF
     return range(start, start + 0x10000)
 
 
@@ -40,15 +40,17 @@ def add_links(database: Database, links: Iterable[TraceLink]) -> None:
         database.insert("trace_links", data, "JSONCompactEachRow")
 
 
-def find_links(database: Database, kind: Kind, keys: Collection[int], each: int = 0) -> dict[int, list[TraceLink]]:
+def find_links(
+    database: Database, kinds: list[Kind], keys: Collection[int], each: int = 0
+) -> dict[int, list[TraceLink]]:
     """By key; with `each`, at most so many of each."""
     found: dict[int, list[TraceLink]] = defaultdict(list)
     if keys:
         for row in database.rows(
-            f"""SELECT DISTINCT key, trace_id, toUnixTimestamp64Milli(first_arrived_at), task_at FROM trace_links
-            WHERE kind = {literal(kind)} AND key IN {literals(keys)} {f"LIMIT {each} BY key" if each else ""}"""
+            f"""SELECT DISTINCT kind, key, trace_id, toUnixTimestamp64Milli(first_arrived_at), task_at FROM trace_links
+            WHERE kind IN {literals(kinds)} AND key IN {literals(keys)} {f"LIMIT {each} BY key" if each else ""}"""
         ):
-            found[row[0]].append(TraceLink(kind, *row))
+            found[row[1]].append(TraceLink(*row))
     return found
 
 

@@ -127,7 +127,7 @@ TASKS = _graded_table(
 LINKS = Table(
     "trace_links",
     compressed("""
-        kind Enum8('call' = 1, 'lone_call' = 2, 'task' = 3, 'sampled_turn' = 4, 'kept_turn' = 5)
+        kind Enum8('call' = 1, 'lone_call' = 2, 'task' = 3, 'sampled_turn' = 4, 'kept_turn' = 5, 'lone_reply' = 6)
         key UInt64 CODEC(Delta, ZSTD(1))
         trace_id String
         first_arrived_at DateTime64(3, 'UTC')
