@@ -25,9 +25,8 @@ def usage(script):
 
 def beside(script, span, **changes):
     """Another library's report of the same call, just inside it in time."""
-    double = replace(
-        span, span_id=f"{len(script.spans) + 1:016x}", start_ns=span.start_ns + 1, **{"scope": "b"} | changes
-    )
+    fields = {"span_id": f"{len(script.spans) + 1:016x}", "start_ns": span.start_ns + 1, "scope": "b"}
+    double = replace(span, **fields | changes)
     script.spans.append(double)
     return double
 
@@ -41,6 +40,14 @@ def test_an_agents_total_counts_only_with_no_model_call_below_it():
     script = Script()
     with script.agent("outer", TOTAL), script.agent("inner", TOTAL):
         pass
+    assert usage(script) == (1, 29_899)
+
+
+def test_an_agents_total_does_not_count_beside_the_calls_that_it_sums():
+    script = Script()
+    with script.agent("node") as node:
+        script.model(29_899)
+    beside(script, node, start_ns=node.start_ns, attributes={**node.attributes, "gen_ai.usage.input_tokens": "29899"})
     assert usage(script) == (1, 29_899)
 
 
@@ -205,6 +212,7 @@ def test_without_tool_spans_results_come_from_later_history_even_when_ids_are_re
         ({"result": '"Error: no"'}, False),
         ({"result": "No Error"}, True),
         ({"result": '{"error": "no"}'}, False),
+        ({"result": "{'error': 'no'}"}, False),
         ({"result": '{"error": null}'}, True),
         ({"result": '{"data": {"error": "x"}}'}, True),
         ({"result": '{"content": [], "isError": true}', "status": "Ok"}, False),

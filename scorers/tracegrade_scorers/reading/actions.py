@@ -14,7 +14,7 @@ from tracegrade_scorers.reading.requests import Request, requests_in
 from tracegrade_scorers.reading.run import Action, ModelCall
 from tracegrade_scorers.reading.tool_spans import Execution, executions_in
 from tracegrade_scorers.reading.tree import Node, Tree, brief_error
-from tracegrade_scorers.reading.values import MAX_DEPTH, as_dict, as_text, shallow
+from tracegrade_scorers.reading.values import MAX_DEPTH, as_dict, as_text, literal, shallow
 
 ANSWER_TOOLS = frozenset({"final_answer", "final_output", "final_result"})
 _NO_FACTS = ToolFacts()
@@ -146,6 +146,6 @@ def _error(tool: str, execution: Execution | None, result: ToolResult, config: C
         return brief_error(text)
     if start.startswith("{"):
         for key in signs.keys:
-            if f'"{key}"' in text and (cause := as_dict(text).get(key)):
+            if key in text and (cause := (as_dict(text) or as_dict(literal(text))).get(key)):
                 return brief_error(text if cause is True else as_text(cause))
     return None

@@ -205,7 +205,7 @@ def _same_model(one: ModelReport, other: ModelReport) -> bool:
 
 
 def _with_agent_totals(exchanges: list[Exchange], tree: Tree) -> list[Exchange]:
-    """An agent span's usage counts only where no model call lies below it, or within its time."""
+    """An agent span's usage counts only where no model call lies below it, nor beside it by another library."""
     above: set[Node] = set()
 
     def mark(node: Node | None) -> None:
@@ -221,14 +221,17 @@ def _with_agent_totals(exchanges: list[Exchange], tree: Tree) -> list[Exchange]:
             totals[agent] = report
     if not totals:
         return exchanges
-    strays = sorted(node.span.start_ns for node in tree.by_role[Role.MODEL] if node.agent is None)
     for agent in totals:
         mark(agent.parent)
-    return exchanges + [
-        Exchange([agent], report, _outputs=[])
-        for agent, report in totals.items()
-        if agent not in above and bisect_left(strays, agent.span.start_ns) == bisect_left(strays, agent.span.end_ns)
-    ]
+    starts = [exchange.nodes[0].span.start_ns for exchange in exchanges]
+    unreported = []
+    for agent, report in totals.items():
+        during = exchanges[bisect_left(starts, agent.span.start_ns) : bisect_left(starts, agent.span.end_ns)]
+        its_own = any(exchange.node.agent in (None, agent.agent) for exchange in during)
+        same_tokens = sum(exchange.report.usage.input or 0 for exchange in during) == report.usage.input
+        if agent not in above and not its_own and not same_tokens:
+            unreported.append(Exchange([agent], report, _outputs=[]))
+    return exchanges + unreported
 
 
 def _failed(exchange: Exchange) -> bool:

@@ -12,12 +12,15 @@ class OpenLIT(GenAI):
     markers = ("function.kwargs", "gen_ai.client.token.usage", "gen_ai.sdk.version", "openlit.agent.version_hash")
 
     def model(self, span: Span) -> ModelReport:
-        """Its Anthropic and Bedrock instrumentors pass on the provider's input count, which lacks the cache."""
+        """It passes on the providers' own counts: Anthropic's and Bedrock's lack the cache, Gemini's the thoughts."""
         report = super().model(span)
         usage = report.usage
         as_sent = as_count(span.attributes.get("gen_ai.usage.input_tokens"))
         if span.scope.endswith((".anthropic", ".bedrock")) and as_sent is not None:
             usage.input = as_sent + (usage.cached or 0) + (usage.cache_write or 0) or None
+        if span.scope.endswith(".google_ai_studio") and usage.output is not None:
+            stated = as_count(span.attributes.get("gen_ai.usage.output_tokens")) or 0
+            usage.output = stated + (as_count(span.attributes.get("gen_ai.usage.reasoning_tokens")) or 0)
         return report
 
     def recorded_input(self, span: Span) -> Any:
