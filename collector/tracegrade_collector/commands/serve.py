@@ -52,7 +52,6 @@ def serve(
     logging.basicConfig(format="tracegrade: %(message)s")
     stop = threading.Event()
     with Collector(settings, load_config(config)) as running:
-        # Only now: the embedded engine resets signal handlers as it starts.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stop.set())
         store = "a ClickHouse server" if clickhouse else data
