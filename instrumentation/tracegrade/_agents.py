@@ -32,7 +32,7 @@ class AgentRun(Operation):
 
     def returned(self, result: Any) -> None:
         if policy.capture and result is not None:
-            answer = getattr(result, "final_output", result)
+            answer = inspect.getattr_static(result, "final_output", result)
             self.span.set_attribute(_attributes.OUTPUT, policy.text(last_text(answer, "assistant") or answer))
 
     def close(self) -> None:

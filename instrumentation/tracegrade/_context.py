@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from opentelemetry.context import Context, attach, create_key, get_current, get_value, set_value
+from opentelemetry.context import Context, attach, create_key, get_current, set_value
 from opentelemetry.trace import format_trace_id
 
 from tracegrade import _attributes, _exchanges
@@ -49,11 +49,8 @@ def current_trace_id() -> str | None:
     return format_trace_id(span_context.trace_id) if span_context.is_valid else None
 
 
-def inherited(parent: Context | None) -> Mapping[str, Any]:
-    attributes = get_value(_KEY, parent)
-    if attributes is None and parent is not None:
-        # Some libraries build a parent context from a span alone.
-        attributes = get_value(_KEY)
+def inherited(parent: Context) -> Mapping[str, Any]:
+    attributes = parent.get(_KEY)
     return attributes if isinstance(attributes, dict) else {}
 
 

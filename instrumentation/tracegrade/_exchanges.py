@@ -29,12 +29,15 @@ class Exchange:
             attributes[_attributes.INPUT] = policy.text(request)
         self.root = tracer().start_span("invoke_agent", attributes=attributes, start_time=started)
         self.request = request
+        self.turn = 0
         self.asked: set[str] = set()
         self.unmade: list[tuple[str, str]] = []
         self.error: str | None = None
         self.last_active = time.time_ns()
 
-    def replied(self, reply: list[Message], error: str | None) -> None:
+    def replied(self, turn: int, reply: list[Message], error: str | None) -> None:
+        if turn != self.turn:
+            return  # A stream that the loop left unfinished and moved on from.
         self.error = error
         self.last_active = time.time_ns()
         calls = parts_of(reply, "tool_call")
@@ -83,11 +86,15 @@ def join(messages: list[Message], started: int | None = None) -> Exchange | None
         matches = [each for each in list(_waiting) if each.asked & answered] if answered else []
         # Call ids are not always unique: some servers count from one, and Gemini may give none.
         matches.sort(key=lambda each: (each.request != request, each is not own))
-        if not matches and own in _waiting and own and own.error and own.request == request:
-            matches = [own]
+        if not matches and own and own.root.is_recording() and own.request == request:
+            is_retry = own in _waiting and own.error
+            left_its_stream_open = own not in _waiting and answered
+            matches = [own] if is_retry or left_its_stream_open else []
         if matches:
-            del _waiting[matches[0]]
+            _waiting.pop(matches[0], None)
     exchange = matches[0] if matches else Exchange(request, started)
+    exchange.turn += 1
+    exchange.error = None
     latest.set(exchange)
     return exchange
 
@@ -103,14 +110,14 @@ def current_span() -> Span:
 
 def parent_for_tool(name: str, arguments: object) -> Context | None:
     """The root of the exchange that asked for this call, if the call would otherwise have no parent."""
-    if not _waiting or get_current_span().get_span_context().is_valid:
-        return None
     own = latest.get()
+    if not (own or _waiting) or get_current_span().get_span_context().is_valid:
+        return None
     with _lock:
         # A reply that was awaited in another task leaves no mark on this one, so go by what was asked for.
         askers = [each for each in list(_waiting) if each.awaits(name, arguments)]
         exchange = own if own in askers or not askers else askers[0]
-        if exchange is None or exchange not in _waiting or exchange.error:
+        if exchange is None or not exchange.root.is_recording() or exchange.error:
             return None
         if askers:
             exchange.unmade.remove((name, to_json(arguments, sort=True)))

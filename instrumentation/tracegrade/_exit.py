@@ -24,7 +24,8 @@ def install(deliver: Callable[[], None]) -> None:
             wire.end_open_calls()
             _exchanges.close_waiting(idle_only=False)
             for run in list(_agents.running):
-                run.finish(error=cause or Terminated("the process ended during the run"))
+                # A stream that its reader left has not failed.
+                run.finish(error=cause or (None if run.items else Terminated("the process ended during the run")))
         deliver()
 
     def on_sigterm(number: int, frame: object) -> None:

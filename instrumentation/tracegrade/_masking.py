@@ -15,6 +15,7 @@ _SECRET_NAME = (
     r"|(?:access|auth|api|bearer|refresh|session|secret|bot|github|slack|(?<![a-z])id)[_-]?token|(?<![\w-])token)"
 )
 _SECRET_KEY = re.compile(rf"(?:{_SECRET_NAME}|password[_-]?(?:hash|confirm\w*|\d))$", re.IGNORECASE)
+_FORGE_PREFIXES = ("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "hf_")
 _NAME_HINTS = ("pass", "pwd", "contrase", "secret", "credential", "authorization", "cookie", "key", "token")
 
 
@@ -44,7 +45,7 @@ def _secret(pattern: str, *hints: str) -> _Rule:
 _SECRET_RULES = (
     _secret(r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)", "-----begin"),
     _secret(r"(?<![A-Za-z0-9])(?:sk-|[sr]k_(?:live|test)_|gsk_|xai-)[\w-]{16,}", "sk-", "k_", "xai-"),
-    _secret(r"\b(?:gh[pousr]_|github_pat_|glpat-|hf_)[\w-]{20,}", "gh", "github_", "glpat-", "hf_"),
+    _secret(r"\b(?:gh[pousr]_|github_pat_|glpat-|hf_)[\w-]{20,}", *_FORGE_PREFIXES),
     _secret(r"\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{30,}|xox[abeprs]-[\w-]{10,})", "akia", "asia", "aiza", "xox"),
     _secret(r"(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*", "eyj"),
     _secret(r"(?i)(?P<keep>\bbearer\s+)(?=[a-z]{0,19}[\d._~+/=-]\w|[a-z]{20})[\w.~+/=-]{8,}", "bearer"),
@@ -89,16 +90,18 @@ class Masker:
                 raise TracegradeError(f"mask: there is no rule {rule!r}. Use {known}, or a compiled pattern")
         chosen = [*(rule for kind, rule in _PERSONAL_RULES.items() if kind in kinds), *custom]
         self._rules = (*_SECRET_RULES, *chosen)
-        self._masks_numbers = bool(chosen)
-        self._hints = tuple(dict.fromkeys(hint for rule in self._rules for hint in rule.hints))
+        self.hides_more_than_secrets = bool(chosen)
+        hints = dict.fromkeys(hint for rule in self._rules for hint in rule.hints)
+        # Most hints hold a rare character, and one look for that rules them all out.
+        groups: dict[str, list[str]] = {}
+        for hint in hints:
+            groups.setdefault(next((rare for rare in "_-kw" if rare in hint), hint), []).append(hint)
+        self._hint_groups = tuple(groups.items())
 
     def mask(self, text: str) -> str:
         """The text itself when there is nothing to mask."""
         lowered = text.lower()
-        for hint in self._hints:
-            if hint in lowered:
-                break
-        else:
+        if not self._has_hint(lowered):
             return text
         if text.lstrip()[:1] in ("{", "[", '"'):
             try:
@@ -114,6 +117,14 @@ class Masker:
                     break
         return text
 
+    def _has_hint(self, lowered: str) -> bool:
+        for shared, hints in self._hint_groups:
+            if shared in lowered:
+                for hint in hints:
+                    if hint in lowered:
+                        return True
+        return False
+
     def mask_value(self, value: object, name: str = "") -> object:
         """Mask parsed JSON or an attribute's value. A `name` like a password's hides all of it."""
         if value is None or isinstance(value, bool) or value == "":
@@ -127,7 +138,7 @@ class Masker:
         if isinstance(value, list | tuple):
             items = [self.mask_value(item) for item in value]
             return items if isinstance(value, list) else tuple(items)
-        if self._masks_numbers and isinstance(value, int) and 10**8 <= value < 10**19:
+        if self.hides_more_than_secrets and isinstance(value, int) and 10**8 <= value < 10**19:
             masked = self.mask(str(value))
             return value if masked == str(value) else masked
         return value

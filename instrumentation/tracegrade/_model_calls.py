@@ -69,6 +69,7 @@ class ModelSpan:
             key: value for key, value in {**known, **(settings or {})}.items() if isinstance(value, str | int | float)
         }
         self._exchange = None if operation == "embeddings" else _exchanges.join(messages, started)
+        self._turn = self._exchange.turn if self._exchange else 0
         root = self._exchange.root if self._exchange else _exchanges.current_span()
         parent = set_span_in_context(root)
         name = f"{operation} {model}" if model else operation
@@ -100,7 +101,7 @@ class ModelSpan:
                     self.span.set_attribute(OUTPUT_MESSAGES, policy.messages(messages))
             self.span.end(at)
         if self._exchange:
-            self._exchange.replied(reply.messages, failure or reply.error)
+            self._exchange.replied(self._turn, reply.messages, failure or reply.error)
 
 
 class LLMCall:

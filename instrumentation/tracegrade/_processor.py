@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from opentelemetry.context import Context
+from opentelemetry.context import Context, get_current
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
@@ -53,9 +53,13 @@ class Processor(SpanProcessor):
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         with harmless:
-            if attributes := inherited(parent_context):
+            current = get_current()
+            parent = current if parent_context is None else parent_context
+            # Some libraries build a parent context from a span alone.
+            is_other = parent is not current
+            if attributes := inherited(parent) or (is_other and inherited(current)):
                 span.set_attributes(attributes)
-            if is_replaying(parent_context) or (parent_context is not None and is_replaying()):
+            if is_replaying(parent) or (is_other and is_replaying(current)):
                 span.set_attribute(_attributes.REPLAY, True)
 
     def _on_ending(self, span: Span) -> None:
@@ -75,12 +79,15 @@ class Processor(SpanProcessor):
             if self.listeners:
                 for listener in tuple(self.listeners):
                     listener(self._prepared(span))
-            elif self._spans and span.context and span.context.trace_flags.sampled:
+            elif self._spans and (context := span.context) and context.trace_flags.sampled:
                 # The plain dict behind the SDK's mapping is ten times quicker to walk.
                 attributes = getattr(span._attributes, "_dict", None) or span.attributes or {}
                 if not (self.has_replayed and _attributes.REPLAY in attributes):
-                    size = sum([len(value) for value in attributes.values() if type(value) is str])
-                    self._spans.put(span, size + _SPAN_OVERHEAD_BYTES)
+                    size = _SPAN_OVERHEAD_BYTES
+                    for value in attributes.values():
+                        if type(value) is str:
+                            size += len(value)
+                    self._spans.put(span, size)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         deadline = time.monotonic() + timeout_millis / 1000

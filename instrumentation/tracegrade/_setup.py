@@ -59,6 +59,7 @@ def init(
         processor.service = service or processor.service
         if (endpoint or not processor.is_exporting) and not export_switched_off():
             processor.send_to(*destinations)
+        _warn_if_replay_is_blind(processor)
 
 
 def init_for_replay(on_end: Callable[["ReadableSpan"], None]) -> Callable[[], None]:
@@ -67,6 +68,7 @@ def init_for_replay(on_end: Callable[["ReadableSpan"], None]) -> Callable[[], No
         processor = _install(None, keep_every_span=True)
         processor.has_replayed = True
         processor.listeners.append(on_end)
+        _warn_if_replay_is_blind(processor)
     once = [on_end]
 
     def undo() -> None:
@@ -120,6 +122,11 @@ def read_content_settings() -> None:
             break
     if rules := os.environ.get("TRACEGRADE_MASK", "").replace(",", " ").split():
         policy.masker = Masker(rules)
+
+
+def _warn_if_replay_is_blind(processor: "Processor") -> None:
+    if processor.listeners and (not policy.capture or policy.masker.hides_more_than_secrets):
+        warn_once("blind", "content is off or masked, so a case that expects the hidden values cannot pass")
 
 
 def _install(service: str | None, keep_every_span: bool = False) -> "Processor":

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar, overload
 
+from opentelemetry.context import get_current
 from opentelemetry.trace import NonRecordingSpan, Span, StatusCode, get_current_span
 
 from tracegrade import _attributes, _exchanges
@@ -22,7 +23,7 @@ RESULT = "gen_ai.tool.call.result"
 CALL_ID = "gen_ai.tool.call.id"
 
 # What frameworks pass to a tool beside the model's arguments.
-_INJECTED_TYPES = ("RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime", "RunnableConfig", "Context")
+_INJECTED_TYPES = ("RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime", "RunnableConfig")
 _ORIGINAL = "_tracegrade_original"
 _CLAIMED = "_tracegrade_claimed"
 
@@ -30,33 +31,29 @@ _CLAIMED = "_tracegrade_claimed"
 class ToolCall(Operation):
     def __init__(self, name: str, arguments: object, facts: Mapping[str, object]) -> None:
         attributes: dict[str, Any] = {OPERATION: "execute_tool", "gen_ai.tool.name": name, **facts}
-        parent = _exchanges.parent_for_tool(name, arguments)
+        # Written out now, because the tool may change its arguments.
+        with harmless:
+            policy.record(attributes, ARGUMENTS, _attributes.ARGUMENTS_DIGEST, arguments)
+        parent = _exchanges.parent_for_tool(name, arguments) or get_current()
         super().__init__(tracer().start_span(f"execute_tool {name}", parent, attributes=attributes), parent)
-        # Written out now, because the tool may change its arguments; set with the result, in one step.
-        self._content: dict[str, Any] = {}
-        if self.span.is_recording():
-            with harmless:
-                policy.record(self._content, ARGUMENTS, _attributes.ARGUMENTS_DIGEST, arguments)
 
     def returned(self, result: Any) -> None:
-        policy.record(self._content, RESULT, _attributes.RESULT_DIGEST, result)
+        attributes: dict[str, str] = {}
+        policy.record(attributes, RESULT, _attributes.RESULT_DIGEST, result)
+        for key, value in attributes.items():
+            self.span.set_attribute(key, value)
         if not policy.capture and looks_failed(result):
             self.reported_error()
 
     def reported_error(self) -> None:
         """The tool returned, but its result says that it failed."""
-        self._content["error.type"] = "tool_error"
+        self.span.set_attribute("error.type", "tool_error")
         self.span.set_status(StatusCode.ERROR)
 
     def failed(self, error: BaseException) -> None:
         super().failed(error)
         if not policy.capture:
-            self._content[_attributes.RESULT_DIGEST] = digest(error)
-
-    def close(self) -> None:
-        if self.span.is_recording():
-            self.span.set_attributes(self._content)
-            self.span.end()
+            self.span.set_attribute(_attributes.RESULT_DIGEST, digest(error))
 
 
 class _Stubbable(Operation):
@@ -153,7 +150,8 @@ def argument_reader(function: Callable[..., Any]) -> Callable[[Arguments, Keywor
 
 def _is_injected(annotation: object) -> bool:
     spelled = annotation if isinstance(annotation, str) else getattr(annotation, "__name__", "")
-    return spelled.partition("[")[0].rpartition(".")[2] in _INJECTED_TYPES
+    name = spelled.partition("[")[0].rpartition(".")[2]
+    return name in _INJECTED_TYPES or (name == "Context" and "mcp" in getattr(annotation, "__module__", ""))
 
 
 def _name_of(item: object) -> str:

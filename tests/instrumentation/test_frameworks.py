@@ -252,3 +252,20 @@ def test_a_handoff_in_the_agents_sdk_is_one_run(spans, model):
     [record] = records(spans)
     assert (record["llm_calls"], record["actions"][-1]["tool"]) == (3, "check_requirements")
     assert record["actions"][-1]["agent"] == "forms"
+
+
+def test_tracing_that_we_switched_on_shows_no_secret_to_other_exporters(spans, model):
+    from opentelemetry import trace
+    from opentelemetry.sdk.trace import SpanProcessor
+
+    seen = []
+    other = SpanProcessor()
+    other.on_end = lambda span: seen.append(span.to_json())
+    trace.get_tracer_provider().add_span_processor(other)
+    key = "sk-" + "a1" * 16
+    model.play([Reply(calls=[("generate_form", {**FORM, "region": key})]), Reply(key)])
+    try:
+        asyncio.run(pydantic_agent(model, False).run(key))
+    finally:
+        del other.on_end
+    assert len(seen) == 4 and all("[masked:secret]" in span and key not in span for span in seen)

@@ -264,3 +264,25 @@ def test_a_long_conversation_keeps_model_usage_and_session(spans, model):
     assert (run["session_id"], run["input_tokens"]) == ("s1", 100) and run["cost"]["total"]
     recorded = model_spans(spans)[0].attributes["gen_ai.input.messages"]
     assert len(json.loads(recorded)) == 70 and len(recorded) < 300_000
+
+
+def test_a_loop_that_leaves_each_stream_at_its_finish_reason_is_one_run(spans, model):
+    model.play([SCRIPT[0], Reply("done")])
+    client, messages, streams = openai_client(model), [{"role": "user", "content": QUESTION}], []
+    for _ in range(2):
+        streams.append(client.chat.completions.create(model="gpt-4o", messages=messages, stream=True))
+        asked = []
+        while not (choice := next(streams[-1]).choices[0]).finish_reason:
+            asked += [call.id for call in choice.delta.tool_calls or () if call.id]
+        messages += [{"role": "tool", "tool_call_id": call_id, "content": "ok"} for call_id in asked]
+    for stream in streams:
+        stream.close()
+    assert [(run["llm_calls"], run["output"], run["complete"]) for run in records(spans)] == [(2, "done", True)]
+
+
+def test_each_turn_of_a_chat_is_its_own_run(spans, model):
+    model.play([SCRIPT[0], Reply("first"), Reply("second")])
+    chat_loop(model, make_tools())
+    history = [*model.requests[-1]["messages"], {"role": "assistant", "content": "first"}]
+    openai_client(model).chat.completions.create(model="gpt-4o", messages=[*history, *ASK["messages"]])
+    assert [(run["input"], len(run["actions"])) for run in records(spans)] == [(QUESTION, 1), ("hi", 0)]

@@ -5,21 +5,55 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from opentelemetry.trace import get_current_span
+from opentelemetry.context import create_key, get_value, set_value
+from opentelemetry.trace import Span, get_current_span
 
 from tracegrade._adapters.patching import argument, trace_methods
 from tracegrade._agents import AgentRun
 from tracegrade._tools import CALL_ID, ToolCall
 from tracegrade._tracing import harmless, mark_failed
 from tracegrade._values import parsed
-from tracegrade._wrapping import Arguments, Keywords
+from tracegrade._wrapping import Arguments, Keywords, Operation
+
+_RUN = create_key("tracegrade.openai_agents")
 
 
 class _Run(AgentRun):
     def __init__(self, args: Arguments, kwargs: Keywords) -> None:
         sources = ((kwargs.get("session"), "session_id"), (kwargs.get("run_config"), "group_id"))
         session = next(filter(None, (getattr(*source, None) for source in sources)), kwargs.get("conversation_id"))
-        super().__init__(argument(args, kwargs, 1, "starting_agent").name, argument(args, kwargs, 2, "input"), session)
+        self._name = self._active = argument(args, kwargs, 1, "starting_agent").name
+        super().__init__(self._name, argument(args, kwargs, 2, "input"), session)
+        self._delegate: AgentRun | None = None
+        self.context = set_value(_RUN, self, self.context)
+
+    def span_for(self, agent: str) -> Span:
+        """After a handoff, one sub-agent span holds the turns until the next."""
+        if agent != self._active:
+            self._end_delegate()
+            self._active = agent
+            self._delegate = None if agent == self._name else AgentRun(agent, None)
+        return (self._delegate or self).span
+
+    def close(self) -> None:
+        self._end_delegate()
+        super().close()
+
+    def _end_delegate(self) -> None:
+        if self._delegate:
+            self._delegate.finish()
+
+
+class _Turn(Operation):
+    def finish(self, result: object = None, error: BaseException | None = None) -> None:
+        """The span outlives the turn."""
+
+
+def _begin_turn(args: Arguments, kwargs: Keywords) -> _Turn | None:
+    run = get_value(_RUN)
+    if not isinstance(run, _Run):
+        return None
+    return _Turn(run.span_for(argument(args, kwargs, 1, "bindings").public_agent.name))
 
 
 class _StreamedRun(_Run):
@@ -42,10 +76,7 @@ class _StreamedRun(_Run):
 
 class _Tool(ToolCall):
     def __init__(self, args: Arguments, kwargs: Keywords) -> None:
-        context = kwargs["context"]
-        facts = {CALL_ID: context.tool_call_id}
-        if agent := getattr(context, "agent", None):
-            facts["gen_ai.agent.name"] = agent.name
+        facts = {CALL_ID: kwargs["context"].tool_call_id}
         super().__init__(kwargs["function_tool"].name, parsed(kwargs["arguments"] or {}), facts)
 
     def returned(self, result: Any) -> None:
@@ -60,6 +91,8 @@ def install(module: ModuleType) -> None:
     trace_methods(runner, ["run_streamed"], _StreamedRun)
     trace_methods(sys.modules["agents.run_internal.tool_execution"], ["_invoke_function_tool_with_metadata"], _Tool)
     trace_methods(sys.modules["agents.tool"], ["maybe_invoke_function_tool_failure_error_function"], _note_failure)
+    trace_methods(sys.modules["agents.run"], ["run_single_turn"], _begin_turn)
+    trace_methods(sys.modules["agents.run_internal.run_loop"], ["run_single_turn_streamed"], _begin_turn)
 
 
 def _note_failure(args: Arguments, kwargs: Keywords) -> None:
