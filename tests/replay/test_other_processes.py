@@ -106,11 +106,11 @@ print(json.dumps({"output": refund(json.load(sys.stdin)["input"])}))
 
 
 @pytest.mark.parametrize(
-    ("source", "reason"),
-    [("import time; time.sleep(99)", "no answer within 2 s"), ("exit('broke')", "exit code 1: broke")],
+    ("source", "timeout", "reason"),
+    [("import time; time.sleep(99)", 0.5, "no answer within 0.5 s"), ("exit('broke')", 60, "exit code 1: broke")],
 )
-def test_a_command_that_hangs_or_breaks_fails_its_run(source, reason):
-    assert reason in reasons(evaluate(python_command(source), [case()], iterations=1, timeout=2))[0]
+def test_a_command_that_hangs_or_breaks_fails_its_run(source, timeout, reason):
+    assert reason in reasons(evaluate(python_command(source), [case()], iterations=1, timeout=timeout))[0]
 
 
 def replay_service(url, **remote):

@@ -94,6 +94,14 @@ def test_a_run_that_wakes_after_the_replay_is_still_refused():
     assert issued == []
 
 
+def test_importing_the_agent_has_no_side_effect_either():
+    source = "import tracegrade\nagent = tracegrade.tool(name='pay', side_effects=True)(open)\nagent('paid', 'w')"
+    Path("script.py").write_text(source)
+    with pytest.raises(TracegradeError, match="pay has side effects"):
+        evaluate("script.py:agent", [case()])
+    assert not Path("paid").exists()
+
+
 def test_the_config_can_mark_a_tool():
     erase = tracegrade.tool(name="erase")(lambda what: issued.append(what))
     Path("tracegrade.toml").write_text("[tools.erase]\nside_effects = true\n")

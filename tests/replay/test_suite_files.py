@@ -46,9 +46,10 @@ def test_all_faults_are_named_at_once_with_file_case_and_field():
             "unit/c.json": case("c", checklist=[{"regex": "("}], tools={"t": {"result": 1, "error": "no"}}),
             "unit/d.json": '{"input": "a", "input": "b"}',
             "unit/e.json": "[" * 100_000,
+            "unit/f.json": '{"input": "a",}',
             "scenarios/s.json": {"turns": [{"expectedActions": []}]},
             "scenario/t.json": {},
-            "thresholds.json": {"minAcuracy": 0.8, "minReliability": 80},
+            "thresholds.json": {"minAcuracy": 0.8, "minReliability": 80, "maxCostPerTask": None},
         }
     )
     with pytest.raises(TracegradeError) as raised:
@@ -64,6 +65,8 @@ def test_all_faults_are_named_at_once_with_file_case_and_field():
         "c.json: case 'c': tools.t[0]: give either result or error",
         "d.json: the key 'input' is given twice",
         "e.json: nested more than 64",
+        "f.json: line 1, column 1",
+        "thresholds.json: maxCostPerTask: has no value",
         "s.json: scenario 1: turns[0].user: is required",
         "scenario: this folder is not read. Did you mean 'scenarios'?",
         "thresholds.json: minAcuracy: unknown key. Did you mean 'minAccuracy'?",

@@ -1,13 +1,13 @@
 """`tracegrade eval`."""
 
 import os
+import re
 import signal
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, redirect_stdout, suppress
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 import typer
 
@@ -64,6 +64,7 @@ def evaluate(
     from tracegrade_scorers.reports.files import prepare_folder
 
     settings = load_config(config)
+    stdout = _take_stdout()
     if recorded:
         if agent or case or tag or scorer or budget or adaptive or fault_rate:
             raise TracegradeError("--recorded replays nothing. It takes --thresholds, --baseline and output options.")
@@ -92,12 +93,9 @@ def evaluate(
         )
         prepare_folder(out)
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job still gets its report
-        with _stdout_kept_clean() as stdout:
-            report = replay(agent, suite, settings, options)
-            _publish(report.data, out, as_json, url, stdout)
-            _exit(report.exit_code)
-    _publish(report.data, out, as_json, url, sys.stdout)
-    raise typer.Exit(report.exit_code)
+        report = replay(agent, suite, settings, options)
+    _publish(report.data, out, as_json, url, stdout)
+    _exit(report.exit_code)
 
 
 def _header(text: str) -> tuple[str, str]:
@@ -107,7 +105,7 @@ def _header(text: str) -> tuple[str, str]:
     return name.strip(), value.strip()
 
 
-def _publish(report: dict[str, Any], out: Path, as_json: bool, url: str | None, stdout: Any) -> None:
+def _publish(report: dict[str, Any], out: Path, as_json: bool, url: str | None, stdout: TextIO) -> None:
     from rich.console import Console
 
     from tracegrade._terminal import printable
@@ -117,13 +115,16 @@ def _publish(report: dict[str, Any], out: Path, as_json: bool, url: str | None, 
 
     write_reports(report, out)
     add_to_step_summary(report)
-    with suppress(BrokenPipeError):  # `| head` must not turn a failed gate into a pass
+    console = Console(stderr=True) if as_json else Console(file=stdout)
+    with console.capture() as screen:
+        if as_json:
+            print_verdict(report, console)
+        else:
+            print_report(report, console, out / "report.html")
+    with suppress(BrokenPipeError), stdout:  # `| head` must not change the exit code
         if as_json:
             stdout.buffer.write(report_json(report))
-            print_verdict(report, Console(stderr=True))
-        else:
-            print_report(report, Console(file=stdout), out / "report.html")
-        stdout.flush()
+        console.file.write(re.sub(" +\n", "\n", screen.get()))
     if url:
         try:
             with closing(CollectorApi(url)) as collector:
@@ -132,14 +133,12 @@ def _publish(report: dict[str, Any], out: Path, as_json: bool, url: str | None, 
             print(f"tracegrade: the report was not stored: {printable(str(error))}", file=sys.stderr)
 
 
-@contextmanager
-def _stdout_kept_clean() -> Iterator[Any]:
+def _take_stdout() -> TextIO:
     """For good: whatever the agent prints goes to stderr, also from C code, child processes and exit handlers."""
     sys.stdout.flush()
     stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="replace")
     os.dup2(2, 1)
-    with redirect_stdout(sys.stderr):
-        yield stdout
+    return stdout
 
 
 def _exit(code: int) -> None:

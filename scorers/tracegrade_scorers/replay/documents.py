@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import math
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
@@ -47,7 +48,18 @@ def _parse_json(text: str, lines_before: int) -> Any:
     try:
         return json.loads(text, object_pairs_hook=_without_twins, strict=False)
     except json.JSONDecodeError as error:
-        raise ValueError(f"line {error.lineno + lines_before}, column {error.colno}: not JSON ({error.msg})") from None
+        cause = _usual_cause(text[: error.pos], text[error.pos :]) or error.msg
+        raise ValueError(f"line {error.lineno + lines_before}, column {error.colno}: not JSON ({cause})") from None
+
+
+def _usual_cause(before: str, after: str) -> str | None:
+    if after.startswith(("//", "/*", "#")):
+        return "it has no comments; YAML does"
+    if after.startswith("```"):
+        return "take away the Markdown fence"
+    if after.startswith(("'", "“", "”")):
+        return "it needs straight double quotes"
+    return "a comma too many before it" if after.startswith(("]", "}")) and before.rstrip().endswith(",") else None
 
 
 def _without_twins(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -78,6 +90,8 @@ def _composed(value: Any, depth: int, allowance: Iterator[int]) -> Any:
         raise RecursionError
     if next(allowance, None) is None:
         raise ValueError(f"it holds more than {MAX_VALUES:,} values")
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"{value} is not a number that a suite can hold")
     if isinstance(value, str):
         return unicodedata.normalize("NFC", value.encode(errors="replace").decode())
     if isinstance(value, list):
@@ -94,6 +108,8 @@ def faults_of(error: ValidationError, place: str) -> Iterator[str]:
             cause = _unknown_key(str(fault["loc"][-1]), "tools" in fault["loc"][:-1])
         elif fault["type"] == "missing":
             cause = "is required"
+        elif fault["type"] == "string_too_short":
+            cause = "is empty"
         elif fault["type"] == "model_type":
             cause = "should be an object"
         else:

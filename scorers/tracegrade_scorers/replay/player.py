@@ -49,6 +49,11 @@ class Player:
     judge: Judge | None
     scorers: Sequence[Scorer]
     bypassed_stubs: set[str] = field(default_factory=set)
+    closed: bool = False
+
+    def close(self) -> None:
+        """Conversations that an interruption left under way say no more."""
+        self.closed = True
 
     def play(self, task: Case | Scenario, iteration: int) -> Attempt:
         talk = _Conversation(task, RunStubs(self.policy, task, iteration))
@@ -64,6 +69,8 @@ class Player:
         return self._grade(talk, failure)
 
     def _say(self, talk: _Conversation, message: str) -> Run:
+        if self.closed:
+            raise TracegradeError("the replay is over")
         task = talk.task
         request = Request(message, [*task.history, *talk.said], talk.session_id, task.context, talk.stubs, talk.kept)
         answer, error = None, None
@@ -132,7 +139,7 @@ class Player:
     def _grade(self, talk: _Conversation, failure: Failure | None) -> Attempt:
         task = talk.task
         if not talk.runs:
-            return Attempt(False, cost=Cost(*[0.0] * 5), failure=failure, undecided="unknown")
+            return Attempt(False, cost=grade([Run("", [])], self.config).cost, failure=failure, undecided="unknown")
         graded = grade(talk.runs, self.config)
         attempt = attempt_of(graded, success=False)
         misses, attempt.credit = ([], {}) if failure else self._check(task, talk.runs, graded.cost)

@@ -64,12 +64,12 @@ class Options:
 
 def replay(agent: object, suite: Suite, config: Config, options: Options) -> Report:
     """Everything that can be refused is refused before the first run."""
-    tallies = [tally_of(task) for task in suite.tasks]
+    tallies = [_tally_of(task) for task in suite.tasks]
     limits = limits_for(suite.thresholds, tallies, suite.narrowed)
     baseline = None if options.baseline is None else load_baseline(options.baseline, tallies)
     about, started = heading(suite.name, _name_of(agent)), time.monotonic()
     tasks = {task.id: task for task in suite.tasks}
-    with open_player(agent, suite, config, options) as player, _progress(len(tasks), options) as on_attempt:
+    with _open_player(agent, suite, config, options) as player, _progress(len(tasks), options) as on_attempt:
         judge = player.judge
         scheduler = Scheduler(
             tallies,
@@ -103,24 +103,33 @@ def replay(agent: object, suite: Suite, config: Config, options: Options) -> Rep
 
 
 @contextmanager
-def open_player(agent: object, suite: Suite, config: Config, options: Options) -> Iterator[Player]:
+def _open_player(agent: object, suite: Suite, config: Config, options: Options) -> Iterator[Player]:
     with ExitStack() as stack:
         judge = _judge_for(suite, config)
         if judge:
             stack.callback(judge.client.close)
+        unsafe = frozenset(name for name, facts in config.tools.items() if facts.side_effects)
+        if not options.allow_side_effects:
+            stack.enter_context(guarding(unsafe))  # before the import, which may itself run the agent
         limiter = stack.enter_context(closing(TimeLimiter()))
         connected = stack.enter_context(closing(_connect(agent, options.remote, limiter)))
         hooks = Hooks(suite.hooks_file, limiter)
         scorers = [*hooks.scorers, *(load_scorer(one) if isinstance(one, str) else one for one in options.scorers)]
-        unsafe = frozenset(name for name, facts in config.tools.items() if facts.side_effects)
         policy = StubPolicy(
             suite.tools, unsafe, options.allow_side_effects, options.strict_tools, options.fault_rate, options.seed
         )
-        if not options.allow_side_effects:
-            stack.enter_context(guarding(unsafe))
         stack.callback(hooks.call, "teardown")
         hooks.call("setup")
-        yield Player(connected, config, policy, options.timeout, limiter, hooks, judge, list(dict.fromkeys(scorers)))
+        player = Player(connected, config, policy, options.timeout, limiter, hooks, judge, _distinct(scorers))
+        yield stack.enter_context(closing(player))
+
+
+def _distinct(scorers: list[Scorer]) -> list[Scorer]:
+    by_name: dict[str, Scorer] = {}
+    for scorer in scorers:
+        if by_name.setdefault(scorer.name, scorer) != scorer:
+            raise TracegradeError(f"two scorers are named '{scorer.name}'. Tell them apart with @scorer(name=...).")
+    return list(by_name.values())
 
 
 def _connect(agent: object, remote: RemoteOptions, limiter: TimeLimiter) -> Agent:
@@ -146,7 +155,7 @@ def _judge_figures(judge: Judge) -> dict[str, object]:
     return {"model": client.settings.model, "calls": client.calls, "cached": judge.cache_hits, "cost": client.spent}
 
 
-def tally_of(task: Case | Scenario) -> Tally:
+def _tally_of(task: Case | Scenario) -> Tally:
     meaning = task.model_dump(exclude_defaults=True, exclude={"description", "tags", "critical", "must_pass"})
     fingerprint = hashlib.sha256(json.dumps(meaning, sort_keys=True, default=str).encode()).hexdigest()[:16]
     tally = Tally(task.id, "case", [], task.tags, task.critical, task.must_pass, fingerprint=fingerprint)

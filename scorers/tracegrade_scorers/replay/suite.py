@@ -12,6 +12,7 @@ from pydantic import (
     Field,
     SerializerFunctionWrapHandler,
     StringConstraints,
+    field_validator,
     model_serializer,
     model_validator,
 )
@@ -199,7 +200,7 @@ class Scenario(Task):
     def _can_be_played_and_fail(self) -> Self:
         if bool(self.turns) == bool(self.goal):
             raise ValueError("give either turns, or a goal for a simulated user")
-        if not (self.goal or self.checklist or any(part.expects_something() for part in (self, *self.turns))):
+        if not (self.goal or self.checklist or any(map(Expectations.expects_something, (self, *self.turns)))):
             raise ValueError("it expects nothing: add a checklist, or expectedActions to a turn")
         return self
 
@@ -217,6 +218,13 @@ class Thresholds(Part):
     max_retries_per_task: Amount | None = None
     max_p95_duration_ms: Amount | None = None
     block_deploy_on_failure: bool = True
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _not_null(cls, value: object) -> object:
+        if value is None:
+            raise ValueError("has no value. To have no such gate, leave the key out")
+        return value
 
     @property
     def limits(self) -> dict[str, float]:

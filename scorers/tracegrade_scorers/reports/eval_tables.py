@@ -14,6 +14,7 @@ WASTE_PARTS = {
     "carried": "carried context (estimate)",
 }
 _LISTED = 8
+_LINES = 5
 
 
 @dataclass
@@ -78,7 +79,7 @@ def _reliability(report: Entry) -> Iterator[tuple[str, ...]]:
         yield "Path consistency", _rate(report, "path_consistency")
     for label, curve in (
         ("pass^k (all succeed)", report["pass_hat_k"]),
-        ("pass@k (one succeeds)", report["pass_at_k"]),
+        ("pass@k (any succeeds)", report["pass_at_k"]),
     ):
         if len(curve) > 1:
             shown = [k for k in curve if len(curve) <= 5 or k in ("1", "2", "5", "10", str(len(curve)))]
@@ -92,7 +93,7 @@ def _reliability(report: Entry) -> Iterator[tuple[str, ...]]:
             f"{number(metrics['retries_per_task'])} retries a task; " + (loops if metrics["loops"] else "no loops"),
         )
     if unreliable := _flagged(report, "unreliable"):
-        yield "90% or less", _some(unreliable)
+        yield "Success ≤ 90%", _some(unreliable)
 
 
 def _cost(report: Entry) -> Iterator[tuple[str, ...]]:
@@ -120,6 +121,11 @@ def _cost(report: Entry) -> Iterator[tuple[str, ...]]:
         )
 
 
+def _first_few(label: str, lines: list[str]) -> Iterator[tuple[str, ...]]:
+    for position, line in enumerate(lines[:_LINES]):
+        yield "" if position else f"{label} ({len(lines)})", line
+
+
 def _baseline(baseline: Entry) -> Iterator[tuple[str, ...]]:
     if baseline["regression"]:
         meaning = f"a real fall ({say.p_value(baseline['p_value'])})"
@@ -133,14 +139,17 @@ def _baseline(baseline: Entry) -> Iterator[tuple[str, ...]]:
     yield "Cost per task", f"{money(cost['before'])} → {money(cost['after'])}{change}"
     if loops["before"] or loops["after"]:
         yield "Loops", f"{loops['before']} → {loops['after']}"
-    if worse := baseline["worse"]:
-        yield "Worse", _some([f"{one_line(one['id'], 40)} ({one['before']:.0%} → {one['after']:.0%})" for one in worse])
-    for position, variant in enumerate(baseline["new_paths"][:5]):
-        label = "" if position else f"New paths ({len(baseline['new_paths'])})"
-        yield (
-            label,
-            f"{one_line(variant['id'], 40)}, {say.counted(variant['runs'], 'run')}: {say.path(variant['path'])}",
-        )
+    worse = [f"{one['before']:.0%} → {one['after']:.0%} {one_line(one['id'], 60)}" for one in baseline["worse"]]
+    yield from _first_few("Worse", worse)
+    takers: dict[str, list[Entry]] = {}
+    for variant in baseline["new_paths"]:
+        takers.setdefault(say.path(variant["path"]), []).append(variant)
+    runs = {path: sum(variant["runs"] for variant in variants) for path, variants in takers.items()}
+    new = [
+        f"{say.counted(runs[path], 'run')} of {say.counted(len(takers[path]), 'task')}: {path}"
+        for path in sorted(runs, key=lambda path: -runs[path])
+    ]
+    yield from _first_few("New paths", new)
     if baseline["not_compared"]:
         yield "New or edited", _some(baseline["not_compared"])
 
@@ -155,7 +164,7 @@ def _scenarios(report: Entry) -> Table:
         )
         figures = (number(one["human_interventions"]), *shares, say.duration(one["duration_ms"]) + human, point or "–")
         rows.append((one["id"], f"{one['successes']}/{one['runs']}", *figures))
-    header = ("Scenario", "Success", "Interventions", "Quality", "Token efficiency", "Time vs a person", "Fails at")
+    header = ("Scenario", "Success", "Interventions", "Quality", "Efficiency", "Time vs human", "Fails at")
     return Table("Scenarios" + (f": {_rate(report, 'scenario_success_rate')}" if rows else ""), rows, header)
 
 

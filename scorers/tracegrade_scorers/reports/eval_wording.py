@@ -18,7 +18,15 @@ def percent(share: float | None) -> str:
 def money(usd: float | None) -> str:
     if usd is None:
         return UNKNOWN
-    return "$0" if usd == 0 else f"${usd:,.2f}" if usd >= 1 else f"${usd:.4f}" if usd >= 0.001 else f"${usd:.6f}"
+    return (
+        "$0"
+        if usd == 0
+        else f"${usd:,.2f}"
+        if usd >= 1 or round(usd, 2) == round(usd, 8)
+        else f"${usd:.4f}"
+        if usd >= 0.001
+        else f"${usd:.6f}"
+    )
 
 
 def duration(ms: float | None) -> str:

@@ -52,7 +52,8 @@ def _section(console: Console, title: str, *parts: RenderableType) -> None:
 def _grid(table: Table) -> Grid:
     grid = Grid(box=None, show_header=bool(table.header), header_style="dim", pad_edge=False)
     for position, name in enumerate(table.header):
-        grid.add_column(name, justify="right" if position else "left", overflow="fold")
+        longest_word = max(map(len, name.split()))
+        grid.add_column(name, justify="right" if position else "left", overflow="fold", min_width=longest_word)
     if not table.header:
         grid.add_column(style="dim", no_wrap=True, min_width=21 if table.title else 8)
         grid.add_column(overflow="fold")
