@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from typing import Self
 
 from tracegrade_collector.listeners import Listeners, authority, bind
+from tracegrade_collector.live.extensions import check_extensions
 from tracegrade_collector.live.supervisor import Supervisor
 from tracegrade_collector.metrics import Metrics
 from tracegrade_collector.otlp.intake import Intake
@@ -33,6 +34,7 @@ class Collector:
 
     def __enter__(self) -> Self:
         settings, limits = self._settings, self._config.collector.limits
+        check_extensions(settings, self._config)
         with ExitStack() as stack:
             http_socket = stack.enter_context(bind(settings.host, settings.http_port, "--http-port"))
             grpc_socket = stack.enter_context(bind(settings.host, settings.grpc_port, "--grpc-port"))

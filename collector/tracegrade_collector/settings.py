@@ -16,3 +16,4 @@ class Settings:
     sample: float = 1.0
     settle: float = 10.0
     abandon: float = 600.0
+    suite: Path | None = None

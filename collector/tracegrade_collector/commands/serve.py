@@ -31,6 +31,7 @@ def serve(
     sample: Annotated[float, _option("sample", "The share of traces to score.", min=0, max=1)] = Settings.sample,
     settle: Annotated[float, _option("settle", "Quiet seconds before a trace is scored.", min=0)] = Settings.settle,
     abandon: Annotated[float, _option("abandon", "The same, for one with no root.", min=0)] = Settings.abandon,
+    suite: Annotated[Path | None, _option("suite", "A golden suite to hold live runs against.", metavar="DIR")] = None,
     config: Annotated[Path | None, typer.Option(help="In place of ./tracegrade.toml.")] = None,
 ) -> None:
     """Receive OTLP spans, store them in ClickHouse and score them."""
@@ -48,6 +49,7 @@ def serve(
         sample=sample,
         settle=settle,
         abandon=abandon,
+        suite=suite,
     )
     logging.basicConfig(format="tracegrade: %(message)s")
     stop = threading.Event()

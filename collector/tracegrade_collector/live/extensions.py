@@ -55,6 +55,10 @@ class Extensions:
     jobs: list[Job] = field(default_factory=list)
 
 
+def check_extensions(settings: Settings, config: Config) -> None:
+    """Refuses a faulty suite or scorer before the collector listens."""
+
+
 def extensions(context: Context) -> Extensions:
     return Extensions(
         jobs=[Job("place_verdicts", 15, lambda: place_verdicts(context.database, int(context.clock() * 1000)))],

@@ -8,11 +8,20 @@ from fastapi.responses import JSONResponse
 
 from tracegrade_collector.otlp.http_receiver import otlp_router
 from tracegrade_collector.store.database import StoreError
-from tracegrade_collector.web import evals, runs, scores, sql, status, traces
+from tracegrade_collector.web import analysis, evals, pages, runs, scores, sql, status, traces
 from tracegrade_collector.web.guard import Guard
 from tracegrade_collector.web.services import Parts
 
-_ROUTERS = (status.router, runs.router, traces.router, scores.router, evals.router, sql.router)
+_ROUTERS = (
+    analysis.router,
+    pages.router,
+    status.router,
+    runs.router,
+    traces.router,
+    scores.router,
+    evals.router,
+    sql.router,
+)
 
 
 def create_app(parts: Parts) -> FastAPI:
