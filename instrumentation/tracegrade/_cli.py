@@ -9,7 +9,7 @@ from importlib.metadata import EntryPoint, entry_points, version
 from tracegrade._errors import TracegradeError
 from tracegrade._terminal import printable
 
-_SERVER_MODULES = {"chdb", "clickhouse_connect", "fastapi", "grpc", "prometheus_client", "starlette", "uvicorn"}
+SERVER_MODULES = {"chdb", "clickhouse_connect", "fastapi", "grpc", "prometheus_client", "starlette", "uvicorn"}
 SERVER_HINT = 'the collector is not installed. In a clone of Tracegrade, run: pip install ".[server]"'
 
 
@@ -19,7 +19,7 @@ def main() -> None:
     except TracegradeError as error:
         _fail(str(error))
     except ModuleNotFoundError as error:
-        if (error.name or "").partition(".")[0] not in _SERVER_MODULES:
+        if (error.name or "").partition(".")[0] not in SERVER_MODULES:
             raise
         _fail(SERVER_HINT)
     except BrokenPipeError:

@@ -63,9 +63,9 @@ class RunsTable:
             table.add_row(*row)
         hidden = self.counts["runs"] - len(self.rows)
         more = [Text(f"… and {hidden:,} more; --json prints them all.\n", "dim")] if hidden else []
-        return Group(table, *more, *map(Text, self._totals()))
+        return Group(table, *more, *map(Text, self.totals()))
 
-    def _totals(self) -> list[str]:
+    def totals(self) -> list[str]:
         counts, money, runs = self.counts, self.money, self.counts["runs"]
         tokens = f"{counts['input']:,} tokens in, {counts['output']:,} out"
         if counts["uncounted"]:

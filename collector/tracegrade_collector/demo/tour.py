@@ -1,0 +1,120 @@
+"""What `tracegrade demo` does and says."""
+
+import itertools
+import sys
+import time
+from collections import defaultdict
+from contextlib import suppress
+
+from rich.console import Console
+from rich.text import Text
+
+import tracegrade
+from tracegrade._cli import SERVER_HINT
+from tracegrade._errors import TracegradeError
+from tracegrade_collector.client import Client
+from tracegrade_collector.demo.agent import GOOD, REGRESSED, SUITE, TaxAdvisor
+from tracegrade_collector.demo.history import SERVICE, past_day
+from tracegrade_collector.demo.traffic import play_traffic
+from tracegrade_scorers.config.model import Config
+from tracegrade_scorers.reading.assemble import read_runs
+from tracegrade_scorers.reading.otlp import request_from_spans
+from tracegrade_scorers.reading.spans import Trace
+from tracegrade_scorers.replay.report import Report
+from tracegrade_scorers.replay.session import Options, replay
+from tracegrade_scorers.replay.suite_files import load_suite
+from tracegrade_scorers.reports.runs_table import RunsTable
+from tracegrade_scorers.reports.steps_table import steps_table
+from tracegrade_scorers.reports.terminal import print_report, print_verdict
+from tracegrade_scorers.scoring.grade import grade
+from tracegrade_scorers.scoring.graded import Graded
+
+_SCORING_PATIENCE_SECONDS = 90
+
+
+class Tour:
+    def __init__(self) -> None:
+        self._console = Console(highlight=False, markup=False, width=None if sys.stdout.isatty() else 120)
+        self._config = Config()
+
+    def in_memory(self) -> None:
+        self._score(self._introduce())
+        self._gate()
+        self._console.print(f"\nScored in memory. There are no pages, because {SERVER_HINT}", soft_wrap=True)
+
+    def with_collector(self, url: str, stay: bool) -> None:
+        traces = self._introduce()
+        with Client(url) as client:
+            request = request_from_spans(span for trace in traces for span in trace.spans)
+            headers = {"Content-Type": "application/x-protobuf"}
+            client.request("POST", "/v1/traces", "INGEST", content=request.SerializeToString(), headers=headers)
+            runs = self._score(traces)
+            for release, report in zip((GOOD, REGRESSED), self._gate(), strict=True):
+                posted = {"report": report.data, "service": SERVICE, "version": release.version}
+                client.request("POST", "/api/evals", "INGEST", json=posted)
+            tracegrade.init(SERVICE, endpoint=url)
+            runs += play_traffic(5, seed=1)
+            tracegrade.flush()
+            self._wait_for_scores(client, runs)
+        self._heading("3. The pages")
+        self._console.print(f"The collector has stored and scored {runs:,} runs. They are deleted when the demo stops.")
+        self._console.print(Text.assemble("Open ", (url, "bold underline")), soft_wrap=True)
+        if stay:
+            with suppress(KeyboardInterrupt):
+                self._console.print("The agent keeps working, and your own can send OTLP there. Ctrl-C stops the demo.")
+                _keep_playing()
+
+    def _introduce(self) -> list[Trace]:
+        self._console.print(
+            "This is an example agent, a Spanish tax advisor. Its model is a script with seeded faults, and its token "
+            "counts and times are made up. Nothing leaves this machine.",
+            style="dim",
+        )
+        return past_day()
+
+    def _score(self, traces: list[Trace]) -> int:
+        results = [grade([run], self._config) for run in read_runs(traces, self._config)]
+        self._heading("1. A day in production")
+        tables: dict[str | None, RunsTable] = defaultdict(lambda: RunsTable("run"))
+        for graded in results:
+            tables[graded.runs[0].version].add(graded)
+        for version, table in tables.items():
+            self._console.print(f"Version {version}", style="bold")
+            self._console.print("\n".join(f"  {line}" for line in table.totals()))
+        self._console.print()
+        self._console.print(steps_table(max(results, key=_worth_showing)))
+        return len(results)
+
+    def _gate(self) -> list[Report]:
+        suite = load_suite(SUITE)
+        self._heading("2. The golden suite, replayed against each version")
+        good, regressed = (
+            replay(TaxAdvisor(release), suite, self._config, Options(progress=True)) for release in (GOOD, REGRESSED)
+        )
+        print_report(regressed.data, self._console)
+        self._console.print(f"\nVersion {GOOD.version}, on the same suite:")
+        print_verdict(good.data, self._console)
+        return [good, regressed]
+
+    def _wait_for_scores(self, client: Client, runs: int) -> None:
+        deadline = time.monotonic() + _SCORING_PATIENCE_SECONDS
+        while (scored := int(client.sql("SELECT count() AS runs FROM runs")[0]["runs"])) < runs:
+            if time.monotonic() > deadline:
+                raise TracegradeError(f"the collector scored only {scored} of the demo's {runs} runs")
+            time.sleep(0.25)
+
+    def _heading(self, title: str) -> None:
+        self._console.print()
+        self._console.rule(title, align="left", style="dim")
+
+
+def _worth_showing(graded: Graded) -> tuple[bool, float]:
+    """A short run with a retry and the most waste."""
+    return graded.retries > 0 and len(graded.steps) <= 10, graded.cost.waste or 0
+
+
+def _keep_playing() -> None:
+    for seed in itertools.count(2):
+        play_traffic(1, seed=seed, pace=0.3)
+        tracegrade.flush()
+        time.sleep(4)

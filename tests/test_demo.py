@@ -1,0 +1,29 @@
+import re
+import signal
+import subprocess
+
+import httpx
+
+from tests.support.command import TRACEGRADE
+
+
+def test_the_demo_scores_gates_and_serves_until_it_is_stopped(tmp_path):
+    command = [TRACEGRADE, "demo", "--http-port", "0", "--grpc-port", "0"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, encoding="utf-8") as demo:
+        try:
+            said = ""
+            while "Ctrl-C" not in said:
+                line = demo.stdout.readline()
+                assert line, said
+                said += line
+            url = re.search(r"Open (\S+)", said)[1]
+            versions = httpx.post(f"{url}/sql", content="SELECT DISTINCT version FROM runs WHERE retries > 0").text
+            verdicts = httpx.post(f"{url}/sql", content="SELECT version, passed FROM evals ORDER BY version").text
+        finally:
+            demo.send_signal(signal.SIGTERM)
+            demo.communicate()
+    assert demo.returncode == 0
+    assert all(words in said for words in ("is a script", "◀ retry", "BLOCKED", "PASSED"))
+    assert sorted(versions.split()) == ["1.0.0", "1.1.0"]
+    assert verdicts.split() == ["1.0.0", "true", "1.1.0", "false"]
+    assert not list(tmp_path.iterdir())
