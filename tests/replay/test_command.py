@@ -54,7 +54,9 @@ def command():
 
 def test_a_pass_writes_every_report_and_only_json_to_stdout(command):
     stored = []
-    with serving(lambda path, headers, body: stored.append((path, headers["Authorization"], body)) or {}) as url:
+    with serving(
+        lambda path, headers, body: stored.append((path, headers["Authorization"], body["report"])) or {}
+    ) as url:
         variables = {"GITHUB_STEP_SUMMARY": "summary.md", "TRACEGRADE_INGEST_TOKEN": "t"}
         result = tracegrade(*command, "--json", "--url", url, env=variables)
     report = json.loads(result.stdout)

@@ -14,6 +14,7 @@ import pytest
 
 from tests.replay.helpers import case, completion, free_port, reasons, serving, write
 from tests.support.captures import REPOSITORY
+from tests.support.collector import serve
 from tests.support.command import tracegrade
 from tracegrade_scorers import TracegradeError, evaluate
 from tracegrade_scorers.config.model import Config
@@ -57,7 +58,7 @@ def test_the_openai_example(model, verdict):
 @contextmanager
 def example_service(model_url, spans_port, **variables):
     port = free_port()
-    variables |= {"OPENAI_BASE_URL": model_url, "OPENAI_API_KEY": "x"}
+    variables |= {"OPENAI_BASE_URL": model_url, "OPENAI_API_KEY": "x", "OTEL_BSP_SCHEDULE_DELAY": "50"}
     variables["OTEL_EXPORTER_OTLP_ENDPOINT"] = f"http://127.0.0.1:{spans_port}"
     command = [sys.executable, "-m", "uvicorn", "--app-dir", EXAMPLES, "fastapi_service:app", "--port", str(port)]
     with subprocess.Popen(command, env=os.environ | variables) as service:
@@ -72,15 +73,23 @@ def example_service(model_url, spans_port, **variables):
             service.kill()
 
 
-@pytest.mark.parametrize("started_for_replay", ["1", "0"])
-def test_the_streaming_service_obeys_stubs_only_if_started_for_replay(started_for_replay):
+def test_the_streaming_service_obeys_stubs_when_started_for_replay():
     port = free_port()
-    with serving(support_model) as model, example_service(model, port, TRACEGRADE_REPLAY=started_for_replay) as url:
+    with serving(support_model) as model, example_service(model, port, TRACEGRADE_REPLAY="1") as url:
         report = evaluated("--agent", url, "--listen", port)
-    refund = report["cases"][1]
-    assert (report["cases"][0]["success_rate"], refund["input_tokens"]) == (1, 3000)
-    assert report["passed"] == (started_for_replay == "1")
-    assert report["passed"] or "TRACEGRADE_REPLAY=1" in refund["failures"][0]["reasons"][0]
+    assert (report["passed"], report["cases"][1]["input_tokens"]) == (True, 3000)
+
+
+def test_a_production_service_refuses_side_effects_and_its_collector_keeps_the_replay_apart(tmp_path):
+    with serve(tmp_path) as collector, serving(support_model) as model:
+        with example_service(model, collector.url.rpartition(":")[2]) as url:
+            report = evaluated("--agent", url, "--spans-from", collector.url, "--url", collector.url)
+        collector.wait_until_scored()
+        assert collector.get("/api/runs")["runs"] == []
+        (stored,) = collector.get("/api/evals", suite="starter")["evals"]
+        assert collector.get(f"/api/evals/{stored['id']}")["report"] == report
+    assert [case["success_rate"] for case in report["cases"]] == [1, 0, 1]
+    assert "TRACEGRADE_REPLAY=1" in report["cases"][1]["failures"][0]["reasons"][0]
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")

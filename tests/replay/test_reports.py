@@ -27,8 +27,8 @@ def tags_in(page):
     return tags
 
 
-def on_terminal(report):
-    print_report(report, Console(file=(screen := io.StringIO()), width=200))
+def on_terminal(report, width=200):
+    print_report(report, Console(file=(screen := io.StringIO()), width=width))
     return screen.getvalue()
 
 
@@ -56,6 +56,12 @@ def test_junit_has_a_test_for_each_gate_and_case(report):
     root = ElementTree.parse("out/junit.xml").getroot()
     assert (root.get("tests"), root.get("failures")) == ("5", "3")
     assert "first wrong step 1" in root.find("testsuite[@name='cases']//failure").text
+
+
+def test_no_figure_is_cut_off_in_a_narrow_log():
+    turns = [{"user": "a", "expectedActions": ["other"]}]
+    report = evaluate(looks_up, [{"id": "a-long-scenario-name", "turns": turns, "humanBaselineMs": 6e5}], iterations=1)
+    assert "(human 10.0 min); fails at turn 1, step 1" in " ".join(on_terminal(report.data, 80).split())
 
 
 def test_a_stored_report_renders_like_a_fresh_one():

@@ -29,7 +29,9 @@ class CollectorApi:
         return Trace(list(spans_from_request(spans)), list(logs_from_request(logs)))
 
     def store_report(self, report: dict[str, Any]) -> None:
-        self._send("POST", "/api/evals", "TRACEGRADE_INGEST_TOKEN", report)
+        labels = {name: report[name] and report[name][:500] for name in ("suite", "agent", "commit", "branch")}
+        body = {"report": report, "time": report["started_at"], **labels}
+        self._send("POST", "/api/evals", "TRACEGRADE_INGEST_TOKEN", body)
 
     def close(self) -> None:
         self._http.close()

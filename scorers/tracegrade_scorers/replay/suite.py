@@ -200,7 +200,8 @@ class Scenario(Task):
     def _can_be_played_and_fail(self) -> Self:
         if bool(self.turns) == bool(self.goal):
             raise ValueError("give either turns, or a goal for a simulated user")
-        if not (self.goal or self.checklist or any(map(Expectations.expects_something, (self, *self.turns)))):
+        parts: list[Expectations] = [self, *self.turns]
+        if not (self.goal or self.checklist or any(part.expects_something() for part in parts)):
             raise ValueError("it expects nothing: add a checklist, or expectedActions to a turn")
         return self
 

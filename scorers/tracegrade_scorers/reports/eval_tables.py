@@ -82,8 +82,8 @@ def _reliability(report: Entry) -> Iterator[tuple[str, ...]]:
         ("pass@k (any succeeds)", report["pass_at_k"]),
     ):
         if len(curve) > 1:
-            shown = [k for k in curve if len(curve) <= 5 or k in ("1", "2", "5", "10", str(len(curve)))]
-            yield label, ", ".join(f"k={k}: {curve[k]:.3f}" for k in shown)
+            shown = [k for k in curve if len(curve) <= 5 or k in ("1", "2", "5", str(len(curve)))]
+            yield label, ", ".join(f"{curve[k]:.3f} (k={k})" for k in shown)
     if metrics["p95_duration_ms"] is not None:
         yield "Duration, p95", say.duration(metrics["p95_duration_ms"])
     if report["runs"]:
@@ -158,13 +158,13 @@ def _scenarios(report: Entry) -> Table:
     rows: list[tuple[str, ...]] = []
     for one in report["scenarios"]:
         point = ", ".join(f"{name} {at}" for name, at in (one["failure_point"] or {}).items() if at)
-        human = f" vs {say.duration(one['human_baseline_ms'])}" if one["human_baseline_ms"] else ""
+        human = f" (human {say.duration(one['human_baseline_ms'])})" if one["human_baseline_ms"] else ""
         shares = (
             percent(one[name]) if one[name] is not None else "–" for name in ("quality_score", "token_efficiency")
         )
         figures = (number(one["human_interventions"]), *shares, say.duration(one["duration_ms"]) + human, point or "–")
         rows.append((one["id"], f"{one['successes']}/{one['runs']}", *figures))
-    header = ("Scenario", "Success", "Interventions", "Quality", "Efficiency", "Time vs human", "Fails at")
+    header = ("Scenario", "Success", "Interventions", "Quality", "Token efficiency", "Time", "Fails at")
     return Table("Scenarios" + (f": {_rate(report, 'scenario_success_rate')}" if rows else ""), rows, header)
 
 

@@ -19,7 +19,7 @@ def print_report(report: say.Entry, console: Console, page: Path | None = None) 
     title = " · ".join(filter(None, (report["suite"], report["agent"], say.scope(report))))
     console.print(_text(title, "bold"))
     for table in tables(report).values():
-        _section(console, table.title, _grid(table))
+        _section(console, table.title, _grid(_fitted(table, console.width - 2)))
     if failing := say.failing(report):
         shown = f", the worst {_FAILURES_SHOWN} of {len(failing)}" * (len(failing) > _FAILURES_SHOWN)
         _section(console, f"Failures{shown}", *(part for task in failing[:_FAILURES_SHOWN] for part in _failure(task)))
@@ -49,11 +49,22 @@ def _section(console: Console, title: str, *parts: RenderableType) -> None:
         console.print(Padding(part, (0, 0, 0, 2), expand=False))
 
 
+def _fitted(table: Table, width: int) -> Table:
+    """A table that is too wide, as in a CI log, becomes a labelled line for each row."""
+    columns = zip(table.header, *table.rows, strict=True) if table.header else ()
+    if sum(max(map(len, column)) + 2 for column in columns) - 2 <= width:
+        return table
+    rows: list[tuple[str, ...]] = []
+    for name, *cells in table.rows:
+        facts = (f"{label.lower()} {cell}" for label, cell in zip(table.header[1:], cells, strict=True) if cell != "–")
+        rows.append((one_line(name, 36), "; ".join(facts)))
+    return Table(table.title, rows)
+
+
 def _grid(table: Table) -> Grid:
     grid = Grid(box=None, show_header=bool(table.header), header_style="dim", pad_edge=False)
     for position, name in enumerate(table.header):
-        longest_word = max(map(len, name.split()))
-        grid.add_column(name, justify="right" if position else "left", overflow="fold", min_width=longest_word)
+        grid.add_column(name, justify="right" if position else "left", overflow="fold")
     if not table.header:
         grid.add_column(style="dim", no_wrap=True, min_width=21 if table.title else 8)
         grid.add_column(overflow="fold")
