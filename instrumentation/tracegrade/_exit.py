@@ -5,13 +5,17 @@ import multiprocessing.util
 import os
 import signal
 import threading
+import traceback
 from collections.abc import Callable
+from types import FrameType
 
 from tracegrade import _agents, _exchanges
 from tracegrade._adapters import wire
 from tracegrade._tracing import harmless
 
-_SIGNAL_SECONDS = 1.8
+_SIGNAL_SECONDS = 1.7
+_MAX_POSTPONEMENTS = 20
+_LOCKING_MODULES = ("tracegrade._sender", "tracegrade._exchanges", "opentelemetry.sdk.trace")
 
 
 class Terminated(Exception):
@@ -28,8 +32,15 @@ def install(deliver: Callable[[], None]) -> None:
                 run.finish(error=cause or (None if run.items else Terminated("the process ended during the run")))
         deliver()
 
-    def on_sigterm(number: int, frame: object) -> None:
-        # On another thread, because the interrupted code may hold a lock that this needs.
+    postponements = iter(range(_MAX_POSTPONEMENTS))
+
+    def on_sigterm(number: int, frame: FrameType | None) -> None:
+        if _may_hold_a_lock(frame) and next(postponements, None) is not None:
+            again = threading.Timer(0.005, os.kill, (os.getpid(), number))
+            again.daemon = True
+            again.start()
+            return
+        # On another thread, so that no lock held by the interrupted code can keep the process alive.
         try:
             leaving = threading.Thread(target=leave, args=(Terminated("SIGTERM"),), daemon=True)
             leaving.start()
@@ -53,3 +64,7 @@ def install(deliver: Callable[[], None]) -> None:
     # A program with a handler of its own decides for itself when to exit, and then atexit runs.
     if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
         signal.signal(signal.SIGTERM, on_sigterm)
+
+
+def _may_hold_a_lock(frame: FrameType | None) -> bool:
+    return any(each.f_globals.get("__name__") in _LOCKING_MODULES for each, _ in traceback.walk_stack(frame))

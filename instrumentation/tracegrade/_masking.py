@@ -26,6 +26,14 @@ class _Rule:
     # Lower-case text that every match holds. Looking for it is many times quicker than the pattern.
     hints: tuple[str, ...] = ("",)
     confirm: Callable[[str], bool] | None = None
+    # For hints that are everyday words: what must follow one, for the slow pattern to be worth running.
+    after_hint: str = ""
+
+    def may_match(self, lowered: str) -> bool:
+        return any(
+            hint in lowered and (not self.after_hint or re.search(hint + self.after_hint, lowered))
+            for hint in self.hints
+        )
 
     def replace(self, match: re.Match[str]) -> str:
         if self.confirm and not self.confirm(match.group()):
@@ -38,8 +46,8 @@ def _luhn(text: str) -> bool:
     return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
 
 
-def _secret(pattern: str, *hints: str) -> _Rule:
-    return _Rule("secret", re.compile(pattern), hints)
+def _secret(pattern: str, *hints: str, after_hint: str = "") -> _Rule:
+    return _Rule("secret", re.compile(pattern), hints, after_hint=after_hint)
 
 
 _SECRET_RULES = (
@@ -54,6 +62,7 @@ _SECRET_RULES = (
         rf"""(?i)(?P<keep>{_SECRET_NAME}\\?["']?[ \t]{{0,3}}[:=][ \t]{{0,3}}(?:\\?(?P<quote>["']))?"""
         r"""(?:(?:basic|bearer) )?+)(?!\[masked:)(?(quote)(?:(?!\\?(?P=quote)).){1,500}|[^\s"'&,;{\[]+)""",
         *_NAME_HINTS,
+        after_hint=r"""\w{0,6}\\?["']?[ \t]{0,3}[:=]""",
     ),
 )
 
@@ -111,10 +120,8 @@ class Masker:
             except (ValueError, RecursionError):
                 pass
         for rule in self._rules:
-            for hint in rule.hints:
-                if hint in lowered:
-                    text = rule.pattern.sub(rule.replace, text)
-                    break
+            if rule.may_match(lowered):
+                text = rule.pattern.sub(rule.replace, text)
         return text
 
     def _has_hint(self, lowered: str) -> bool:

@@ -117,7 +117,7 @@ class Processor(SpanProcessor):
         resource = span.resource
         if self.service and resource.attributes.get("service.name") != self.service:
             resource = resource.merge(Resource({"service.name": self.service}))
-        if scope_of(span) != SCOPE:
+        if scope_of(span) != SCOPE or not span.name.isprintable():
             return scrubbed(span, resource)
         if resource is not span.resource:
             span = copy.copy(span)

@@ -12,7 +12,7 @@ from tracegrade import _attributes, _exchanges
 from tracegrade._content import digest, looks_failed, policy
 from tracegrade._errors import TracegradeError
 from tracegrade._replay import Stubbed, intercept
-from tracegrade._tracing import OPERATION, harmless, tracer
+from tracegrade._tracing import OPERATION, harmless, set_plain_attributes, tracer
 from tracegrade._wrapping import Arguments, Keywords, Operation, traced
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -25,23 +25,26 @@ CALL_ID = "gen_ai.tool.call.id"
 # What frameworks pass to a tool beside the model's arguments.
 _INJECTED_TYPES = ("RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime", "RunnableConfig")
 _ORIGINAL = "_tracegrade_original"
-_CLAIMED = "_tracegrade_claimed"
+
+# Open spans that stand for a decorated call. A call of the same tool below one of them is a new call.
+_claimed: set[Span] = set()
 
 
 class ToolCall(Operation):
     def __init__(self, name: str, arguments: object, facts: Mapping[str, object]) -> None:
-        attributes: dict[str, Any] = {OPERATION: "execute_tool", "gen_ai.tool.name": name, **facts}
-        # Written out now, because the tool may change its arguments.
-        with harmless:
-            policy.record(attributes, ARGUMENTS, _attributes.ARGUMENTS_DIGEST, arguments)
         parent = _exchanges.parent_for_tool(name, arguments) or get_current()
-        super().__init__(tracer().start_span(f"execute_tool {name}", parent, attributes=attributes), parent)
+        super().__init__(tracer().start_span(f"execute_tool {name}", parent), parent)
+        if self.span.is_recording():
+            attributes: dict[str, Any] = {OPERATION: "execute_tool", "gen_ai.tool.name": name, **facts}
+            # Written out now, because the tool may change its arguments.
+            with harmless:
+                policy.record(attributes, ARGUMENTS, _attributes.ARGUMENTS_DIGEST, arguments)
+            set_plain_attributes(self.span, attributes)
 
     def returned(self, result: Any) -> None:
         attributes: dict[str, str] = {}
         policy.record(attributes, RESULT, _attributes.RESULT_DIGEST, result)
-        for key, value in attributes.items():
-            self.span.set_attribute(key, value)
+        set_plain_attributes(self.span, attributes)
         if not policy.capture and looks_failed(result):
             self.reported_error()
 
@@ -60,6 +63,7 @@ class _Stubbable(Operation):
     call: tuple[str, Mapping[str, object], bool]
 
     def stub(self) -> Stubbed | None:
+        _claimed.add(self.span)
         try:
             stubbed = intercept(*self.call)
         except Exception:
@@ -71,7 +75,10 @@ class _Stubbable(Operation):
 
 
 class _OwnCall(_Stubbable, ToolCall):
-    pass
+    def close(self) -> None:
+        _claimed.discard(self.span)
+        if self.span.is_recording():
+            self.span.end()
 
 
 class _FrameworkCall(_Stubbable):
@@ -80,10 +87,9 @@ class _FrameworkCall(_Stubbable):
     def __init__(self, span: Span, facts: Mapping[str, Any]) -> None:
         super().__init__(span)
         span.set_attributes(facts)
-        setattr(span, _CLAIMED, True)
 
     def finish(self, result: object = None, error: BaseException | None = None) -> None:
-        setattr(self.span, _CLAIMED, False)
+        _claimed.discard(self.span)
 
 
 @overload
@@ -182,12 +188,10 @@ def _trace_tool(function: Any, name: str | None, facts: Mapping[str, object]) ->
         arguments = read_arguments(args, kwargs)
         current = get_current_span()
         operation: _Stubbable
-        if getattr(current, "name", None) == span_name and not getattr(current, _CLAIMED, False):
+        if getattr(current, "name", None) == span_name and current not in _claimed:
             operation = _FrameworkCall(current, facts)
         else:
             operation = _OwnCall(tool_name, arguments, facts)
-            if operation.span.is_recording():
-                setattr(operation.span, _CLAIMED, True)
         operation.call = (tool_name, arguments, side_effects)
         return operation
 

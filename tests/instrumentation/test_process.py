@@ -263,3 +263,9 @@ def test_an_endpoint_as_people_write_it(given):
         "http://c.test:9/v1/traces",
         "http://c.test:9/v1/logs",
     ]
+
+
+def test_the_sdks_attribute_limits_hold_for_tools(receiver):
+    program("tracegrade.init(); step('x' * 100)", receiver.url, OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT="20")
+    [span] = receiver.traces[0].resource_spans[0].scope_spans[0].spans
+    assert max(len(attribute.value.string_value) for attribute in span.attributes) == 20
