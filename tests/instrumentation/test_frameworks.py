@@ -239,7 +239,8 @@ def test_anthropics_tool_runner(spans, model):
     assert_is_the_task(spans)
 
 
-def test_a_handoff_in_the_agents_sdk_is_one_run(spans, model):
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+def test_a_handoff_in_the_agents_sdk_is_one_run(spans, model, stream):
     import agents
     import openai
 
@@ -248,8 +249,15 @@ def test_a_handoff_in_the_agents_sdk_is_one_run(spans, model):
     model.play([Reply(calls=[("transfer_to_forms", {})]), SCRIPT[0], Reply("done")])
     llm = agents.OpenAIChatCompletionsModel("gpt-4o", openai_client(model, openai.AsyncOpenAI))
     forms = agents.Agent("forms", model=llm, tools=[agents.function_tool(tool_list(False)[0])])
-    asyncio.run(agents.Runner.run(agents.Agent("triage", model=llm, handoffs=[forms]), QUESTION))
+    start = {"starting_agent": agents.Agent("triage", model=llm, handoffs=[forms]), "input": QUESTION}
+    start["session"] = agents.SQLiteSession("s1")
+
+    async def run():
+        await (drain(agents.Runner.run_streamed(**start).stream_events()) if stream else agents.Runner.run(**start))
+
+    asyncio.run(run())
     [record] = records(spans)
+    assert (record["session_id"], record["complete"]) == ("s1", True)
     assert (record["llm_calls"], record["actions"][-1]["tool"]) == (3, "check_requirements")
     assert record["actions"][-1]["agent"] == "forms"
 
@@ -269,3 +277,15 @@ def test_tracing_that_we_switched_on_shows_no_secret_to_other_exporters(spans, m
     finally:
         del other.on_end
     assert len(seen) == 4 and all("[masked:secret]" in span and key not in span for span in seen)
+
+
+def test_a_subgraph_is_a_sub_agent(spans, model):
+    from langchain.agents import create_agent
+    from langgraph.graph import MessagesState, StateGraph
+
+    model.play([SCRIPT[0], Reply("done")])
+    forms = create_agent(chat_model(model), tool_list(False), name="forms")
+    graph = StateGraph(MessagesState).add_node("forms", forms).set_entry_point("forms").compile(name="triage")
+    graph.invoke({"messages": [("user", QUESTION)]})
+    [record] = records(spans)
+    assert (record["agent"], [action["agent"] for action in record["actions"]]) == ("triage", ["forms"])

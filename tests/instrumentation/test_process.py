@@ -269,3 +269,16 @@ def test_the_sdks_attribute_limits_hold_for_tools(receiver):
     program("tracegrade.init(); step('x' * 100)", receiver.url, OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT="20")
     [span] = receiver.traces[0].resource_spans[0].scope_spans[0].spans
     assert max(len(attribute.value.string_value) for attribute in span.attributes) == 20
+
+
+def test_an_unknown_client_or_version_warns_once_and_still_imports(receiver, tmp_path):
+    (tmp_path / "groq.py").write_text("")
+    (tmp_path / "flask").mkdir()
+    (tmp_path / "flask" / "__init__.py").write_text("from flask import app")
+    (tmp_path / "flask" / "app.py").write_text("")
+    (tmp_path / "agents.py").write_text("")
+    done = program(
+        "tracegrade.init(); import agents, flask, groq; tracegrade.init()", receiver.url, PYTHONPATH=str(tmp_path)
+    )
+    version, client = done.stderr.splitlines()
+    assert done.returncode == 0 and "Flask is not fully traced" in version and "instrumentation-groq" in client

@@ -286,3 +286,17 @@ def test_each_turn_of_a_chat_is_its_own_run(spans, model):
     history = [*model.requests[-1]["messages"], {"role": "assistant", "content": "first"}]
     openai_client(model).chat.completions.create(model="gpt-4o", messages=[*history, *ASK["messages"]])
     assert [(run["input"], len(run["actions"])) for run in records(spans)] == [(QUESTION, 1), ("hi", 0)]
+
+
+def test_embeddings_inside_a_loop_neither_end_it_nor_start_a_run(spans, model):
+    import httpx2
+
+    def embed(request):
+        usage = {"prompt_tokens": 8, "total_tokens": 8}
+        return httpx2.Response(200, json={"data": [{"index": 0, "embedding": [0.5]}], "model": "e", "usage": usage})
+
+    client = openai_client(model, http_client=httpx2.Client(transport=httpx2.MockTransport(embed)))
+    model.play([SCRIPT[0], Reply("done")])
+    chat_loop(model, {"check_requirements": lambda region: str(client.embeddings.create(model="e", input=region).data)})
+    assert len(records(spans)) == 1
+    assert [span.attributes["gen_ai.usage.input_tokens"] for span in spans if span.name == "embeddings e"] == [8]
