@@ -68,8 +68,7 @@ class Processor(SpanProcessor):
                 # The SDK has no public way to take an attribute away or to change an event.
                 safe = scrubbed(span, span.resource)
                 inside: Any = span
-                inside._attributes.clear()
-                span.set_attributes(safe.attributes or {})
+                inside._attributes._dict = dict(safe.attributes or {})
                 inside._status = safe.status
                 for event in span.events:
                     event._attributes = scrubbed_attributes(event.attributes)
