@@ -19,7 +19,7 @@ from tracegrade_collector.otlp.stamps import Stamps
 from tracegrade_collector.store.arrivals import announce_again
 from tracegrade_collector.store.database import StoreError
 from tracegrade_collector.store.engine import Engine
-from tracegrade_collector.store.schema.telemetry import PROTOBUF_MESSAGE, PROTOBUF_SCHEMA
+from tracegrade_collector.store.schema.decoding import PROTOBUF_MESSAGE, PROTOBUF_SCHEMA
 from tracegrade_collector.store.telemetry import insert_logs, insert_spans
 from tracegrade_collector.store.verdicts import add_verdicts, verdict_of_log
 from tracegrade_scorers.reading.otlp import logs_from_request, spans_from_request

@@ -2,11 +2,11 @@
 
 from tracegrade._errors import TracegradeError
 from tracegrade_collector.store.database import Database
-from tracegrade_collector.store.schema import results, telemetry
+from tracegrade_collector.store.schema import decoding, results, telemetry
 from tracegrade_collector.store.schema.table import Table
 
 # A released migration never changes. Each statement can be repeated, so a migration can be interrupted or raced.
-MIGRATIONS: list[list[Table | str]] = [[*telemetry.FIRST, *results.FIRST]]
+MIGRATIONS: list[list[Table | str]] = [[*telemetry.FIRST, *decoding.FIRST, *results.FIRST]]
 
 _VERSIONS = Table("schema_versions", "version UInt32, applied_at DateTime('UTC') DEFAULT now()", order="version")
 
