@@ -28,6 +28,8 @@ COST = "gen_ai.usage.cost"
 
 # True on every span made during a golden replay. Such traces never become production runs.
 REPLAY = "tracegrade.replay"
+# The same in `tracestate`, which any OpenTelemetry SDK hands down to the spans of a replayed request.
+REPLAY_TRACE_STATE = "tracegrade=replay"
 
 # Span events. The first has the attribute `reason`; the second has the conventions' `gen_ai.evaluation.*`.
 HUMAN_INTERVENTION_EVENT = "tracegrade.human_intervention"

@@ -16,6 +16,7 @@ from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY, Context, attach
 
 from tracegrade._content import policy
 from tracegrade._destination import EXPORTER_LOGGERS, Destination
+from tracegrade._replay import ENVIRONMENT_SWITCH
 from tracegrade._tracing import harmless, warn_once
 
 _MAX_QUEUED_BYTES = 64 * 2**20
@@ -43,7 +44,8 @@ class Sender:
         self.cause = ""
         self._prepare = prepare
         self._tick = tick
-        self._delay = _number("OTEL_BSP_SCHEDULE_DELAY", 1000) / 1000
+        # A replay waits for each run's spans before it can grade the run.
+        self._delay = _number("OTEL_BSP_SCHEDULE_DELAY", 50 if os.environ.get(ENVIRONMENT_SWITCH) else 1000) / 1000
         self._max_items = _number("OTEL_BSP_MAX_QUEUE_SIZE", 16_384)
         self._batch_items = min(_number("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 512), self._max_items)
         self.reset()

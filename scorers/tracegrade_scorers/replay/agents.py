@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from tracegrade import _attributes
 from tracegrade_scorers.reading.spans import Trace
 from tracegrade_scorers.replay.stubs import RunStubs
 
 # Every OpenTelemetry SDK copies the trace state to its spans, so it marks a replay in any language.
-TRACE_STATE = ("tracegrade", "replay")
+TRACE_STATE = tuple(_attributes.REPLAY_TRACE_STATE.split("="))
 _ANSWER_KEYS = (
     *("final_output", "output", "output_text", "answer", "response", "reply", "result"),
     *("choices", "messages", "delta", "message", "content", "text", "token"),

@@ -1,0 +1,31 @@
+<!-- Grafana's user can read Tracegrade's tables and nothing else. -->
+<clickhouse>
+  <profiles>
+    <grafana>
+      <readonly>1</readonly>
+      <max_execution_time>60</max_execution_time>
+      <max_memory_usage>4000000000</max_memory_usage>
+      <constraints>
+        <!-- The plugin sets this on every query. -->
+        <max_execution_time>
+          <changeable_in_readonly/>
+          <min>1</min>
+          <max>120</max>
+        </max_execution_time>
+      </constraints>
+    </grafana>
+  </profiles>
+  <users>
+    <grafana>
+      <password from_env="CLICKHOUSE_GRAFANA_PASSWORD"/>
+      <profile>grafana</profile>
+      <networks>
+        <ip>::/0</ip>
+      </networks>
+      <grants>
+        <query>GRANT SELECT, SHOW ON tracegrade.*</query>
+        <query>GRANT SELECT ON system.parts</query>
+      </grants>
+    </grafana>
+  </users>
+</clickhouse>
