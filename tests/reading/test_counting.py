@@ -241,6 +241,13 @@ def test_ok_is_about_the_root_alone_and_unknown_without_one():
     assert (script.run().ok, script.run().complete) == (None, False)
 
 
+def test_a_replay_is_known_by_its_trace_state_alone():
+    script = conversation()
+    assert not script.run().replay
+    script.spans[0].trace_state = "other=1,tracegrade=replay"
+    assert script.run().replay
+
+
 def test_a_remote_parent_is_a_root():
     script = conversation()
     script.spans[0].parent_id, script.spans[0].remote_parent = "f" * 16, True

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,12 +19,13 @@ def score(
     json: Annotated[bool, typer.Option("--json", help="Print one run record a line.")] = False,
     tasks: Annotated[bool, typer.Option("--tasks", help="Score the runs of one session as one conversation.")] = False,
     trace: Annotated[str | None, typer.Option(metavar="ID", help="Only the run whose trace id starts so.")] = None,
-    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Prices and facts about tools.")] = None,
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Prices, tools, rules and scorers.")] = None,
 ) -> None:
     """Score saved traces, with no server."""
     from tracegrade_scorers.config.loading import load_config
     from tracegrade_scorers.reading.assemble import read_runs
     from tracegrade_scorers.reading.files.read import read_traces
+    from tracegrade_scorers.scoring.configured import ConfiguredScorers
     from tracegrade_scorers.scoring.grade import grade
     from tracegrade_scorers.scoring.tasks import tasks_of
 
@@ -31,8 +33,10 @@ def score(
     runs = read_runs(read_traces(files, progress=True), settings)
     groups = tasks_of(runs) if tasks else ([run] for run in runs)
     wanted = (group for group in groups if any(run.trace_id.startswith((trace or "").lower()) for run in group))
-    graded = (grade(group, settings) for group in wanted)
-    if not (_print_records(graded) if json else _print_table(graded, "task" if tasks else "run")):
+    with closing(ConfiguredScorers(settings)) as scorers:
+        graded = (scorers.apply(grade(group, settings), tasks) for group in wanted)
+        printed = _print_records(graded) if json else _print_table(graded, "task" if tasks else "run")
+    if not printed:
         where = ", ".join(map(str, files[:5]))
         if trace:
             raise TracegradeError(f"{where}: no run has a trace id that starts with {trace}")
@@ -56,18 +60,20 @@ def _print_table(results: "Iterator[Graded]", noun: str) -> int:
     from rich.console import Console
 
     from tracegrade_scorers.reports.runs_table import RunsTable
+    from tracegrade_scorers.reports.scores_table import ScoresTable
     from tracegrade_scorers.reports.steps_table import steps_table
 
-    table, last, in_sessions = RunsTable(noun), None, False
+    table, scores, last, in_sessions = RunsTable(noun), ScoresTable(), None, False
     for graded in results:
         table.add(graded)
+        scores.add(graded)
         in_sessions = in_sessions or graded.runs[0].session_id is not None
         last = graded
     console = Console(highlight=False, markup=False, width=None if sys.stdout.isatty() else 160)
     if last and table.counts["runs"] == 1:
         console.print(steps_table(last))
     elif last:
-        console.print(table)
+        console.print(table, *scores.lines(), sep="\n")
         hint = " --tasks scores whole conversations." if in_sessions and noun == "run" else ""
         console.print(f"\n--trace ID shows one {noun}'s steps.{hint}", style="dim")
     return table.counts["runs"]

@@ -142,8 +142,8 @@ def _add_events(run: Run, tree: Tree, trace: Trace) -> None:
     results = []
     for node in tree.nodes:
         span = node.span
-        if names.REPLAY in span.attributes:
-            run.replay = run.replay or span.attributes[names.REPLAY] == "true"
+        if span.attributes.get(names.REPLAY) == "true" or names.REPLAY_TRACE_STATE in span.trace_state:
+            run.replay = True
         for event in span.events:
             if event.name == names.HUMAN_INTERVENTION_EVENT:
                 run.interventions.append(event.attributes.get("reason", ""))
