@@ -1,7 +1,9 @@
 """Where rules, custom scorers, judges and periodic jobs join the scoring loop: add them in `extensions`."""
 
+import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -27,7 +29,7 @@ class LiveScore(Score):
     """A score with the columns that the `scores` view adds."""
 
     version: str = ""
-    status: Literal["ok", "unknown", "error", "timeout"] = "ok"
+    status: Literal["ok", "unknown", "error", "timeout", "pending"] = "ok"
     source: str = "scorer"
 
 
@@ -53,13 +55,23 @@ class Extensions:
     run_scorers: list[Scorer] = field(default_factory=list)
     task_scorers: list[Scorer] = field(default_factory=list)  # conversations, and runs outside any
     jobs: list[Job] = field(default_factory=list)
+    # Held while scoring, so that a rescore and the loop never write one trace or conversation at once.
+    scoring: AbstractContextManager[object] = field(default_factory=threading.RLock)
+    resources: ExitStack = field(default_factory=ExitStack)  # the scorers' threads and processes
 
 
 def check_extensions(settings: Settings, config: Config) -> None:
     """Refuses a faulty suite or scorer before the collector listens."""
+    from tracegrade_collector.production.wiring import check  # which imports this module
+
+    check(settings, config)
 
 
 def extensions(context: Context) -> Extensions:
-    return Extensions(
+    from tracegrade_collector.production.wiring import add_production
+
+    added = Extensions(
         jobs=[Job("place_verdicts", 15, lambda: place_verdicts(context.database, int(context.clock() * 1000)))],
     )
+    add_production(context, added)
+    return added

@@ -77,7 +77,8 @@ class TraceScorer:
 
     def score(self, arrived: Sequence[Arrived], stored: dict[str, Stored]) -> None:
         for chunk in in_chunks(arrived):
-            self._batch({trace.trace_id: _Work(trace, stored.get(trace.trace_id)) for trace in chunk})
+            with self._extensions.scoring:
+                self._batch({trace.trace_id: _Work(trace, stored.get(trace.trace_id)) for trace in chunk})
 
     def _batch(self, works: dict[str, _Work]) -> None:
         """The run rows go last. They mark a trace as done, so after a crash everything before them is done again."""

@@ -75,8 +75,9 @@ def _of_runs(row: Row, total: Row) -> Row:
 
 
 def _of_score(row: Row, total: Row) -> Row:
+    scored = "tasks" if row["of_tasks"] else "runs"
     return {
-        "title": f"{row['name']} fails in {percent(row['share'])} of the {'tasks' if row['of_tasks'] else 'runs'} scored",
+        "title": f"{row['name']} fails in {percent(row['share'])} of the {scored} scored",
         **_BLANK,
         "kind": "score",
         "score": row["name"],

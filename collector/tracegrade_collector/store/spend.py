@@ -27,6 +27,7 @@ def total_spend(database: Database, where: RunFilter) -> Row:
 
 def spend_by(database: Database, by: Dimension, where: RunFilter, limit: int) -> list[Row]:
     """The dearest groups, or the latest days. Each row also has the number of all `groups`."""
+    key: str
     if by in ("model", "tool"):
         key, figures, source = by, _OF_STEPS, f"task_steps WHERE kind = '{by}' AND"
     else:

@@ -71,7 +71,7 @@ def _print_table(results: "Iterator[Graded]", noun: str) -> int:
         last = graded
     console = Console(highlight=False, markup=False, width=None if sys.stdout.isatty() else 160)
     if last and table.counts["runs"] == 1:
-        console.print(steps_table(last))
+        console.print(steps_table(last), *scores.lines(), sep="\n")
     elif last:
         console.print(table, *scores.lines(), sep="\n")
         hint = " --tasks scores whole conversations." if in_sessions and noun == "run" else ""

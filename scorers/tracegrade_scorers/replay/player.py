@@ -24,6 +24,7 @@ from tracegrade_scorers.scoring.grade import grade
 from tracegrade_scorers.scoring.graded import Cost, Graded, Score
 from tracegrade_scorers.scoring.judge import Judge
 from tracegrade_scorers.scoring.judge_client import NoReply
+from tracegrade_scorers.scoring.rules import broken_rules
 
 
 @dataclass(slots=True)
@@ -155,6 +156,8 @@ class Player:
             if score.passed is False or is_broken(score):
                 reason = f"scorer {scorer.name}: {score.reason or 'failed'}"
                 misses.append(Miss("scorer", reason, unknown=score.passed is None))
+        for name, score in broken_rules(graded, self.config):
+            misses.append(Miss("rule", f"rule {name}: {score.reason}", unknown=score.passed is None))
         if failure is None and (misses or refusals):
             failure = _failure(
                 misses, task, talk.runs, len(task.turns) or len(talk.runs) if isinstance(task, Scenario) else None

@@ -1,0 +1,83 @@
+"""`tracegrade compare`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from tracegrade._errors import TracegradeError
+from tracegrade_collector.client import DEFAULT_URL, Client, Url
+from tracegrade_collector.commands import shared
+from tracegrade_collector.production.metrics import label_of, unit_of
+from tracegrade_collector.production.wording import counted, figure, percent
+
+_ENDINGS = {"passed": (0, "green"), "regressed": (1, "red"), "inconclusive": (3, "yellow")}
+_STYLES = {"worse": "red", "better": "green"}
+
+
+def compare(
+    before: Annotated[str | None, typer.Argument(help="A service.version, or a window such as 48h..24h.")] = None,
+    after: Annotated[str | None, typer.Argument(help="Likewise; 24h.. is the last day.")] = None,
+    since: shared.Since = "7d",
+    service: shared.Service = None,
+    agent: shared.Agent = None,
+    environment: shared.Environment = None,
+    tenant: shared.Tenant = None,
+    tolerance: Annotated[float, typer.Option(min=0, max=100, help="The relative worsening that is let pass.")] = 0.1,
+    min_sample: Annotated[int, typer.Option(min=2, help="Scored tasks that each side needs.")] = 30,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A metric or score that does not decide. Repeatable.")
+    ] = None,
+    fail_on_shift: Annotated[
+        bool, typer.Option("--fail-on-shift", help="A changed mix of transitions is a regression too.")
+    ] = False,
+    url: Url = DEFAULT_URL,
+    as_json: shared.Json = False,
+) -> None:
+    """Compare two versions or time windows, and gate a canary.
+
+    With no arguments, the two newest versions. Exit codes: 0 no regression, 1 regression, 2 bad input, 3 inconclusive.
+    """
+    names = {"service": service, "agent": agent, "environment": environment, "tenant": tenant}
+    with Client(url) as client:
+        strictness = {"tolerance": tolerance, "min_sample": min_sample, "ignore": ignore}
+        result = client.get("/api/compare", before=before, after=after, since=since, **strictness, **names)
+    known = [entry["name"].removeprefix("score:") for entry in result["metrics"]]
+    if strange := [name for name in ignore or () if name.removeprefix("score:") not in known]:
+        raise TracegradeError(f"--ignore: there is no metric '{strange[0]}'. Known: {', '.join(known)}")
+    if fail_on_shift and result["transitions"]["shifted"] and result["verdict"] != "regressed":
+        result |= {"verdict": "regressed", "reason": "the mix of transitions has shifted"}
+    if as_json:
+        shared.print_json(result)
+    else:
+        _print(result)
+    raise typer.Exit(_ENDINGS[result["verdict"]][0])
+
+
+def _print(result: dict[str, Any]) -> None:
+    screen = shared.Screen()
+    old, new = (f"{result[side]['name']} ({counted(result[side]['tasks'], 'task')})" for side in ("before", "after"))
+    screen.say(f"{result['service'] + ': ' if result['service'] else ''}{new} against {old}", "bold")
+    screen.say()
+    header = ("Before", "After", "Change, 95%", "")
+    rows, styles = [], []
+    for entry in result["metrics"]:
+        unknown = f" ({percent(entry['unknown_share'])} unknown)" if entry["unknown_share"] else ""
+        mark = "ignored" if not entry["gated"] else entry["verdict"] if entry["verdict"] in _STYLES else ""
+        rows.append((label_of(entry["name"]) + unknown, *_figures(entry, unit_of(entry["name"])), mark))
+        styles.append(_STYLES.get(mark, ""))
+    screen.table(("Metric", *header), rows, styles=styles)
+    transitions = result["transitions"]
+    if transitions["distance"] is not None:
+        screen.say()
+        mix = "has shifted" if transitions["shifted"] else "has not shifted significantly"
+        screen.say(f"The mix of transitions {mix}: {percent(transitions['distance'])} of it differs.")
+    if moves := [move for move in transitions["changes"] if move["shifted"]]:
+        shifts = [(f"{move['from']} → {move['to']}", *_figures(move, "share")) for move in moves]
+        screen.table(("Tasks with the transition", *header[:-1]), shifts)
+    screen.say()
+    screen.say(f"{result['verdict'].upper()}: {result['reason']}.", f"bold {_ENDINGS[result['verdict']][1]}")
+
+
+def _figures(entry: dict[str, Any], unit: str) -> tuple[str, str, str]:
+    ends = (f"{'+' * (end > 0)}{figure(end, unit)}" for end in entry["interval"] or ())
+    return figure(entry["before"], unit), figure(entry["after"], unit), " to ".join(ends)

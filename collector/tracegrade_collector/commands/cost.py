@@ -1,0 +1,70 @@
+"""`tracegrade cost`."""
+
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from tracegrade_collector.client import DEFAULT_URL, Client, Url
+from tracegrade_collector.commands import shared
+from tracegrade_collector.production.wording import figure, percent
+
+
+class By(StrEnum):
+    SERVICE = "service"
+    AGENT = "agent"
+    VERSION = "version"
+    ENVIRONMENT = "environment"
+    TENANT = "tenant"
+    USER = "user"
+    MODEL = "model"
+    TOOL = "tool"
+    DAY = "day"
+
+
+def cost(
+    by: Annotated[
+        By, typer.Option(case_sensitive=False, metavar="WHAT", help=f"Group by {', '.join(By)}.")
+    ] = By.SERVICE,
+    since: shared.Since = "7d",
+    until: shared.Until = None,
+    service: shared.Service = None,
+    agent: shared.Agent = None,
+    version: shared.Version = None,
+    environment: shared.Environment = None,
+    tenant: shared.Tenant = None,
+    limit: Annotated[int, typer.Option(min=1, max=50_000, help="The most rows.")] = 30,
+    url: Url = DEFAULT_URL,
+    as_json: shared.Json = False,
+) -> None:
+    """Show spend and waste by tenant, user, model, tool, agent or version."""
+    names = {"service": service, "agent": agent, "version": version, "environment": environment, "tenant": tenant}
+    with Client(url) as client:
+        spend = client.get("/api/cost", by=by.value, since=since, until=until, limit=limit, **names)
+    if as_json:
+        return shared.print_json(spend)
+    screen, total, period = shared.Screen(), spend["total"], shared.period_text(since, until)
+    if not total["tasks"]:
+        return screen.say(f"No runs {period}.")
+    unit = "call" if by in (By.MODEL, By.TOOL) else "task"
+    rows = [_row(row["name"] or "(none)", row, f"{unit}s") for row in spend["rows"]]
+    if by is not By.TOOL:
+        rows.append(_row("Total", total, f"{unit}s"))
+    screen.say(f"Spend {period}", "bold")
+    header = (by.value.capitalize(), f"{unit.capitalize()}s", "Cost", f"A {unit}", "Waste", "Wasted", "Unpriced")
+    screen.table(header, rows, styles=[""] * len(spend["rows"]) + ["bold"])
+    if hidden := spend["groups"] - len(spend["rows"]):
+        screen.say(f"{hidden:,} more are not shown; see --limit.", "dim")
+    if by is By.TOOL:
+        whole = f"{figure(total['cost'], 'usd')} ({percent(total['unpriced_share'])} unpriced)"
+        screen.say(f"A tool's cost is that of asking for it. With the answers, the total is {whole}.", "dim")
+    if total["unpriced_share"]:
+        screen.say("Unpriced calls are in no sum. Add their [prices], then run tracegrade rescore.", "yellow")
+
+
+def _row(name: str, row: dict[str, Any], units: str) -> tuple[str, ...]:
+    spent, waste = row["cost"], row["waste"]
+    each = None if spent is None or row["unpriced_share"] else spent / row[units]
+    wasted = None if spent is None or waste is None else waste / spent if spent else 0
+    money = (figure(amount, "usd") for amount in (spent, each, waste))
+    return name, f"{row[units]:,.0f}", *money, percent(wasted), percent(row["unpriced_share"])

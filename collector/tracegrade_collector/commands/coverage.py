@@ -1,0 +1,74 @@
+"""`tracegrade coverage`."""
+
+from itertools import groupby
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tracegrade._errors import TracegradeError
+from tracegrade_collector.client import DEFAULT_URL, Client, Url
+from tracegrade_collector.commands import shared
+from tracegrade_collector.production.wording import counted, money, percent
+
+
+def coverage(
+    suite: Annotated[Path, typer.Argument(metavar="SUITE_DIR", help="The golden suite.")],
+    since: shared.Since = "7d",
+    until: shared.Until = None,
+    service: shared.Service = None,
+    agent: shared.Agent = None,
+    version: shared.Version = None,
+    environment: shared.Environment = None,
+    tenant: shared.Tenant = None,
+    limit: Annotated[int, typer.Option(min=1, help="The most paths, tools and transitions.")] = 8,
+    url: Url = DEFAULT_URL,
+    as_json: shared.Json = False,
+) -> None:
+    """Show what production does that no golden case covers."""
+    from tracegrade_collector.production.coverage import coverage as measure
+    from tracegrade_scorers.replay.suite_files import load_suite
+
+    golden, period = load_suite(suite), shared.period_text(since, until)
+    names = {"service": service, "agent": agent, "version": version, "environment": environment, "tenant": tenant}
+    with Client(url) as client:
+        live = client.get("/api/paths", since=since, until=until, **names)
+    if not live["runs"]:
+        raise TracegradeError(f"there are no runs {period} to hold the suite against")
+    result = measure(golden, live)
+    result |= {key: result[key][:limit] for key in ("paths", "tools", "transitions")}
+    if as_json:
+        shared.print_json(result)
+    else:
+        _print(result, period, suite)
+
+
+def _print(result: dict[str, Any], period: str, suite: Path) -> None:
+    screen, uncovered = shared.Screen(), result["uncovered"]
+    unpriced = f"{percent(result['unpriced_share'])} of runs unpriced"
+    screen.say(f"{counted(result['runs'], 'run')} {period}: {money(result['cost'])} spent, {unpriced}", "dim")
+    shares = f"{percent(uncovered['run_share'])} of runs and {percent(uncovered['cost_share'])} of spend"
+    screen.say(f"{shares} use a tool or a transition that no case covers.", "bold")
+    if result["unread_share"]:
+        screen.say(f"The rarest paths, {percent(result['unread_share'])} of runs, were not examined.", "yellow")
+    gaps = [(entry["tool"], entry) for entry in result["tools"]]
+    gaps += [(f"{entry['from']} → {entry['to']}", entry) for entry in result["transitions"]]
+    if gaps:
+        screen.say()
+        rows = [(name, f"{entry['runs']:,.0f}", percent(entry["run_share"])) for name, entry in gaps]
+        screen.table(("Not covered", "Runs", "Share"), rows)
+        screen.say()
+        screen.say("The largest such paths", "bold cyan")
+    for path in result["paths"]:
+        stretches = ((tool, len(list(calls))) for tool, calls in groupby(path["path"]))
+        screen.say(" → ".join(tool + f" ×{calls}" * (calls > 1) for tool, calls in stretches)[:400], indent=2)
+        size = f"{counted(path['runs'], 'run')}, {percent(path['cost_share'])} of spend"
+        screen.say(f"{size}, such as {path['example']}", "dim", indent=4)
+    if result["stale_cases"]:
+        screen.say()
+        screen.say("Cases that production no longer resembles", "bold cyan")
+    for case in result["stale_cases"]:
+        screen.say(f"{case['id']}: {' → '.join(case['path']) or 'no tool'}", indent=2)
+    if gaps:
+        screen.say()
+        screen.say(f"To cover the largest: tracegrade promote --uncovered 3 --suite {suite}", "dim")

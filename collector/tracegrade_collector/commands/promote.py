@@ -1,0 +1,112 @@
+"""`tracegrade promote`."""
+
+import re
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tracegrade._errors import TracegradeError
+from tracegrade_collector.client import DEFAULT_URL, Client, Url
+from tracegrade_collector.commands import shared
+
+_SHOULD, _CHECK = "What should have happened", "Check it"
+
+
+def _tools(help: str) -> Any:
+    return typer.Option(help=help, metavar="TOOLS", rich_help_panel=_SHOULD)
+
+
+def promote(
+    suite: Annotated[Path, typer.Option(metavar="DIR", help="The golden suite to add to.")],
+    trace_id: Annotated[str | None, typer.Argument(help="A run; its whole conversation is taken.")] = None,
+    uncovered: Annotated[
+        int | None, typer.Option(min=1, max=200, metavar="N", help="Instead, the N largest uncovered paths.")
+    ] = None,
+    single: Annotated[bool, typer.Option("--single", help="Only this turn, with the earlier ones as history.")] = False,
+    case_id: Annotated[str | None, typer.Option("--id", metavar="ID", help="Names the case and its file.")] = None,
+    replace: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="More personal data to replace. Repeatable.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Overwrite the file if it is there.")] = False,
+    expect: Annotated[list[str] | None, _tools('The calls, in order, with commas; "" for none.')] = None,
+    forbid: Annotated[list[str] | None, _tools("Tools that may not be called.")] = None,
+    until_turn: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="End the scenario there.", rich_help_panel=_SHOULD)
+    ] = None,
+    agent: Annotated[
+        str | None, typer.Option(metavar="SPEC", help="Replay it against this agent.", rich_help_panel=_CHECK)
+    ] = None,
+    iterations: Annotated[int, typer.Option(min=1, help="How often.", rich_help_panel=_CHECK)] = 15,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="In place of ./tracegrade.toml.", rich_help_panel=_CHECK)
+    ] = None,
+    since: shared.Since = "7d",
+    service: shared.Service = None,
+    version: shared.Version = None,
+    url: Url = DEFAULT_URL,
+    as_json: shared.Json = False,
+) -> None:
+    """Make a golden case of a production run.
+
+    The tools' recorded results become its stubs, and personal data is replaced.
+    """
+    from tracegrade_collector.production.suite_additions import Additions
+
+    wishes = {"expect": _names(expect), "forbid": _names(forbid), "until_turn": until_turn}
+    if (trace_id is None) == (uncovered is None):
+        raise TracegradeError("give either a trace id or --uncovered N")
+    if uncovered and (case_id or any(wish is not None for wish in wishes.values())):
+        raise TracegradeError("--id, --expect, --forbid and --until-turn are about one run, not about --uncovered")
+    if trace_id is not None and not re.fullmatch("[0-9a-fA-F]{32}", trace_id := trace_id.strip()):
+        raise TracegradeError(f"'{trace_id[:70]}' is no trace id, which has 32 hex digits")
+    if both := set(_names(expect) or ()) & set(_names(forbid) or ()) - {""}:
+        raise TracegradeError(f"{min(both)} cannot be both expected and forbidden")
+    additions = Additions(suite, force)
+    with Client(url) as client:
+        if trace_id:
+            document = client.get(f"/api/runs/{trace_id}/case", conversation=not single, replace=replace, **wishes)
+            additions.add(trace_id.lower(), document, case_id)
+        else:
+            live = client.get("/api/paths", since=since, service=service, version=version)
+            additions.add_uncovered(
+                live, uncovered or 0, lambda example: client.get(f"/api/runs/{example}/case", replace=replace)
+            )
+    try:
+        if agent and additions.written:
+            with redirect_stdout(sys.stderr):  # what the agent prints
+                additions.replay(agent, iterations, config)
+    finally:
+        if as_json:
+            shared.print_json({"cases": additions.written, "skipped": additions.skipped})
+        else:
+            _print(additions.written, additions.skipped)
+
+
+def _names(given: list[str] | None) -> list[str] | None:
+    names = [name.strip() for text in given or () for name in text.split(",") if name.strip()]
+    return None if given is None else names or [""]
+
+
+def _print(written: list[dict[str, Any]], skipped: list[str]) -> None:
+    screen = shared.Screen()
+    for case in written:
+        screen.say(f"Wrote {case['file']}", "bold")
+        for note in case["notes"]:
+            screen.say(note, indent=2)
+        if replayed := case["replay"]:
+            failed = replayed["runs"] - replayed["successes"]
+            if failed:
+                screen.say(f"It fails today, in {failed} of {replayed['runs']} runs:", "bold red", indent=2)
+            else:
+                screen.say(f"It passes today, in all {replayed['runs']} runs: it reproduces no fault.", "yellow", 2)
+            for reason in replayed["reasons"]:
+                screen.say(reason, indent=4)
+    for reason in skipped:
+        screen.say(f"Skipped {reason}", "yellow")
+    if written:
+        screen.say("Read it before you commit it: patterns miss some personal data. See --replace.", "dim")
+    elif not skipped:
+        screen.say("There is no uncovered path.")

@@ -1,0 +1,63 @@
+"""`tracegrade rescore`."""
+
+import time
+from typing import Annotated, Any
+
+import typer
+
+from tracegrade._errors import TracegradeError
+from tracegrade_collector.client import DEFAULT_URL, Client, Url
+from tracegrade_collector.commands import shared
+from tracegrade_collector.production.wording import counted
+
+_LINE_SECONDS = 10
+
+
+def rescore(
+    since: shared.Since,
+    until: shared.Until = None,
+    service: shared.Service = None,
+    wait: Annotated[bool, typer.Option(help="Follow it until it is done.")] = True,
+    url: Url = DEFAULT_URL,
+    as_json: shared.Json = False,
+) -> None:
+    """Apply new prices, dialects, rules or scorers to stored traces.
+
+    The collector does the work, with the config that it was started with, and goes on after Ctrl-C or a restart. The
+    same command then shows its progress again.
+    """
+    with Client(url) as client:
+        asked = {"since": since, "until": until, "service": service}
+        status = client.request("POST", "/api/rescore", "INGEST", json=asked).json()
+        if wait:
+            status = _follow(client, status)
+    if as_json:
+        return shared.print_json(status)
+    screen = shared.Screen()
+    if not status["finished"]:
+        return screen.say(f"The collector is rescoring {counted(status['total'], 'trace')}.")
+    screen.say(f"Rescored {counted(status['done'] - status['without_spans'], 'trace')}.")
+    if status["without_spans"]:
+        screen.say(f"{status['without_spans']:,} more stay as they were: their spans are no longer kept.", "yellow")
+
+
+def _follow(client: Client, status: dict[str, Any]) -> dict[str, Any]:
+    """A bar on a terminal; in a log, a line every ten seconds."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console, ours, last_line = Console(stderr=True, highlight=False), status["id"], time.monotonic()
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        row = bar.add_task("Rescoring", total=status["total"])
+        while not status["finished"]:
+            time.sleep(0.25)
+            status = client.get("/api/rescore")
+            if status["id"] != ours:
+                raise TracegradeError("another rescore has taken the place of this one")
+            bar.update(row, completed=status["done"])
+            if time.monotonic() - last_line >= _LINE_SECONDS and not (console.is_terminal and status["done"]):
+                last_line = time.monotonic()
+                idle = "" if status["done"] else ". Is a collector with the scorer role running?"
+                console.print(f"Rescored {status['done']:,} of {status['total']:,} traces{idle}")
+    return status

@@ -1,0 +1,122 @@
+"""`[[rules]]`, `[[scorers]]` and `[suite]`: what is scored without a reference, and on which runs."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    StringConstraints,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from tracegrade_scorers.config.section import Section
+
+GOLDEN_PATH = "golden_path"  # the live suite's score
+
+
+def listed(value: object) -> object:
+    """One item may stand for a list of one."""
+    return [value] if isinstance(value, str | dict) else value
+
+
+def keyword(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _no_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def _some(names: tuple[str, ...]) -> tuple[str, ...]:
+    if not names:
+        raise ValueError("is empty. Name at least one, or leave the key out")
+    return names
+
+
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(listed), AfterValidator(_some)]
+Amount = Annotated[float, Field(ge=0), BeforeValidator(_no_boolean)]
+Count = Annotated[int, Field(ge=0), BeforeValidator(_no_boolean)]
+Level = Annotated[Literal["run", "task"], BeforeValidator(keyword)]
+
+
+class Scope(Section):
+    """A run is in scope if each key that is given names its value."""
+
+    service: Names = ()
+    agent: Names = ()
+    tenant: Names = ()
+    environment: Names = ()
+
+    @property
+    def names(self) -> dict[str, tuple[str, ...]]:
+        return {key: given for key in Scope.model_fields if (given := getattr(self, key))}
+
+
+class Selection(Scope):
+    rate: Annotated[Amount, Field(le=1)] = 1
+    tool: Names = ()  # only where one of these was called
+
+
+class Rule(Selection):
+    name: Name
+    level: Level = "task"
+    grave: bool = False
+    before: Names = ()
+    forbidden: Names = ()
+    once: Names = ()
+    no_loops: bool = False
+    max_steps: Count | None = None
+    max_retries: Count | None = None
+    max_cost: Amount | None = None
+    max_cost_ratio: Annotated[Amount, Field(ge=1)] | None = None
+    max_duration_ms: Amount | None = None
+
+    @model_validator(mode="after")
+    def _can_be_breached(self) -> Self:
+        limits = (self.max_steps, self.max_retries, self.max_cost, self.max_cost_ratio, self.max_duration_ms)
+        if not (self.before or self.forbidden or self.once or self.no_loops or set(limits) != {None}):
+            raise ValueError("it checks nothing: add before, forbidden, once, no_loops or a max_ limit")
+        if self.before and len({tool.lower() for tool in self.before}) < max(2, len(self.before)):
+            raise ValueError('before takes two or more different tools in their order, as in ["check", "refund"]')
+        if self.grave and self.rate < 1:
+            raise ValueError("a grave rule must see every run, so it takes no rate")
+        return self
+
+
+class ScorerEntry(Selection):
+    """The user's function, or a criterion for the judge."""
+
+    name: Name | None = None
+    level: Level = "run"
+    use: Name | None = None
+    timeout: Annotated[Amount, Field(gt=0, le=600)] = 10
+    judge: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] | None = None
+    max_cost_per_day: Amount | None = None
+
+    @field_validator("use")
+    @classmethod
+    def _beside_the_file(cls, spec: str, info: ValidationInfo) -> str:
+        source, _, name = spec.rpartition(":")
+        if not (source and name):
+            raise ValueError("should be module:name or file.py:name")
+        folder = (info.context or {}).get("folder", Path.cwd())
+        return f"{folder / source}:{name}" if source.endswith(".py") else spec
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.use is None) == (self.judge is None):
+            raise ValueError('give either use = "file.py:function" or judge = "a criterion"')
+        if self.judge and (self.name is None or self.max_cost_per_day is None):
+            raise ValueError("a judge needs a name and a max_cost_per_day")
+        if self.judge and "timeout" in self.model_fields_set:
+            raise ValueError("a judge's timeout goes under [judge]")
+        if self.use and self.max_cost_per_day is not None:
+            raise ValueError("max_cost_per_day is for judges only")
+        return self
