@@ -1,16 +1,20 @@
 """Finds stored runs, and gives them as run records."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
 from tracegrade_collector.store.arrivals import Arrived
 from tracegrade_collector.store.database import Database, instant, literal, literals
+from tracegrade_collector.store.links import find_links, link_key
 from tracegrade_collector.store.results import FIGURES, NAMES, TEXTS, Row, run_rows_of
 from tracegrade_collector.store.verdicts import verdicts_of
 
+COUNTED = 10_000  # matches are counted up to here
+_REPLACED = 200  # room for rows that a re-score has replaced and no merge has dropped yet
+_BATCH = 2000
 _SEARCHED = "[trace_id, ifNull(input, ''), ifNull(output, ''), ifNull(error, ''), session_id, user, tenant, agent]"
 
 
@@ -47,30 +51,92 @@ class RunFilter:
         return " AND ".join(parts) or "1"
 
 
-def list_runs(database: Database, where: RunFilter, order: str, limit: int, offset: int) -> tuple[list[Row], int]:
-    """One page and the number of all matches. `order` is SQL. Only the page's rows are read whole."""
-    matches = f"FROM run_rows FINAL WHERE outcome = 'run' AND {where.condition()}"
-    total = database.rows(f"SELECT count() {matches}")[0][0]
-    keys = database.rows(
-        f"""SELECT trace_id, toUnixTimestamp64Milli(first_arrived_at) {matches}
-        ORDER BY {order} NULLS LAST, trace_id LIMIT {limit} OFFSET {offset}"""
+class Page(NamedTuple):
+    records: list[Row]
+    total: int | None  # None past COUNTED
+    more: bool
+
+
+def list_runs(database: Database, where: RunFilter, sort: str, descending: bool, limit: int, offset: int) -> Page:
+    """`sort` is a column. Only the page's rows are read whole, and newest first reads little beyond them."""
+    matches = f"outcome = 'run' AND {where.condition()}"
+    needed = offset + limit + 1
+    seen, floor = database.rows(
+        f"""SELECT count(), arrayReverseSort(groupArray(start))[{needed + _REPLACED}] FROM (
+            SELECT toUnixTimestamp64Milli(started_at) AS start FROM run_rows WHERE {matches}
+            ORDER BY first_arrived_at DESC LIMIT {max(COUNTED + 1, needed + _REPLACED)})"""
+    )[0]
+    counted = seen <= COUNTED
+
+    def keys(bound: str) -> list[list[Any]]:
+        return database.rows(
+            f"""SELECT trace_id, toUnixTimestamp64Milli(first_arrived_at), {"count() OVER ()" if counted else "NULL"}
+            FROM run_rows FINAL WHERE {matches} AND {bound}
+            ORDER BY {sort} {"DESC" if descending else "ASC"} NULLS LAST, trace_id LIMIT {limit + 1} OFFSET {offset}"""
+        )
+
+    # Enough of the latest arrivals started at `floor` or later, so no older run can be on this page.
+    bounded = floor and not counted and sort == "started_at" and descending
+    found = keys(f"started_at >= {instant(floor)}") if bounded else []
+    if len(found) <= limit:
+        found = keys("1") if seen else []
+    if found or not counted:
+        total = found[0][2] if found else None
+    else:
+        total = database.rows(f"SELECT count() FROM run_rows FINAL WHERE {matches}")[0][0] if offset else 0
+    return Page(_records_at(database, found[:limit]), total, len(found) > limit)
+
+
+def all_runs(database: Database, where: RunFilter) -> Iterator[list[Row]]:
+    """Every match in order of arrival, a batch at a time."""
+    after = "1"
+    while keys := database.rows(
+        f"""SELECT trace_id, toUnixTimestamp64Milli(first_arrived_at) FROM run_rows FINAL
+        WHERE outcome = 'run' AND {where.condition()} AND {after} ORDER BY first_arrived_at, trace_id LIMIT {_BATCH}"""
+    ):
+        yield _records_at(database, keys)
+        trace_id, arrival = literal(keys[-1][0]), instant(keys[-1][1])
+        after = f"first_arrived_at >= {arrival} AND (first_arrived_at > {arrival} OR trace_id > {trace_id})"
+
+
+def _records_at(database: Database, keys: list[list[Any]]) -> list[Row]:
+    records = get_runs(database, [Arrived(key[0], [key[1]], True, 0, 0, 0, []) for key in keys])
+    return [records[key[0]] for key in keys if key[0] in records]
+
+
+def latest_rows(database: Database, arrived: Sequence[Arrived]) -> dict[str, Row]:
+    """By trace id, runs or not."""
+    if not arrived:
+        return {}
+    rows = database.records(
+        f"""SELECT * FROM run_rows WHERE {run_rows_of(arrived)} ORDER BY revision DESC LIMIT 1 BY trace_id
+        SETTINGS use_skip_indexes = 0"""
     )
-    records = get_runs(database, [Arrived(trace_id, [stamp], True, 0, 0, 0, []) for trace_id, stamp in keys])
-    return [records[trace_id] for trace_id, _ in keys if trace_id in records], total
+    return {row["trace_id"]: row for row in rows}
 
 
 def get_runs(database: Database, arrived: Sequence[Arrived]) -> dict[str, Row]:
     """By trace id. Input, output, error and arguments are previews."""
-    if not arrived:
-        return {}
+    rows = {trace_id: row for trace_id, row in latest_rows(database, arrived).items() if row["outcome"] == "run"}
+    verdicts = verdicts_of(database, rows) if rows else {}
+    return {trace_id: record_of(row, verdicts[trace_id]) for trace_id, row in rows.items()}
+
+
+def conversation_row(database: Database, run: Row) -> Row | None:
+    """The graded conversation that the run with this row is a turn of."""
+    key = link_key(run["service"], run["session_id"])
+    links = find_links(database, ["task"], [key], each=1).get(key)
+    if not links:
+        return None
     rows = database.records(
-        f"SELECT * FROM run_rows WHERE {run_rows_of(arrived)} ORDER BY revision DESC LIMIT 1 BY trace_id"
+        f"""SELECT * FROM task_rows FINAL WHERE first_arrived_at = {instant(links[0].task_at)}
+        AND service = {literal(run["service"])} AND session_id = {literal(run["session_id"])}
+        AND outcome = 'run' AND has(trace_ids, {literal(run["trace_id"])}) SETTINGS use_skip_indexes = 0"""
     )
-    verdicts = verdicts_of(database, [trace.trace_id for trace in arrived])
-    return {row["trace_id"]: _record(row, verdicts[row["trace_id"]]) for row in rows if row["outcome"] == "run"}
+    return rows[0] if rows else None
 
 
-def _record(row: Row, verdicts: dict[str, Any]) -> Row:
+def record_of(row: Row, verdicts: dict[str, Any]) -> Row:
     scores = {s["name"]: {key: s[key] for key in ("value", "passed", "reason")} for s in row["score_list"]}
     return {
         **orjson.loads(row["details"]),

@@ -1,5 +1,9 @@
-"""The built-in pages."""
+"""The built-in pages, and the routes of the API that they draw from."""
 
 from fastapi import APIRouter
 
-router = APIRouter(include_in_schema=False)
+from tracegrade_collector.web import export, overview, shell, transcript, waterfall
+
+router = APIRouter()
+for _part in (shell, overview, export, waterfall, transcript):
+    router.include_router(_part.router)

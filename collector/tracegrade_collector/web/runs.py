@@ -1,14 +1,15 @@
 """Run records."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, HTTPException, Query
+from fastapi import APIRouter, Depends, HTTPException, Query, Response
 
 from tracegrade_collector.moments import parse_moment
 from tracegrade_collector.store.arrivals import look_up
 from tracegrade_collector.store.results import TEXTS, Row, stored_traces
 from tracegrade_collector.store.runs import RunFilter, get_runs, list_runs
 from tracegrade_collector.store.telemetry import fetch_traces
+from tracegrade_collector.web.records import RunPage, RunRecord, json_reply
 from tracegrade_collector.web.services import Services, TraceId
 from tracegrade_scorers.reading.assemble import read_run
 from tracegrade_scorers.reading.run import Run
@@ -73,7 +74,7 @@ async def run_filter(
 Filter = Annotated[RunFilter, Depends(run_filter)]
 
 
-@router.get("/api/runs")
+@router.get("/api/runs", response_model=RunPage)
 def runs(
     services: Services,
     where: Filter,
@@ -81,14 +82,14 @@ def runs(
     order: Literal["asc", "desc"] = "desc",
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
     offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
-) -> dict[str, Any]:
+) -> Response:
     """A page of run records. Long texts and arguments are cut here, and end in `…`."""
-    records, total = list_runs(services.database, where, f"{sort} {order}", limit, offset)
-    return {"runs": records, "total": total, "next_offset": offset + limit if offset + limit < total else None}
+    records, total, more = list_runs(services.database, where, sort, order == "desc", limit, offset)
+    return json_reply({"runs": records, "total": total, "next_offset": offset + limit if more else None})
 
 
-@router.get("/api/runs/{trace_id}")
-def run(services: Services, trace_id: TraceId) -> dict[str, Any]:
+@router.get("/api/runs/{trace_id}", response_model=RunRecord)
+def run(services: Services, trace_id: TraceId) -> Response:
     """The run record; 404 until the trace is scored. Texts are whole for as long as the spans are kept."""
     trace_id = trace_id.lower()
     arrived = look_up(services.database, [trace_id])
@@ -97,19 +98,19 @@ def run(services: Services, trace_id: TraceId) -> dict[str, Any]:
         stored = stored_traces(services.database, arrived).get(trace_id)
         why = f"is no run ({stored.outcome})" if stored else "is not scored yet" if arrived else "is not known"
         raise HTTPException(404, f"the trace {why}")
-    if _is_cut(record) and arrived[0].size <= services.config.collector.limits.trace_bytes:
+    if is_cut(record) and arrived[0].size <= services.config.collector.limits.trace_bytes:
         trace = fetch_traces(services.database, arrived).get(trace_id)
         if trace and trace.spans and (whole := read_run(trace, services.config)):
-            _restore(record, whole)
-    return record
+            restore_texts(record, whole)
+    return json_reply(record)
 
 
-def _is_cut(record: Row) -> bool:
+def is_cut(record: Row) -> bool:
     texts = [record[name] for name in TEXTS] + [action["arguments"] for action in record["actions"]]
     return any(isinstance(text, str) and text.endswith("…") for text in texts)
 
 
-def _restore(record: Row, whole: Run) -> None:
+def restore_texts(record: Row, whole: Run) -> None:
     record.update(input=whole.input, output=whole.output, error=whole.error)
     if whole.path == record["path"]:  # else a late span has changed the run, and it is about to be scored again
         for stored, action in zip(record["actions"], whole.actions, strict=True):

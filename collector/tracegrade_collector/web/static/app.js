@@ -1,0 +1,38 @@
+// Picks the page for the address.
+import { useAddress } from "./navigation.js";
+import { ConversationPage } from "./pages/conversation.js";
+import { EvalPage } from "./pages/eval.js";
+import { EvalsPage } from "./pages/evals.js";
+import { OverviewPage } from "./pages/overview.js";
+import { RunPage } from "./pages/run.js";
+import { RunsPage } from "./pages/runs.js";
+import { SetupPage } from "./pages/setup.js";
+import { Notice } from "./parts/basics.js";
+import { Header } from "./parts/header.js";
+import { html, render, useErrorBoundary } from "./view.js";
+
+const PAGES = [
+  [/^\/$/, OverviewPage],
+  [/^\/setup$/, SetupPage],
+  [/^\/runs$/, RunsPage],
+  [/^\/runs\/([^/]+)$/, RunPage],
+  [/^\/runs\/([^/]+)\/conversation$/, ConversationPage],
+  [/^\/evals$/, EvalsPage],
+  [/^\/evals\/([^/]+)$/, EvalPage],
+];
+
+function Page({ path, query }) {
+  const [fault] = useErrorBoundary((error) => console.error(error));
+  if (fault) return html`<${Notice} tone="bad" title="This page could not be drawn">${String(fault)}<//>`;
+  const [pattern, Chosen] = PAGES.find(([pattern]) => pattern.test(path));
+  return html`<${Chosen} id=${path.match(pattern)[1]} query=${query} />`;
+}
+
+function App() {
+  const { path, query } = useAddress();
+  return html`
+    <${Header} path=${path} query=${query} />
+    <main id="main" tabindex="-1"><${Page} key=${path} path=${path} query=${query} /></main>`;
+}
+
+render(html`<${App} />`, document.getElementById("app"));

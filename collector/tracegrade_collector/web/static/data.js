@@ -1,0 +1,60 @@
+// Reads the API, and keeps reading it.
+import { useEffect, useState } from "./view.js";
+
+const REMEMBERED = 12;
+const recent = new Map(); // so that going back draws at once, at the old scroll position
+
+export const live = { paused: false, report: () => {} };
+
+/** The reply's text. A failure has a `status`, unless the collector could not be reached. */
+export async function fetchText(url, signal) {
+  const reply = await fetch(url, { signal });
+  if (reply.status === 401) location.assign(`/login?next=${encodeURIComponent(location.pathname + location.search)}`);
+  const text = await reply.text();
+  if (reply.ok) return text;
+  const isJson = reply.headers.get("content-type")?.includes("json");
+  throw Object.assign(new Error((isJson && JSON.parse(text).detail) || reply.statusText), { status: reply.status });
+}
+
+function remember(entry) {
+  recent.delete(entry.url);
+  recent.set(entry.url, entry);
+  if (recent.size > REMEMBERED) recent.delete(recent.keys().next().value);
+  return entry;
+}
+
+/**
+ * Asks again every `seconds` (0: never), or less often where the answer is slow. While a new `url` loads, the old
+ * data stays and `stale` is true. A failed update keeps the data too; the header then says that it is not live.
+ */
+export function useData(url, seconds = 5) {
+  const [held, setHeld] = useState({});
+  useEffect(() => {
+    const stop = new AbortController();
+    let timer;
+    async function load(first) {
+      const began = performance.now();
+      try {
+        if (first || !(live.paused || document.hidden)) {
+          const text = await fetchText(url, stop.signal);
+          const known = recent.get(url);
+          setHeld(remember(known?.text === text ? known : { url, text, data: JSON.parse(text) }));
+          live.report(true);
+        }
+      } catch (error) {
+        if (stop.signal.aborted) return;
+        const passing = !error.status || error.status >= 500;
+        live.report(!passing);
+        setHeld((old) => (passing && old.url === url && old.data ? old : { url, error }));
+      }
+      if (seconds) timer = setTimeout(load, Math.max(seconds * 1000, 10 * (performance.now() - began)));
+    }
+    if (url) load(true);
+    return () => {
+      stop.abort();
+      clearTimeout(timer);
+    };
+  }, [url, seconds]);
+  const shown = held.url === url ? held : (recent.get(url) ?? { data: held.data, stale: true });
+  return { data: shown.data, error: shown.error, stale: Boolean(shown.stale) };
+}

@@ -1,0 +1,56 @@
+// Figures as words. What is not known says so.
+export const UNKNOWN = "unknown";
+
+const known = (format) => (value, ...rest) => (value === null || value === undefined ? UNKNOWN : format(value, ...rest));
+const fixed = (value, digits) =>
+  value.toLocaleString("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits });
+
+export const count = known((value) => fixed(value, 0));
+export const decimal = known((value, digits = 2) => fixed(value, digits));
+export const compact = known((value) => value.toLocaleString("en-US", { notation: "compact", maximumFractionDigits: 1 }));
+export const counted = (value, noun, plural = `${noun}s`) => `${count(value)} ${Math.round(value) === 1 ? noun : plural}`;
+
+export const money = known((usd) => {
+  if (usd === 0) return "$0";
+  if (usd < 0.000001) return "<$0.000001";
+  return `$${fixed(usd, usd >= 1 ? 2 : usd >= 0.0001 ? 4 : 6)}`;
+});
+
+export const percent = known((share) => {
+  if (share > 0 && share < 0.001) return "<0.1%";
+  if (share < 1 && share > 0.999) return ">99.9%";
+  return `${fixed(share * 100, 1).replace(/\.0$/, "")}%`;
+});
+
+export const duration = known((ms) => {
+  if (ms < 1000) return `${fixed(ms, ms && ms < 10 ? 1 : 0)} ms`;
+  if (ms < 120_000) return `${fixed(ms / 1000, 1)} s`;
+  return ms < 7_200_000 ? `${fixed(ms / 60_000, 1)} min` : `${fixed(ms / 3_600_000, 1)} h`;
+});
+
+/** In the reader's time zone. */
+export function moment(time, { seconds = false } = {}) {
+  const date = new Date(time);
+  const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
+  const clock = { hour: "2-digit", minute: "2-digit", second: seconds ? "2-digit" : undefined, hourCycle: "h23" };
+  return date.toLocaleString("en-US", { year, month: "short", day: "numeric", ...clock });
+}
+
+export const isoSeconds = (ms) => new Date(ms).toISOString().replace(/\.\d+Z$/, "Z");
+
+export const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}${/[.?!]$/.test(text) ? "" : "."}`;
+
+/** JSON, or text that holds JSON, indented. Only blanks change, so large numbers keep their digits. */
+export function pretty(value) {
+  if (typeof value !== "string") return JSON.stringify(value, null, 2);
+  if (!/^\s*[[{]/.test(value)) return value;
+  const keepDigits = (_, parsed, at) => (typeof parsed === "number" && JSON.rawJSON?.(at.source)) || parsed;
+  try {
+    return JSON.stringify(JSON.parse(value, keepDigits), null, 2);
+  } catch {
+    return value;
+  }
+}
+
+/** On an axis, where the values are round. */
+export const roundMoney = (usd) => `$${usd >= 1000 ? compact(usd) : +usd.toPrecision(3)}`;

@@ -1,0 +1,116 @@
+// Totals, trends, findings and common paths.
+import { useData } from "../data.js";
+import { compact, count, counted, decimal, duration, moment, money, percent, roundMoney } from "../format.js";
+import { SCOPE, go, link, only, refined, useTitle } from "../navigation.js";
+import { Awaited, Card, Figure, Path, Tile } from "../parts/basics.js";
+import { Chart } from "../parts/chart.js";
+import { NoRuns, OldArrivals } from "../parts/elsewhere.js";
+import { ScopeFilters, TimeRange, between, windowed } from "../parts/filters.js";
+import { Findings } from "../parts/findings.js";
+import { html } from "../view.js";
+import { SetupPage } from "./setup.js";
+
+const unpriced = (share, noun) => share > 0 && html`<span class="doubt">${percent(share)} of ${noun} unpriced</span>`;
+
+function Totals({ total, runs }) {
+  const gap = unpriced(total.unpriced_share, "tasks");
+  return html`<dl class="tiles">
+    <${Tile} label="Runs" value=${html`<a href=${runs({})}>${total.sampled && "≈"}${count(total.runs)}</a>`}>
+      in ${counted(total.tasks, "task")}${total.sampled && ", from a sample"}
+    <//>
+    <${Tile} label="Failure rate" value=${percent(total.failure_rate)}>
+      <a href=${runs({ ok: "false" })}>${counted(total.failed, "failed run")}</a>
+    <//>
+    <${Tile} label="Cost per task" value=${money(total.cost_per_task)}>
+      ${total.cost !== null && html`<span>${gap && "at least "}${money(total.cost)} in all</span>`}${gap}
+    <//>
+    <${Tile} label="Wasted spend" value=${percent(total.waste_share)}>
+      ${total.waste !== null && html`<a href=${runs({ sort: "cost_waste" })}>${money(total.waste)} wasted</a>`}${gap}
+    <//>
+    <${Tile} label="Retries per task" value=${decimal(total.tasks ? total.retries / total.tasks : null)}>
+      ${counted(total.looping, "task")} with a loop
+    <//>
+    <${Tile} label="Run time, p95" value=${duration(total.p95_ms)}>
+      ${total.p50_ms !== null && html`<a href=${runs({ sort: "duration_ms" })}>median ${duration(total.p50_ms)}</a>`}
+    <//>
+  </dl>`;
+}
+
+function Trends({ query, buckets, step }) {
+  const of = (key, name, tone) => ({ name, tone, values: buckets.map((bucket) => bucket[key]) });
+  const start = (index) => moment(buckets[index].start, { seconds: step < 60 });
+  const shared = {
+    step,
+    xs: buckets.map((bucket) => Date.parse(bucket.start) / 1000 + step / 2),
+    describe: (index) => (buckets[index].runs ? start(index) : `${start(index)}: no runs`),
+    onZoom: (first, last) => go(refined(query, between(first, last + 1000))),
+  };
+  const priced = {
+    ...shared,
+    format: money,
+    tick: roundMoney,
+    missing: "No task here has a known cost.",
+    describe: (index) => [shared.describe(index), " ", unpriced(buckets[index].unpriced_share, "tasks")],
+  };
+  return html`<div class="charts">
+    <${Chart} ...${shared} title="Runs" bars whole format=${count} tick=${compact}
+      series=${[of("runs", "all", "calm"), of("failed", "failed", "bad")]} />
+    <${Chart} ...${priced} title="Spend" bars series=${[of("cost", "all", "calm"), of("waste", "wasted", "waste")]} />
+    <${Chart} ...${priced} title="Cost per task" series=${[of("cost_per_task", "mean", "accent")]} />
+    <${Chart} ...${shared} title="Run time" format=${duration} tick=${duration} missing="These runs have no times."
+      series=${[of("p95_ms", "p95", "model"), of("p50_ms", "median", "accent")]} />
+  </div>`;
+}
+
+function CommonPaths({ paths, total, runs }) {
+  const row = ({ path, runs: taken, failure_rate: failures, cost_per_run: cost, unpriced_share: gap }) => html`
+    <tr key=${path.join()}>
+      <td class="grow">
+        <a class="whole-row" href=${runs(path.length > 100 ? { tool: [...new Set(path)] } : { path: path.join(",") })}>
+          <${Path} tools=${path} most=${6} />
+        </a>
+      </td>
+      <td class="number" title=${counted(taken, "run")}>
+        ${percent(taken / total.runs)}<span class="meter"><i style=${{ width: `${(100 * taken) / paths[0].runs}%` }}></i></span>
+      </td>
+      <td class="number ${failures ? "bad" : "soft"}"><${Figure} text=${percent(failures)} /></td>
+      <td class="number"><${Figure} text=${money(cost)} />${gap < 1 && html`<small>${unpriced(gap, "runs")}</small>`}</td>
+    </tr>`;
+  return html`<${Card} title="Common paths" kind="flush">
+    <table>
+      <thead><tr><th>Tools</th><th class="number">Runs</th><th class="number">Failed</th><th class="number">Mean cost</th></tr></thead>
+      <tbody>${paths.map(row)}</tbody>
+    </table>
+  <//>`;
+}
+
+export function OverviewPage({ query: whole }) {
+  useTitle("Overview");
+  const query = only(whole, SCOPE);
+  const asked = windowed(query);
+  const { data, error, stale } = useData(`/api/overview?${asked}`);
+  const empty = data && !data.total.runs;
+  const facets = useData(`/api/facets?${asked}`, empty ? 4 : 15);
+  if (empty && facets.data?.any_runs === false) return html`<${SetupPage} skipped=${facets.data.skipped} waiting />`;
+  const runs = (changes) => link("/runs", query, changes);
+  function body() {
+    if (!data) return html`<${Awaited} error=${error} action=${html`<a class="button" href="/">Clear the filters</a>`} />`;
+    if (empty && (!facets.data || facets.stale || stale)) return html`<${Awaited} error=${facets.error} />`;
+    if (empty) return html`<${NoRuns} query=${query} facets=${facets.data} />`;
+    return html`<div class="stack" aria-busy=${String(stale)}>
+      ${!facets.stale && html`<${OldArrivals} query=${query} facets=${facets.data} />`}
+      <${Totals} total=${data.total} runs=${runs} />
+      <${Trends} query=${query} buckets=${data.buckets} step=${data.bucket_seconds} />
+      <div class="pair">
+        <${Findings} asked=${asked} />
+        <${CommonPaths} paths=${data.paths} total=${data.total} runs=${runs} />
+      </div>
+    </div>`;
+  }
+  return html`
+    <div class="heading">
+      <h1>Overview</h1>
+      <div class="controls"><${ScopeFilters} query=${query} facets=${facets.data} /><${TimeRange} query=${query} /></div>
+    </div>
+    ${body()}`;
+}

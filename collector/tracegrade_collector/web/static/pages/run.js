@@ -1,0 +1,89 @@
+// One trace: a run, or why it is none.
+import { useData } from "../data.js";
+import { duration, sentence } from "../format.js";
+import { useTitle } from "../navigation.js";
+import { Awaited, Card, Empty, Notice, Outcome } from "../parts/basics.js";
+import { Icon } from "../parts/icons.js";
+import { RunMarks } from "../parts/marks.js";
+import { CostCard, Identity, RunTiles, Scores, useCaseDownload } from "../parts/summary.js";
+import { Text, Unrecorded } from "../parts/text.js";
+import { Waterfall } from "../parts/waterfall.js";
+import { html, useRef } from "../view.js";
+
+const NO_RUN = {
+  not_run: ["This trace is no run.", "If it should be one, run “tracegrade doctor” beside the agent."],
+  echo: ["This trace is an echo, and is not counted."],
+  replay: ["This trace is from a golden replay.", "It counts in its eval, and not among production runs."],
+  sampled_out: ["Sampling left this trace out.", "Its spans are stored, but it is not scored."],
+  set_aside: ["This trace was set aside, and is not scored."],
+};
+const NO_SPANS = {
+  gone: "Its spans are no longer kept, so there are no messages or results.",
+  too_large: "Its spans are too large to be read at once. Query otel_traces for them.",
+};
+
+function Pending({ outcome }) {
+  const { data: status } = useData("/api/status", 0);
+  const after = (key) => (status ? duration(status[key] * 1000) : "a while");
+  return html`<${Notice} title="This trace is stored, but not scored yet.">
+    ${outcome === "settling"
+      ? `That happens once nothing has arrived for ${after("settle_seconds")}.`
+      : `Its root span has not arrived, so the agent may still be working. Without it, scoring waits ${after("abandon_seconds")}.`}
+    ${" This page updates by itself."}
+  <//>`;
+}
+
+function NoRun({ id, outcome, reason }) {
+  const [title, advice] = NO_RUN[outcome] ?? [];
+  return html`
+    <div><h1>Trace</h1><p class="identity"><code>${id}</code></p></div>
+    ${title
+      ? html`<${Notice} tone="doubt" title=${title}>${reason && `${sentence(reason)} `}${advice}<//>`
+      : html`<${Pending} outcome=${outcome} />`}`;
+}
+
+function Head({ run }) {
+  const [download, fault] = useCaseDownload(run.trace_id, false);
+  return html`
+    <div>
+      <div class="heading tight">
+        <h1 class="line"><${Outcome} ok=${run.ok} /><span class="clipped" dir="auto">${run.input || "Run"}</span><${RunMarks} run=${run} /></h1>
+        <div class="controls">
+          <a class="button" href="/runs/${run.trace_id}/conversation"><${Icon} name="chat" />Conversation</a>
+          ${download}
+        </div>
+      </div>
+      <${Identity} run=${run} />
+    </div>
+    ${fault}
+    ${run.ok === false && html`<${Notice} tone="bad" title="The run failed.">${run.error}<//>`}
+    <${RunTiles} run=${run} />`;
+}
+
+const Exchange = ({ run }) => html`<${Card} title="Request and answer" kind="exchange">
+  <dl>
+    ${[["Request", run.input], ["Answer", run.output]].map(([name, text]) => html`
+      <dt>${name}</dt><dd>${text ? html`<${Text} text=${text} />` : html`<${Unrecorded} />`}</dd>`)}
+  </dl>
+<//>`;
+
+export function RunPage({ id, query }) {
+  const settled = useRef(false);
+  const { data, error } = useData(`/api/traces/${id}/waterfall`, settled.current ? 15 : 2);
+  settled.current = Boolean(data?.run || NO_RUN[data?.outcome]);
+  useTitle(`Run ${id.slice(0, 8)}`);
+  if (error?.status === 404) {
+    return html`<${Empty} title="No trace has this id">
+      <p><code>${id}</code> has not arrived yet, or is no longer kept. This page updates by itself.</p>
+      <a class="button" href="/runs">All runs</a>
+    <//>`;
+  }
+  if (!data) return html`<${Awaited} error=${error} />`;
+  const { run, rows, spans } = data;
+  return html`<div class="stack">
+    ${run ? html`<${Head} run=${run} />` : html`<${NoRun} id=${id} outcome=${data.outcome} reason=${data.reason} />`}
+    ${NO_SPANS[spans] && html`<${Notice} tone="doubt">${NO_SPANS[spans]}<//>`}
+    ${run && html`<div class="trio"><${Exchange} run=${run} /><${CostCard} run=${run} /><${Scores} scores=${run.scores} /></div>`}
+    ${rows.length > 0 && html`<${Waterfall} key="waterfall" id=${id} rows=${rows} query=${query} />`}
+  </div>`;
+}

@@ -1,0 +1,51 @@
+// The bar above every page.
+import { live } from "../data.js";
+import { SCOPE, link, only } from "../navigation.js";
+import { html, useLayoutEffect, useRef, useState } from "../view.js";
+import { Icon } from "./icons.js";
+
+function LiveSwitch() {
+  const [paused, setPaused] = useState(false);
+  const [reached, setReached] = useState(true);
+  Object.assign(live, { paused, report: setReached });
+  const state = paused ? "Paused" : reached ? "Live" : "Offline";
+  const hint = paused ? "Update the page by itself" : reached ? "Stop updating the page" : "The collector does not answer";
+  return html`<button class="quiet live ${state.toLowerCase()}" title=${hint} onClick=${() => setPaused(!paused)}>
+    <i></i><span>${state}</span>
+  </button>`;
+}
+
+/** Choosing the system's own scheme goes back to following the system. */
+function ThemeSwitch() {
+  const [theme, setTheme] = useState(() => localStorage.getItem("theme") ?? "");
+  useLayoutEffect(() => {
+    document.documentElement.style.colorScheme = theme;
+    localStorage.setItem("theme", theme);
+    dispatchEvent(new Event("themechange"));
+  }, [theme]);
+  const other = () => (matchMedia("(prefers-color-scheme: dark)").matches ? "light" : "dark");
+  return html`<button class="quiet" aria-label="Light or dark" title="Light or dark"
+    onClick=${() => setTheme(theme === other() ? "" : other())}><${Icon} name="theme" /></button>`;
+}
+
+function skipToContent(event) {
+  event.preventDefault();
+  document.getElementById("main").focus();
+}
+
+export function Header({ path, query }) {
+  const scope = useRef("");
+  if (path === "/" || path === "/runs") scope.current = only(query, SCOPE);
+  const section = `/${path.split("/")[1]}`;
+  const tab = (to, name, kept = "") =>
+    html`<a href=${link(to, kept)} aria-current=${section === to ? "page" : null}>${name}</a>`;
+  return html`<header class="top">
+    <a class="skip" href="#main" onClick=${skipToContent}>Skip to the content</a>
+    <a class="brand" href="/" aria-label="Tracegrade"><img src="/static/logo.svg" alt="" /><span>Tracegrade</span></a>
+    <nav aria-label="Pages">
+      ${tab("/", "Overview", scope.current)}${tab("/runs", "Runs", scope.current)}
+      ${tab("/evals", "Evals")}${tab("/setup", "Setup")}
+    </nav>
+    <${LiveSwitch} /><${ThemeSwitch} />
+  </header>`;
+}

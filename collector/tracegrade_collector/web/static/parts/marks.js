@@ -1,0 +1,29 @@
+// What is worth a second look in a run or a step, as badges.
+import { counted, decimal } from "../format.js";
+import { html } from "../view.js";
+import { Badge } from "./basics.js";
+
+export const FLAGS = {
+  loop: ["loop", "One call was redundant twice, or failed three times with the same error"],
+  stuck: ["stuck", "One tool failed three times in a row"],
+  over_3x: ["over 3×", "It cost more than three times an ideal run"],
+  all_waste: ["all waste", "None of its cost belongs to an ideal run"],
+};
+
+export function RunMarks({ run, scores = false }) {
+  const failedScores = scores ? Object.entries(run.scores).filter(([, score]) => score.passed === false) : [];
+  return [
+    run.flags.map((flag) => html`<${Badge} tone="waste" title=${FLAGS[flag][1]}>${FLAGS[flag][0]}<//>`),
+    failedScores.map(([name, score]) => html`<${Badge} tone="bad" title=${score.reason}>${name}<//>`),
+    run.human_interventions > 0 && html`<${Badge} title=${counted(run.human_interventions, "human intervention")}>human<//>`,
+    !run.complete && html`<${Badge} title="A span's parent is missing">incomplete<//>`,
+    run.weight > 1 && html`<${Badge} title="Under sampling it stands for so many runs">×${decimal(run.weight, 0)}<//>`,
+  ];
+}
+
+export const StepMarks = ({ failed, step }) => [
+  failed && html`<${Badge} tone="bad">failed<//>`,
+  step?.retry && html`<${Badge} tone="waste">retry<//>`,
+  step?.redundant && html`<${Badge} tone="waste">redundant<//>`,
+  step?.loop && html`<${Badge} tone="waste">loop<//>`,
+];

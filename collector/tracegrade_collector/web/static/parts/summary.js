@@ -1,0 +1,106 @@
+// The identity, figures, cost and scores of a run or a conversation.
+import { fetchText } from "../data.js";
+import { compact, count, counted, decimal, duration, money, percent, sentence } from "../format.js";
+import { link } from "../navigation.js";
+import { html, useState } from "../view.js";
+import { Card, CopyButton, Notice, Outcome, Tile, Time } from "./basics.js";
+import { Icon } from "./icons.js";
+
+const IDENTITY = ["service", "agent", "version", "environment", "tenant", "user"];
+const COST_PARTS = {
+  ideal: ["Ideal run", "What it would have cost with no waste"],
+  retry: ["Retries", "Asking for retries, and what failed model calls were billed"],
+  failed_tool: ["Failed tools", "Asking for attempts that failed and that no retry made good"],
+  redundant: ["Redundant calls", "Asking again for a result that it already had"],
+  carried: ["Carried (estimate)", "Failed and redundant exchanges that stayed in later prompts"],
+};
+
+export function Identity({ run }) {
+  const fact = (name, value, filter) => value && html`<a href=${link("/runs", "", filter)}><span>${name}</span> ${value}</a>`;
+  return html`<p class="identity">
+    <${Time} at=${run.started_at} seconds />
+    ${IDENTITY.map((name) => fact(name, run[name], { [name]: run[name] }))}
+    ${fact("session", run.session_id, { session: run.session_id })}
+    ${Object.entries(run.metadata).map(([key, value]) => fact(key, value, { metadata: `${key}=${value}` }))}
+    <span class="trace"><code>${run.trace_id}</code><${CopyButton} text=${run.trace_id} label="Copy the trace id" /></span>
+  </p>`;
+}
+
+export function RunTiles({ run }) {
+  const { cost } = run;
+  const failed = run.actions.filter((action) => !action.ok).length;
+  const tokens = run.input_tokens === null ? count(null) : `${compact(run.input_tokens)} → ${compact(run.output_tokens)}`;
+  return html`<dl class="tiles small">
+    <${Tile} label="Cost" value=${money(cost.total)}>
+      ${cost.total === null ? cost.estimate !== null && `estimate ${money(cost.estimate)}` : cost.source && `prices: ${cost.source}`}
+    <//>
+    <${Tile} label="Waste" value=${money(cost.waste)} tone=${cost.waste ? "waste" : ""}>
+      ${cost.waste > 0 && `${percent(cost.waste / cost.total)} of it${cost.ratio ? `, ${decimal(cost.ratio)}× ideal` : ""}`}
+    <//>
+    <${Tile} label="Time" value=${duration(run.duration_ms)} />
+    <${Tile} label="Tokens in → out" value=${tokens}>${run.cached_input_tokens > 0 && `${count(run.cached_input_tokens)} cached`}<//>
+    <${Tile} label="Model calls" value=${count(run.llm_calls)} />
+    <${Tile} label="Tool calls" value=${count(run.actions.length)}>
+      ${[failed && `${count(failed)} failed`, run.retries && counted(run.retries, "retry", "retries")].filter(Boolean).join(", ")}
+    <//>
+  </dl>`;
+}
+
+export function CostCard({ run: { cost, agents } }) {
+  if (cost.total === null) {
+    return html`<${Card} title="Why the cost is unknown">
+      <p>${sentence(cost.unknown_reason ?? "no model call was recorded")}</p>
+      ${cost.priced > 0 && html`<p class="soft">
+        The priced calls cost ${money(cost.priced)}; ${counted(cost.unpriced_calls, "call is", "calls are")} unpriced.
+      </p>`}
+    <//>`;
+  }
+  const parts = Object.entries(COST_PARTS).filter(([part]) => cost[part] > 0);
+  return html`<${Card} title="Where the money went">
+    <div class="split" aria-hidden="true">${parts.map(([part]) => html`<i class=${part} style=${{ flexGrow: (1000 * cost[part]) / cost.total }}></i>`)}</div>
+    <dl class="amounts">
+      ${parts.map(([part, [name, meaning]]) => html`
+        <dt title=${meaning}><i class="swatch ${part}"></i>${name}</dt><dd>${money(cost[part])}</dd>`)}
+      ${!parts.length && html`<dt>Nothing was billed</dt>`}
+    </dl>
+    ${agents.length > 1 && html`<dl class="amounts apart">
+      ${agents.map((share) => html`<dt><${Icon} name="agent" />${share.agent ?? "no agent"}</dt><dd>${money(share.cost)}</dd>`)}
+    </dl>`}
+  <//>`;
+}
+
+export function Scores({ scores }) {
+  const rank = ([, score]) => (score.passed === false ? 0 : score.passed ? 2 : 1);
+  const ranked = Object.entries(scores).sort((one, other) => rank(one) - rank(other));
+  return html`<${Card} title="Scores">
+    ${!ranked.length && html`<p class="soft">None. Rules, judges and <code>tracegrade.score()</code> add them.</p>`}
+    <ul class="scores">
+      ${ranked.map(([name, { value, passed, reason }]) => html`<li key=${name}>
+        <${Outcome} ok=${passed} words=${["Passed", "Failed", "No verdict"]} />
+        <div><strong>${name}</strong>${reason && html`<p class="soft" dir="auto">${reason}</p>`}</div>
+        <span class=${value === null ? "unknown" : ""}>${value === null ? passed === null && "unknown" : +value.toFixed(3)}</span>
+      </li>`)}
+    </ul>
+  <//>`;
+}
+
+/** [a button, what went wrong]. It fetches first, so that a refusal is shown rather than saved. */
+export function useCaseDownload(id, asScenario) {
+  const [fault, setFault] = useState(null);
+  async function download() {
+    try {
+      const text = await fetchText(`/api/runs/${id}/case${asScenario ? "?conversation=true" : ""}`);
+      const href = URL.createObjectURL(new Blob([text], { type: "application/json" }));
+      const name = `${asScenario ? "scenario" : "case"}-${id.slice(0, 8)}.json`;
+      Object.assign(document.createElement("a"), { href, download: name }).click();
+      setTimeout(() => URL.revokeObjectURL(href), 60_000);
+      setFault(null);
+    } catch (error) {
+      setFault(error.message);
+    }
+  }
+  return [
+    html`<button onClick=${download}><${Icon} name="download" />${asScenario ? "Golden scenario" : "Golden case"}</button>`,
+    fault && html`<${Notice} tone="bad" title="Nothing was downloaded.">${sentence(fault)}<//>`,
+  ];
+}

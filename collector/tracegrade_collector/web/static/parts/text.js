@@ -1,0 +1,22 @@
+// Text from spans, of any length.
+import { count, pretty } from "../format.js";
+import { html, useMemo, useState } from "../view.js";
+
+const CHARACTERS = 900;
+const LINES = 18;
+
+/** `data` is a value or its JSON; `text` is prose. */
+export function Text({ text, data }) {
+  const [whole, setWhole] = useState(false);
+  const all = useMemo(() => text ?? pretty(data), [text, data]);
+  const start = all.slice(0, CHARACTERS).split("\n", LINES).join("\n");
+  const long = all.length > start.length + 80;
+  return html`<div class=${text === undefined ? "text data" : "text"} dir="auto">
+    ${long && !whole ? `${start}…` : all}
+    ${long && html`<button class="link" aria-expanded=${String(whole)} onClick=${() => setWhole(!whole)}>
+      ${whole ? "Show less" : `Show all ${count(all.length)} characters`}
+    </button>`}
+  </div>`;
+}
+
+export const Unrecorded = () => html`<span class="unknown">not recorded</span>`;
