@@ -1,13 +1,12 @@
 """Acknowledged spans a second, beside the floor: the same rows inserted ready-made into the same tables.
 
-    python benchmarks/ingest.py [--seconds 10] [--senders 32] [--only floor grpc http latency scored]
+    python benchmarks/ingest.py [--seconds 10] [--senders 32] [--only floor grpc http latency]
 
 This process sends; the collector is a real `tracegrade serve`.
 """
 
 import argparse
 import http.client
-import json
 import re
 import statistics
 import subprocess
@@ -16,7 +15,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,11 +39,16 @@ class Served:
             connection.request("POST" if body else "GET", path, body)
             return connection.getresponse().read()
 
-    def peak_megabytes(self) -> float:
+    def process_ids(self) -> list[int]:
         """Of the collector and its scoring process. Linux only."""
-        tasks = Path(f"/proc/{self.process.pid}/task").glob("*/children")
-        pids = [self.process.pid, *(pid for children in tasks for pid in children.read_text().split())]
-        peaks = (re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text()) for pid in pids)
+        pids = [self.process.pid]
+        for children in Path(f"/proc/{self.process.pid}/task").glob("*/children"):
+            with suppress(OSError):  # the thread has just ended
+                pids += map(int, children.read_text().split())
+        return pids
+
+    def peak_megabytes(self) -> float:
+        peaks = (re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text()) for pid in self.process_ids())
         return sum(int(peak[1]) for peak in peaks) / 1024
 
 
@@ -91,19 +95,16 @@ def sender(served: Served, protocol: str) -> Iterator[Callable[[bytes], bool]]:
 
 
 def flood(
-    served: Served, protocol: str, load: Load, senders: int, seconds: float, rate: float = 0
+    served: Served, protocol: str, load: Load, senders: int, seconds: float, spans_per_request: int = SPANS_PER_REQUEST
 ) -> tuple[int, float]:
-    """Acknowledged spans, and the seconds that they took. With `rate`, at most so many a second."""
+    """Acknowledged spans, and the seconds that they took."""
     started = time.monotonic()
-    gap = SPANS_PER_REQUEST * senders / rate if rate else 0
 
-    def keep_sending(number: int) -> int:
-        acknowledged, due = 0, started + gap * number / senders
+    def keep_sending(_: int) -> int:
+        acknowledged = 0
         with sender(served, protocol) as send:
-            while max(due, time.monotonic()) < started + seconds:
-                time.sleep(max(0, due - time.monotonic()))
-                acknowledged += SPANS_PER_REQUEST * send(load.request())
-                due += gap
+            while time.monotonic() < started + seconds:
+                acknowledged += spans_per_request * send(load.request(spans_per_request))
         return acknowledged
 
     with ThreadPoolExecutor(senders) as pool:
@@ -152,29 +153,11 @@ def latency(load: Load) -> None:
             print(f"one sender, one trace, {protocol}: median {statistics.median(times) * 1000:.0f} ms")
 
 
-def scored(load: Load, senders: int, seconds: float, rate: float) -> None:
-    with serve("1") as served:
-        spans, elapsed = flood(served, "grpc", load, senders, seconds, rate)
-        ended = time.monotonic()
-        while (status := json.loads(served.ask("/api/status")))["settling"]:
-            time.sleep(0.5)
-        behind = time.monotonic() - ended
-        if status["runs_last_hour"] * SPANS_PER_TRACE != spans:
-            sys.exit(f"not every trace became a run: {status}")
-        disk = int(served.ask("/sql", "SELECT sum(bytes_on_disk) FROM system.parts WHERE active"))
-        print(
-            f"scored {spans / elapsed:>9,.0f} spans/s sent; all scored {behind:.1f} s after the last (1 s is --settle),"
-            f" {spans / (elapsed + behind - 1):,.0f} spans/s in all; {disk / spans:.0f} bytes of disk a span;"
-            f" peak {served.peak_megabytes():,.0f} MB"
-        )
-
-
 def main() -> None:
-    parts = ["floor", "grpc", "http", "latency", "scored"]
+    parts = ["floor", "grpc", "http", "latency"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seconds", type=float, default=10)
     parser.add_argument("--senders", type=int, default=32)
-    parser.add_argument("--scored-rate", type=float, default=12_000, help="spans a second to offer in 'scored'")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     options = parser.parse_args()
     load = Load()
@@ -192,8 +175,6 @@ def main() -> None:
             )
     if "latency" in options.only:
         latency(load)
-    if "scored" in options.only:
-        scored(load, options.senders, options.seconds, options.scored_rate)
 
 
 if __name__ == "__main__":

@@ -24,11 +24,12 @@ _TRACE, _SPAN, _RESPONSE, _EPOCH = b"@" * 16, b"#" * 7, "%" * 22, b"~" * 4
 class Load:
     """Every trace has new ids and starts now. Its text is one of `variety`."""
 
-    def __init__(self, seed: int = 0, variety: int = 4096, words_per_message: int = 35) -> None:
+    def __init__(self, seed: int = 0, variety: int = 4096, words_per_message: int = 35, history_words: int = 0) -> None:
         rng = self._rng = random.Random(seed)
         words = ["".join(rng.choices(string.ascii_lowercase, k=rng.randint(2, 9))) for _ in range(30_000)]
         self._corpus = rng.choices(words, [1 / rank for rank in range(1, len(words) + 1)], k=1_500_000)
         self._words, self._position = words_per_message, 0
+        self._history_share = history_words / words_per_message
         self._templates = itertools.cycle([self._template() for _ in range(variety)])
         resource = _pairs({"service.name": "support-agent", "service.version": "1.4.2"})
         self._resource = ResourceSpans(resource={"attributes": resource}).SerializeToString()
@@ -61,6 +62,8 @@ class Load:
             "user.id": f"u{rng.randrange(999)}",
         }
         spans = [_span(0, "invoke_agent support", agent)]
+        earlier = {"role": "system", "parts": [{"type": "text", "content": self._text(self._history_share)}]}
+        history = [earlier] if self._history_share else []
         said = {"role": "user", "parts": [{"type": "text", "content": self._text()}]}
         for turn in range(4):
             tool, call_id, arguments = rng.choice(_TOOLS), f"call_{rng.randbytes(6).hex()}", {"query": self._text(0.2)}
@@ -74,7 +77,7 @@ class Load:
                 "gen_ai.response.id": f"chatcmpl-{_RESPONSE}{turn}",
                 "gen_ai.usage.input_tokens": 900 + 250 * turn + rng.randrange(200),
                 "gen_ai.usage.output_tokens": 30 + rng.randrange(90),
-                "gen_ai.input.messages": json.dumps([said]),
+                "gen_ai.input.messages": json.dumps([*history, said]),
                 "gen_ai.output.messages": json.dumps([{"role": "assistant", "parts": [answer]}]),
             }
             spans.append(_span(2 * turn + 1, "chat gpt-4o", chat))

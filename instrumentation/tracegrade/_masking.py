@@ -16,6 +16,7 @@ _SECRET_NAME = (
 )
 _SECRET_KEY = re.compile(rf"(?:{_SECRET_NAME}|password[_-]?(?:hash|confirm\w*|\d))$", re.IGNORECASE)
 _FORGE_PREFIXES = ("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "hf_")
+_LONG_NUMBER = re.compile(r"\d(?:\d{6}|(?:[ .()-]{0,2}\d){7})")
 _NAME_HINTS = ("pass", "pwd", "contrase", "secret", "credential", "authorization", "cookie", "key", "token")
 
 
@@ -28,8 +29,11 @@ class _Rule:
     confirm: Callable[[str], bool] | None = None
     # For hints that are everyday words: what must follow one, for the slow pattern to be worth running.
     after_hint: str = ""
+    is_number: bool = False  # its hint is a long run of digits
 
     def may_match(self, lowered: str) -> bool:
+        if self.is_number:
+            return _LONG_NUMBER.search(lowered) is not None
         return any(
             hint in lowered and (not self.after_hint or re.search(hint + self.after_hint, lowered))
             for hint in self.hints
@@ -50,6 +54,10 @@ def _secret(pattern: str, *hints: str, after_hint: str = "") -> _Rule:
     return _Rule("secret", re.compile(pattern), hints, after_hint=after_hint)
 
 
+def _number(label: str, pattern: str, confirm: Callable[[str], bool] | None = None) -> _Rule:
+    return _Rule(label, re.compile(pattern), (), confirm, is_number=True)
+
+
 _SECRET_RULES = (
     _secret(r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)", "-----begin"),
     _secret(r"(?<![A-Za-z0-9])(?:sk-|[sr]k_(?:live|test)_|gsk_|xai-)[\w-]{16,}", "sk-", "k_", "xai-"),
@@ -68,15 +76,13 @@ _SECRET_RULES = (
 
 _PERSONAL_RULES = {
     "email": _Rule("email", re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})+"), ("@",)),
-    "iban": _Rule("iban", re.compile(r"\b[A-Z]{2}\d{2}(?:[ -]?[A-Z0-9]{4}){3,7}(?:[ -]?\d{1,3})?\b")),
-    "card": _Rule("card", re.compile(r"(?<![\w.-])[2-6](?:[ -]?\d){12,18}(?![\w-])"), confirm=_luhn),
-    "dni": _Rule("dni", re.compile(r"(?i)\b(?:\d{2}\.?\d{3}\.?\d{3}|[XYZ]-?\d{7})-?[A-HJ-NP-TV-Z]\b")),
-    "phone": _Rule(
+    "iban": _number("iban", r"\b[A-Z]{2}\d{2}(?:[ -]?[A-Z0-9]{4}){3,7}(?:[ -]?\d{1,3})?\b"),
+    "card": _number("card", r"(?<![\w.-])[2-6](?:[ -]?\d){12,18}(?![\w-])", _luhn),
+    "dni": _number("dni", r"(?i)\b(?:\d{2}\.?\d{3}\.?\d{3}|[XYZ]-?\d{7})-?[A-HJ-NP-TV-Z]\b"),
+    "phone": _number(
         "phone",
-        re.compile(
-            r"(?<![\w.+-])(?:\+\d(?:[ .()-]{0,2}\d){7,14}|[6-9]\d{2}(?:[ -]?\d){6}|\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4})"
-            r"(?![\w-]|[.,]\d)"
-        ),
+        r"(?<![\w.+-])(?:\+\d(?:[ .()-]{0,2}\d){7,14}|[6-9]\d{2}(?:[ -]?\d){6}|\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4})"
+        r"(?![\w-]|[.,]\d)",
     ),
 }
 
@@ -100,6 +106,7 @@ class Masker:
         chosen = [*(rule for kind, rule in _PERSONAL_RULES.items() if kind in kinds), *custom]
         self._rules = (*_SECRET_RULES, *chosen)
         self.hides_more_than_secrets = bool(chosen)
+        self._hides_numbers = any(rule.is_number for rule in chosen)
         hints = dict.fromkeys(hint for rule in self._rules for hint in rule.hints)
         # Most hints hold a rare character, and one look for that rules them all out.
         groups: dict[str, list[str]] = {}
@@ -130,7 +137,7 @@ class Masker:
                 for hint in hints:
                     if hint in lowered:
                         return True
-        return False
+        return self._hides_numbers and _LONG_NUMBER.search(lowered) is not None
 
     def mask_value(self, value: object, name: str = "") -> object:
         """Mask parsed JSON or an attribute's value. A `name` like a password's hides all of it."""

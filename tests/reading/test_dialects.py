@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from tests.support.traces import Script
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.reading.assemble import read_run
-from tracegrade_scorers.reading.messages import messages_from
+from tracegrade_scorers.reading.messages import messages_from, semconv_messages
 from tracegrade_scorers.reading.spans import Event, LogRecord, Trace
+from tracegrade_scorers.reading.values import decoded
 from tracegrade_scorers.scoring.record import step_records
 
 ARGUMENTS = {"city": "Lugo"}
@@ -240,3 +241,21 @@ def test_no_attribute_value_breaks_a_dialect(name, model, tool, everywhere):
     ):
         script.model()
         json.dumps([script.record(), step_records(script.graded())], allow_nan=False)
+
+
+parts = st.fixed_dictionaries(
+    {"type": st.sampled_from(WORDS)},
+    optional={
+        key: st.sampled_from(["", "x", {}, {"a": 1}, '{"a": 1}', None])
+        for key in ("id", "name", "arguments", "content")
+    },
+)
+semconv = st.fixed_dictionaries(
+    {"role": st.sampled_from(WORDS), "parts": st.lists(parts | anything, max_size=3) | anything}
+)
+
+
+@given(st.lists(semconv, max_size=3) | anything)
+def test_the_quick_reader_of_the_conventions_agrees_with_the_general_one(value):
+    text = json.dumps(value)
+    assert semconv_messages(text, "user") == messages_from(decoded(text), "user")

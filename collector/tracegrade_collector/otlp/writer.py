@@ -29,6 +29,8 @@ logger = logging.getLogger(__name__)
 
 ENGINE_SPANS = 1000  # below this, planning the decoding view costs more than building rows in Python
 _BATCH_BYTES = 32 * 2**20
+# The view is planned anew for every insert, and a batch is one row to the engine: more threads only add hand-overs.
+_DECODING = {"query_plan_enable_optimizations": "0", "optimize_on_insert": "0", "max_threads": "1"}
 _STAMP_TAG = bytes([15 << 3])
 
 
@@ -44,7 +46,7 @@ class Writer:
         self._stamps = stamps
         self._metrics = metrics
         schema = engine.protobuf_settings(PROTOBUF_SCHEMA, PROTOBUF_MESSAGE)
-        self._decoding = schema and {**schema, "query_plan_enable_optimizations": "0"}
+        self._decoding = schema and schema | _DECODING
         self._queue: deque[_Entry] = deque()
         self._changed = threading.Condition()
         self._closing = False

@@ -24,9 +24,10 @@ def identify(run: Run, leading: list[Span], all_spans: list[Span]) -> None:
     """`leading` are the outermost spans, the only ones whose metadata describes the run and not one step."""
     stated: dict[str, str] = {}
     for span in (*leading, *all_spans):
-        for key in _IDENTITY_KEYS.intersection(span.attributes):
-            if key not in stated and span.attributes[key]:
-                stated[key] = span.attributes[key][:_MAX_CHARS]
+        if not _IDENTITY_KEYS.isdisjoint(attributes := span.attributes):
+            for key in _IDENTITY_KEYS.intersection(attributes).difference(stated):
+                if attributes[key]:
+                    stated[key] = attributes[key][:_MAX_CHARS]
     for span in leading:
         run.metadata = _metadata(span.attributes) | run.metadata
     loose = {key.lower().replace("_", "").replace(".", ""): value for key, value in run.metadata.items()}

@@ -40,19 +40,19 @@ class Exchange:
     def inputs(self) -> list[Message]:
         """Read only on demand: the history is most of a trace's bytes."""
         if self._inputs is None:
-            self._inputs = max((node.dialect.inputs(node.span) for node in self.nodes), key=_detail)
+            self._inputs = _fullest([node.dialect.inputs(node.span) for node in self.nodes])
         return self._inputs
 
     @property
     def outputs(self) -> list[Message]:
         if self._outputs is None:
-            readings = [node.dialect.outputs(node.span) for node in self.nodes]
-            self._outputs = readings[0] if len(readings) == 1 else max(readings, key=_detail)
+            self._outputs = _fullest([node.dialect.outputs(node.span) for node in self.nodes])
         return self._outputs
 
     @property
     def asks(self) -> list[ToolCall]:
-        return [call for message in self.outputs for call in message.calls]
+        outputs = self.outputs
+        return outputs[0].calls if len(outputs) == 1 else [call for message in outputs for call in message.calls]
 
     @property
     def text(self) -> str:
@@ -84,6 +84,10 @@ class Exchange:
             *((mine.cost, mine.output_cost) if mine.cost else (theirs.cost, theirs.output_cost)),
             first_hand=bool(first_hand),
         )
+
+
+def _fullest(readings: list[list[Message]]) -> list[Message]:
+    return readings[0] if len(readings) == 1 else max(readings, key=_detail)
 
 
 def _detail(messages: list[Message]) -> tuple[int, ...]:
@@ -257,9 +261,10 @@ def _model_call(exchange: Exchange) -> ModelCall:
         report.usage,
         report.cost,
         report.output_cost,
-        http_retries=max(map(_http_retries, exchange.nodes)),
+        http_retries=_http_retries(node),
     )
     if len(exchange.nodes) > 1:
+        call.http_retries = max(map(_http_retries, exchange.nodes))
         spans = [node.span for node in exchange.nodes]
         first_end = min(span.end_ns for span in spans)
         # A wrapper starts before the failed attempts within it, and a stream's sequel after its request has ended.
@@ -283,6 +288,8 @@ def _http_retries(node: Node) -> int:
     """HTTP attempts after a failed one, as the span counts them or as its children show them."""
     get = node.span.attributes.get
     stated = get(names.HIDDEN_RETRIES) or get("http.request.resend_count")
+    if not (stated or node.children):
+        return 0
     seen = 0
     last_failed: dict[str | None, bool] = {}
     for child in node.children:

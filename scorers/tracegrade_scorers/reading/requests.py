@@ -37,8 +37,10 @@ def requests_in(
     ]
     requests = [request for reply in asked for request in reply]
     unasked = _Pairing(exchanges, asked, failed).pair(executions)
-    if not all(request.attempts for request in requests):
-        unasked += _Pairing(exchanges, asked, failed).pair(_functions_named_as_tools(tree, requests), only_asked=True)
+    if all(request.attempts for request in requests):
+        _find_shown_results(exchanges, asked)
+        return unasked + requests
+    _Pairing(exchanges, asked, failed).pair(_functions_named_as_tools(tree, requests), only_asked=True)
     _find_shown_results(exchanges, asked)
     last_calls = set({_place(exchange.node): exchange for exchange in exchanges}.values())
     return unasked + [
@@ -168,8 +170,7 @@ def _functions_named_as_tools(tree: Tree, requests: list[Request]) -> list[Execu
 def _find_shown_results(exchanges: list[Exchange], asked: list[list[Request]]) -> None:
     """A result is in a later call's input, among all those that the history repeats."""
     for index, reply in enumerate(asked):
-        waiting = [request for request in reply if _lacks_outcome(request)]
-        for later in exchanges[index + 1 : index + 1 + _LOOK_AHEAD] if waiting else ():
+        for later in exchanges[index + 1 : index + 1 + _LOOK_AHEAD] if any(map(_lacks_outcome, reply)) else ():
             _take_results(reply, later)
             if any(request.shown for request in reply):
                 break

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 
 from tracegrade_scorers.reading.dialects.base import Dialect, Role
 from tracegrade_scorers.reading.dialects.registry import dialect_of
@@ -11,6 +12,7 @@ from tracegrade_scorers.reading.spans import Event, Span, Trace
 from tracegrade_scorers.reading.values import first
 
 _MAX_ERROR_CHARS = 500
+_IN_TIME = attrgetter("start_ns", "end_ns", "span_id")
 
 
 @dataclass(slots=True, eq=False)
@@ -71,7 +73,7 @@ def spans_with_logs(trace: Trace) -> list[Span]:
     for span_id, logged in events.items():
         ordered = (logged[key] for key in sorted(logged))  # type: ignore[type-var]
         spans[span_id] = replace(spans[span_id], events=(*spans[span_id].events, *ordered))
-    return sorted(spans.values(), key=lambda span: (span.start_ns, span.end_ns, span.span_id))
+    return sorted(spans.values(), key=_IN_TIME)
 
 
 def _fullness(span: Span) -> tuple[object, ...]:
@@ -81,7 +83,7 @@ def _fullness(span: Span) -> tuple[object, ...]:
 
 def build_tree(trace: Trace) -> Tree:
     nodes = []
-    by_role: dict[Role, list[Node]] = {role: [] for role in _ROLES}
+    by_role: dict[Role, list[Node]] = defaultdict(list)
     for span in spans_with_logs(trace):
         dialect = dialect_of(span)
         nodes.append(node := Node(span, dialect, dialect.role(span)))
@@ -98,7 +100,6 @@ def build_tree(trace: Trace) -> Tree:
     return Tree(nodes, tops, by_role)
 
 
-_ROLES = tuple(Role)
 _OWNERS = (Role.MODEL, Role.TOOL, Role.AGENT)
 
 

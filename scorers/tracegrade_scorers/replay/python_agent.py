@@ -5,7 +5,7 @@ import copy
 import inspect
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
-from concurrent.futures import wait
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from opentelemetry import baggage, context, trace
@@ -21,6 +21,8 @@ from tracegrade_scorers.scoring.custom_loading import load_object
 
 _EXTRAS = ("history", "session_id", "context")
 _SAMPLED = trace.TraceFlags(trace.TraceFlags.SAMPLED)
+_KINDS = {kind: kind.name.title() for kind in trace.SpanKind}
+_STATUSES = {code: code.name.title() for code in trace.StatusCode}
 _STATE = trace.TraceState([TRACE_STATE])
 
 
@@ -38,6 +40,8 @@ class PythonAgent:
         try:
             self._agent: Any = load_object(agent) if isinstance(agent, str) else agent
             self._extras = _extras_taken(self._agent)
+            # Calling it runs none of its code, and the loop has a time limit of its own.
+            self._cannot_block = not isinstance(self._agent, type) and _is_plain_coroutine(_entry(self._agent))
         except BaseException:
             self._undo()
             raise
@@ -49,6 +53,8 @@ class PythonAgent:
         marked = baggage.set_baggage(_replay.RUN_KEY, request.trace_id, context.Context())
         token = context.attach(trace.set_span_in_context(trace.NonRecordingSpan(parent), marked))
         try:
+            if self._cannot_block:
+                return self._answer(request, timeout)
             return self._limiter.call(lambda: self._answer(request, timeout), timeout)
         finally:
             context.detach(token)
@@ -87,17 +93,26 @@ class PythonAgent:
                 self._loop = asyncio.new_event_loop()
                 threading.Thread(target=_run_loop, args=(self._loop,), name="tracegrade-loop", daemon=True).start()
             loop = self._loop
-        future = asyncio.run_coroutine_threadsafe(_awaited(answer), loop)
+        finished: SimpleQueue[asyncio.Task[str]] = SimpleQueue()
+        started: list[asyncio.Task[str]] = []
+
+        def start() -> None:
+            started.append(loop.create_task(_awaited(answer)))
+            started[0].add_done_callback(finished.put)
+
+        loop.call_soon_threadsafe(start)
         # A little early, so that the loop can be checked before the next run is given to it.
         grace = min(0.2, timeout / 10)
-        if not wait([future], timeout - grace).done:
-            future.cancel()
+        try:
+            task = finished.get(timeout=timeout - grace)
+        except Empty:
+            loop.call_soon_threadsafe(lambda: started[0].cancel())
             alive = threading.Event()
             loop.call_soon_threadsafe(alive.set)
             if not alive.wait(grace / 2) and self._loop is loop:
                 self._loop = None  # blocked by a synchronous call
-            raise TimedOut(timeout)
-        return future.result()
+            raise TimedOut(timeout) from None
+        return task.result()
 
 
 def _run_loop(loop: asyncio.AbstractEventLoop) -> None:
@@ -127,6 +142,11 @@ def _entry(agent: Any) -> Callable[..., Any]:
     return entry
 
 
+def _is_plain_coroutine(entry: Callable[..., Any]) -> bool:
+    code = getattr(entry, "__code__", None)
+    return code is not None and bool(code.co_flags & inspect.CO_COROUTINE)
+
+
 def _extras_taken(agent: Any) -> tuple[str, ...]:
     is_class = isinstance(agent, type)
     entry = (getattr(agent, "run", None) or agent.__call__) if is_class else _entry(agent)
@@ -148,25 +168,26 @@ def _extras_taken(agent: Any) -> tuple[str, ...]:
 
 
 def _span(span: ReadableSpan, trace_id: str) -> Span:
-    scope, status = span.instrumentation_scope, span.status
+    scope, status, own, parent = span.instrumentation_scope, span.status, span.context, span.parent
     return Span(
         trace_id,
-        f"{span.context.span_id:016x}" if span.context else "",
-        f"{span.parent.span_id:016x}" if span.parent else "",
+        f"{own.span_id:016x}" if own else "",
+        f"{parent.span_id:016x}" if parent else "",
         span.name,
         span.start_time or 0,
         span.end_time or 0,
-        _texts(span.attributes),
+        _texts(span._attributes),
         {},
-        span.kind.name.title(),
-        status.status_code.name.title(),
+        _KINDS[span.kind],
+        _STATUSES[status.status_code],
         status.description or "",
         scope.name if scope else "",
         (scope.version or "") if scope else "",
-        bool(span.parent and span.parent.is_remote),
-        tuple(Event(event.name, event.timestamp, _texts(event.attributes)) for event in span.events),
+        bool(parent and parent.is_remote),
+        tuple(Event(event.name, event.timestamp, _texts(event.attributes)) for event in span._events or ()),
     )
 
 
 def _texts(attributes: Any) -> dict[str, str]:
-    return {key: value if type(value) is str else attribute_text(value) for key, value in (attributes or {}).items()}
+    plain = getattr(attributes, "_dict", attributes) or {}  # ten times quicker to walk than the SDK's mapping
+    return {key: value if type(value) is str else attribute_text(value) for key, value in plain.items()}

@@ -55,6 +55,7 @@ def _nanoseconds(value: str) -> str:
     return f"toInt64(least({value}, 9223372036854775807))"
 
 
+# A subquery for each level: with one ARRAY JOIN after another, older servers copy a scope into each of its spans.
 _DECODE = f"""CREATE MATERIALIZED VIEW IF NOT EXISTS span_inbox_decode TO span_rows AS
     WITH {_nanoseconds("s.t0")} AS started
     SELECT fromUnixTimestamp64Nano(started, 'UTC') AS Timestamp,
@@ -63,7 +64,7 @@ _DECODE = f"""CREATE MATERIALIZED VIEW IF NOT EXISTS span_inbox_decode TO span_r
         transform(s.kind, [1, 2, 3, 4, 5], ['Internal', 'Server', 'Client', 'Producer', 'Consumer'], 'Unspecified')
             AS SpanKind,
         ResourceAttributes['service.name'] AS ServiceName, ResourceAttributes,
-        c.scope.name AS ScopeName, c.scope.version AS ScopeVersion,
+        ScopeName, ScopeVersion,
         {_map("s.attributes")} AS SpanAttributes,
         toUInt64(greatest({_nanoseconds("s.t1")} - started, 0)) AS Duration,
         transform(s.status.code, [1, 2], ['Ok', 'Error'], 'Unset') AS StatusCode, s.status.message AS StatusMessage,
@@ -78,8 +79,12 @@ _DECODE = f"""CREATE MATERIALIZED VIEW IF NOT EXISTS span_inbox_decode TO span_r
         fromUnixTimestamp64Milli(at, 'UTC') AS ArrivedAt,
         toUInt32(intDiv(started, 10000000000)) AS Slot
     FROM (
-        SELECT at, {_map("r.resource.attributes")} AS ResourceAttributes, r.scopes AS scopes
-        FROM span_inbox ARRAY JOIN resources AS r
-    ) ARRAY JOIN scopes AS c ARRAY JOIN c.spans AS s"""
+        SELECT at, ResourceAttributes, c.scope.name AS ScopeName, c.scope.version AS ScopeVersion,
+            arrayJoin(c.spans) AS s
+        FROM (
+            SELECT at, {_map("r.resource.attributes")} AS ResourceAttributes, arrayJoin(r.scopes) AS c
+            FROM (SELECT at, arrayJoin(resources) AS r FROM span_inbox)
+        )
+    )"""
 
 FIRST = [_INBOX, _DECODE]

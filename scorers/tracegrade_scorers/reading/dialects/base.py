@@ -16,6 +16,8 @@ class Role(Enum):
     WORKFLOW = "workflow"  # a framework's own grouping; the outermost stands in for a missing agent span
     OTHER = "other"
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and every span is filed by role
+
 
 @dataclass(slots=True)
 class ModelReport:

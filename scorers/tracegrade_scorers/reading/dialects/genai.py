@@ -1,12 +1,13 @@
 """OpenTelemetry's GenAI conventions, old and new. The other dialects fall back on this one."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from tracegrade import _attributes as names
 from tracegrade_scorers.reading.dialects.base import ModelReport, Role, ToolReport
 from tracegrade_scorers.reading.dialects.usage import usage_in
-from tracegrade_scorers.reading.messages import Message, message_from, messages_from, tool_call_from
+from tracegrade_scorers.reading.messages import Message, message_from, messages_from, semconv_messages, tool_call_from
 from tracegrade_scorers.reading.payloads import answer_text, call_arguments, call_result, request_text
 from tracegrade_scorers.reading.spans import Attributes, Span
 from tracegrade_scorers.reading.values import as_amount, as_dict, as_list, as_name, first, parsed
@@ -23,6 +24,7 @@ _OPERATIONS = {
     "invoke_workflow": Role.WORKFLOW,
 }
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+_CONTENT_KEY = re.compile(r"gen_ai\.(?:input|output|prompt|completion)|events")
 _AGENT_NAME = "gen_ai.agent.name"
 
 
@@ -52,9 +54,10 @@ class GenAI:
             if event.name == "gen_ai.client.inference.operation.details":
                 attributes = {**event.attributes, **attributes}
         get = attributes.get
-        output_cost = as_amount(get("gen_ai.usage.output_cost"))
-        cost = as_amount(get(names.COST) or get("operation.cost"))
-        if cost is None and output_cost is not None:
+        cost = output_cost = None
+        if total := get(names.COST) or get("operation.cost"):
+            cost = as_amount(total)
+        if (part := get("gen_ai.usage.output_cost")) and (output_cost := as_amount(part)) is not None and cost is None:
             cost = output_cost + (as_amount(get("gen_ai.usage.input_cost")) or 0)
         return ModelReport(
             usage_in(attributes),
@@ -92,7 +95,7 @@ class GenAI:
             arguments = self.recorded_input(span)
         if result is None:
             result = self.recorded_output(span)
-        for name, body in _bodies(span):  # Strands
+        for name, body in _bodies(span) if span.events else ():  # Strands
             if name == "gen_ai.tool.message" and arguments is None:
                 arguments = body.get("content")
             elif name == "gen_ai.choice" and result is None:
@@ -115,12 +118,16 @@ class GenAI:
     def request(self, span: Span) -> str | None:
         if names.INPUT in span.attributes:
             return span.attributes[names.INPUT]
+        if self._is_silent(span):
+            return None
         said = [message.text for message in self._stated(span, inputs=True) if message.role == "user" and message.text]
         return said[-1] if said else request_text(self.recorded_input(span))
 
     def answer(self, span: Span) -> str | None:
         if (stated := first(span.attributes, names.OUTPUT, "final_result")) is not None:
             return as_name(stated)
+        if self._is_silent(span):
+            return None
         said = [message.text for message in self._stated(span, inputs=False) if message.text]
         return said[-1] if said else answer_text(self.recorded_output(span))
 
@@ -131,6 +138,10 @@ class GenAI:
     def recorded_output(self, span: Span) -> Any:
         return first(span.attributes, *self.output_keys) or _event_value(span, "gen_ai.completion")
 
+    def _is_silent(self, span: Span) -> bool:
+        """Many agent spans carry no content, and looking in every place for it is slow."""
+        return not (self.markers or span.events or _CONTENT_KEY.search(" ".join(span.attributes)))
+
     def _stated(self, span: Span, *, inputs: bool) -> list[Message]:
         """An agent's messages, but not its recorded values: those need more care than a model call's."""
         if (self.recorded_input(span) if inputs else self.recorded_output(span)) is not None:
@@ -138,7 +149,8 @@ class GenAI:
         return GenAI.inputs(self, span) if inputs else GenAI.outputs(self, span)
 
     def _semconv_messages(self, span: Span, key: str, role: str) -> list[Message]:
-        return messages_from(span.attributes.get(key) or _event_value(span, key), role)
+        text = span.attributes.get(key) or _event_value(span, key)
+        return semconv_messages(text, role) if text else []
 
 
 def _event_value(span: Span, key: str) -> str | None:

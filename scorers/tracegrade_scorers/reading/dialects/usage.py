@@ -61,16 +61,17 @@ _NAMES = {
     "total": ("gen_ai.usage.total_tokens", "llm.usage.total_tokens", "llm.token_count.total", "ai.usage.totalTokens"),
 }
 _KIND_OF = {name: kind for kind, names in _NAMES.items() for name in names}
+_ALL_NAMES = frozenset(_KIND_OF)
 
 
 def usage_in(attributes: Attributes) -> Usage:
     """Where two names of one count disagree, the larger is the one that left nothing out."""
     counts: dict[str, int] = {}
-    for name in attributes:
-        if name in _KIND_OF and (count := as_count(attributes[name])) is not None:
-            kind = _KIND_OF[name]
-            if count >= counts.get(kind, 0):
-                counts[kind] = count
+    for name in _ALL_NAMES.intersection(attributes):
+        text, kind = attributes[name], _KIND_OF[name]
+        count = int(text) if len(text) < 10 and text.isdecimal() else as_count(text)
+        if count is not None and count >= counts.get(kind, 0):
+            counts[kind] = count
     usage = Usage(counts.get("input"), counts.get("output"), counts.get("cached"), counts.get("cache_write"))
     total, reasoning = counts.get("total"), counts.get("reasoning", 0)
     if total and not reasoning and "gemini" in (first(attributes, "gen_ai.request.model", "llm.model_name") or ""):
