@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint fuzz check-install dashboards pins
+.PHONY: demo test lint fuzz check-install bench dashboards pins
 
 demo: $(VENV)/.server
 	$(BIN)/tracegrade demo $(ARGS)
@@ -23,6 +23,9 @@ fuzz: $(VENV)/.dev
 
 check-install: $(VENV)/.dev
 	PYTHON=$(abspath $(BIN)/python) .ci/check-install
+
+bench: $(VENV)/.dev
+	$(BIN)/python benchmarks/run.py $(ARGS)
 
 dashboards: $(VENV)/.dev
 	$(BIN)/python -m deploy.grafana.source.write
