@@ -11,6 +11,7 @@ from tracegrade_collector.production.metrics import label_of, unit_of
 from tracegrade_collector.production.wording import counted, figure, percent
 
 _ENDINGS = {"passed": (0, "green"), "regressed": (1, "red"), "inconclusive": (3, "yellow")}
+_MARKS = {"same": "", "unknown": "too few"}
 _STYLES = {"worse": "red", "better": "green"}
 
 
@@ -62,18 +63,18 @@ def _print(result: dict[str, Any]) -> None:
     rows, styles = [], []
     for entry in result["metrics"]:
         unknown = f" ({percent(entry['unknown_share'])} unknown)" if entry["unknown_share"] else ""
-        mark = "ignored" if not entry["gated"] else entry["verdict"] if entry["verdict"] in _STYLES else ""
+        mark = _MARKS.get(entry["verdict"], entry["verdict"]) if entry["gated"] else "ignored"
         rows.append((label_of(entry["name"]) + unknown, *_figures(entry, unit_of(entry["name"])), mark))
         styles.append(_STYLES.get(mark, ""))
     screen.table(("Metric", *header), rows, styles=styles)
     transitions = result["transitions"]
-    if transitions["distance"] is not None:
-        screen.say()
-        mix = "has shifted" if transitions["shifted"] else "has not shifted significantly"
-        screen.say(f"The mix of transitions {mix}: {percent(transitions['distance'])} of it differs.")
+    screen.say()
     if moves := [move for move in transitions["changes"] if move["shifted"]]:
+        screen.say(f"The mix of transitions has shifted: {percent(transitions['distance'])} of it differs.")
         shifts = [(f"{move['from']} → {move['to']}", *_figures(move, "share")) for move in moves]
         screen.table(("Tasks with the transition", *header[:-1]), shifts)
+    else:
+        screen.say("The mix of transitions shows no significant shift.")
     screen.say()
     screen.say(f"{result['verdict'].upper()}: {result['reason']}.", f"bold {_ENDINGS[result['verdict']][1]}")
 

@@ -7,7 +7,7 @@ import typer
 
 from tracegrade_collector.client import DEFAULT_URL, Client, Url
 from tracegrade_collector.commands import shared
-from tracegrade_collector.production.wording import figure, percent
+from tracegrade_collector.production.wording import dollars, figure, percent
 
 
 class By(StrEnum):
@@ -47,12 +47,12 @@ def cost(
     if not total["tasks"]:
         return screen.say(f"No runs {period}.")
     unit = "call" if by in (By.MODEL, By.TOOL) else "task"
-    rows = [_row(row["name"] or "(none)", row, f"{unit}s") for row in spend["rows"]]
-    if by is not By.TOOL:
-        rows.append(_row("Total", total, f"{unit}s"))
+    rows = spend["rows"] + [{**total, "name": "Total"}] * (by is not By.TOOL)
+    columns = _columns(by.value.capitalize(), rows, unit)
+    if sum(max(map(len, [title, *cells])) + 2 for title, cells in columns.items()) - 2 > screen.width:
+        del columns[f"A {unit}"]
     screen.say(f"Spend {period}", "bold")
-    header = (by.value.capitalize(), f"{unit.capitalize()}s", "Cost", f"A {unit}", "Waste", "Wasted", "Unpriced")
-    screen.table(header, rows, styles=[""] * len(spend["rows"]) + ["bold"])
+    screen.table(list(columns), zip(*columns.values(), strict=True), styles=[""] * len(spend["rows"]) + ["bold"])
     if hidden := spend["groups"] - len(spend["rows"]):
         screen.say(f"{hidden:,} more are not shown; see --limit.", "dim")
     if by is By.TOOL:
@@ -62,9 +62,18 @@ def cost(
         screen.say("Unpriced calls are in no sum. Add their [prices], then run tracegrade rescore.", "yellow")
 
 
-def _row(name: str, row: dict[str, Any], units: str) -> tuple[str, ...]:
-    spent, waste = row["cost"], row["waste"]
-    each = None if spent is None or row["unpriced_share"] else spent / row[units]
-    wasted = None if spent is None or waste is None else waste / spent if spent else 0
-    money = (figure(amount, "usd") for amount in (spent, each, waste))
-    return name, f"{row[units]:,.0f}", *money, percent(wasted), percent(row["unpriced_share"])
+def _columns(title: str, rows: list[dict[str, Any]], unit: str) -> dict[str, list[str]]:
+    def amounts(column: list[float | None]) -> list[str]:
+        return [dollars(amount, like=max(filter(None, column), default=0)) for amount in column]
+
+    counts = [row[f"{unit}s"] for row in rows]
+    each = (None if row["cost"] is None or row["unpriced_share"] else row["cost"] / row[f"{unit}s"] for row in rows)
+    return {
+        title: [row["name"] or "(none)" for row in rows],
+        f"{unit.capitalize()}s": [f"{count:,.0f}" for count in counts],
+        "Cost": amounts([row["cost"] for row in rows]),
+        f"A {unit}": amounts(list(each)),
+        "Waste": amounts([row["waste"] for row in rows]),
+        "Wasted": [percent(row["waste"] and row["waste"] / row["cost"]) for row in rows],
+        "Unpriced": [percent(row["unpriced_share"]) for row in rows],
+    }

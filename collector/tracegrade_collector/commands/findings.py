@@ -35,7 +35,7 @@ def findings(
     screen.say(f"{counted(result['tasks'], 'task')} {period}: {sums}, {unpriced}", "dim")
     for rank, finding in enumerate(result["findings"], 1):
         screen.say()
-        screen.say(f"{rank}. {finding['title']}", "bold", indent=int(rank < 10))
+        screen.say(finding["title"], "bold", indent=4, lead=f"{rank}. ")
         if finding["error"]:
             screen.say(finding["error"], "red", indent=4)
         looped = f" ({finding['loops']:,.0f} looped)" if finding.get("loops") else ""

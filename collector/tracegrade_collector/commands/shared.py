@@ -59,23 +59,22 @@ class Screen:
         self._console = Console(highlight=False, markup=False, emoji=False, width=160 if piped else None)
         self.width = self._console.width
 
-    def say(self, text: str = "", style: str = "", indent: int = 0) -> None:
+    def say(self, text: str = "", style: str = "", indent: int = 0, lead: str = "") -> None:
+        """`lead` stands in the indent of the first line."""
         from rich.text import Text
 
         for line in Text(one_line(text, 2000), style).wrap(self._console, max(20, self.width - indent)):
             line.rstrip()
-            self._console.print(Text(" " * indent) + line, soft_wrap=True)
+            self._console.print(Text(lead.rjust(indent)) + line, soft_wrap=True)
+            lead = ""
 
-    def table(
-        self, header: Sequence[str], rows: Iterable[Sequence[str]], text_column: int = 0, styles: Sequence[str] = ()
-    ) -> None:
-        """Figures go right and are never cut. The one column of text wraps."""
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[str]], styles: Sequence[str] = ()) -> None:
+        """Figures go right and are never cut. The first column wraps."""
         from rich.table import Table
 
         table = Table(box=None, header_style="dim", pad_edge=False)
         for position, name in enumerate(header):
-            is_text = position == text_column
-            table.add_column(name, justify="left" if is_text else "right", overflow="fold", no_wrap=not is_text)
+            table.add_column(name, justify="right" if position else "left", overflow="fold", no_wrap=position > 0)
         for number, row in enumerate(rows):
             table.add_row(*map(_cell, row), style=styles[number] if styles else None)
         with self._console.capture() as captured:

@@ -7,7 +7,7 @@ loses one, unless it falls between the sending and the next save; the message's 
 import logging
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
@@ -43,11 +43,11 @@ class _Reading:
     name: str
     firing: bool
     detail: str
-    kept: State = field(default_factory=dict)  # for as long as it fires
+    service: str = ""
 
 
 def load_alerts(database: Database) -> State:
-    return load_state(database, _STATE) or {"firing": {}, "events": [], "services": {}}
+    return load_state(database, _STATE) or {"firing": {}, "events": [], "services": {}, "baselines": {}}
 
 
 class Watcher:
@@ -93,7 +93,7 @@ class Watcher:
             "time": datetime.fromtimestamp(now_ms / 1000, UTC).isoformat(timespec="seconds"),
         }
         if reading.firing:
-            state["firing"][key] = {"event": event, **reading.kept}
+            state["firing"][key] = {"event": event, "service": reading.service}
         else:
             del state["firing"][key]
         delivery = {
@@ -157,7 +157,7 @@ class Watcher:
             for service, at in last.items():
                 quiet = now_ms - at > silence * 1000
                 detail = f"None has arrived for {period(silence)}" if quiet else "They arrive again"
-                yield _Reading(f"no traces from {service or 'an unnamed service'}", quiet, detail, {"service": service})
+                yield _Reading(f"no traces from {service or 'an unnamed service'}", quiet, detail, service)
         state["services"] = last
         for name, alert in self._firing(state, "silence").items():
             if alert["service"] not in last:
@@ -169,7 +169,6 @@ class Watcher:
             yield from (_Reading(name, False, "It is no longer configured") for name in firing)
         elif now_ms >= self._next_drift_ms:
             self._next_drift_ms = now_ms + int(self._alerts.window * 1000 / _DRIFT_CHECKS_A_WINDOW)
-            pinned = {alert["service"]: alert["baseline"] for alert in firing.values()}
-            for service, drifting, detail, baseline in drifts(self._database, self._alerts, now_ms, pinned):
-                kept = {"service": service, "baseline": baseline}
-                yield _Reading(f"drift in {service or 'an unnamed service'}", drifting, detail, kept)
+            services = {alert["service"] for alert in firing.values()}
+            for service, drifting, detail in drifts(self._database, self._alerts, now_ms, services, state["baselines"]):
+                yield _Reading(f"drift in {service or 'an unnamed service'}", drifting, detail, service)

@@ -1,5 +1,6 @@
 """Two versions or two windows, side by side."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from tracegrade_collector.store.figures import Sample, score_figures, task_figur
 from tracegrade_collector.store.runs import RunFilter
 
 MOST_UNKNOWN = 0.05  # of the tasks, beyond which a metric decides nothing in their favour
+_FEWEST_VERDICTS = 10  # a score may apply to few of the tasks, and a rate's interval holds for small samples
 _LEAST_SHIFT = 0.03
 _SHOWN_TRANSITIONS = 12
 
@@ -62,9 +64,9 @@ def _metric(name: str, before: Sample, after: Sample, tests: int, strictness: St
     if found is None:
         return entry
     entry |= _figures(found)
-    if min(before.units, after.units) < strictness.min_sample:
-        return entry
     passing = name.startswith("score:")
+    if min(before.units, after.units) < min(strictness.min_sample, _FEWEST_VERDICTS if passing else math.inf):
+        return entry
     old, new = (1 - found.before, 1 - found.after) if passing else (found.before, found.after)
     p_worse = found.p_fall if passing else found.p_rise
     worse, better = (min(1.0, p * max(1, tests)) for p in (p_worse, 1 - p_worse))

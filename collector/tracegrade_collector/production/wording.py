@@ -27,10 +27,17 @@ def figure(value: float | None, unit: str) -> str:
     if value is None:
         return "unknown"
     if unit == "usd":
-        return f"{'-' * (value < 0)}${abs(value):,.{2 if abs(value) >= 1 else 4 if abs(value) >= 0.001 else 6}f}"
+        return dollars(value, like=value)
     if unit == "ms":
         return f"{value:,.0f} ms"
     return percent(value) if unit == "share" else f"{value:,.3g}" if abs(value) < 100 else f"{value:,.0f}"
+
+
+def dollars(amount: float | None, like: float | None) -> str:
+    """With the places that `like` needs, so that a column lines up."""
+    size = abs(like or 0)
+    places = 2 if size >= 1 or not size else 4 if size >= 0.0005 else 6
+    return "unknown" if amount is None else f"{'-' * (amount < 0)}${abs(amount):,.{places}f}"
 
 
 def counted(number: float, noun: str) -> str:
