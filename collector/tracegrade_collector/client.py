@@ -1,7 +1,7 @@
 """How commands talk to a running collector. Needs nothing from the `server` extra."""
 
-import ipaddress
 import os
+import ssl
 import time
 from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
@@ -10,11 +10,16 @@ import httpx
 import typer
 
 from tracegrade._errors import TracegradeError
+from tracegrade_collector.access import SECOND_TOKEN_HEADER
+from tracegrade_collector.settings import Secrets, is_loopback
 
 DEFAULT_URL = "http://127.0.0.1:4318"
 Url = Annotated[str, typer.Option(envvar="TRACEGRADE_URL", help="The collector's HTTP address.")]
 
+Token = Literal["READ", "INGEST", "ADMIN"]
+
 _PATIENCE_SECONDS = 120
+_CA_VARIABLE = "OTEL_EXPORTER_OTLP_CERTIFICATE"
 
 
 class CollectorError(TracegradeError):
@@ -32,11 +37,11 @@ class Client:
         if base.scheme not in ("http", "https") or not base.host:
             raise CollectorError(f"--url: expected an address such as {DEFAULT_URL}")
         self.url = str(base.copy_with(username=None, password=None)).rstrip("/")
-        local = base.host == "localhost"
-        with suppress(ValueError):
-            local = ipaddress.ip_address(base.host).is_loopback
+        local = is_loopback(base.host)
         direct: dict[str, httpx.BaseTransport | None] = {f"all://{base.netloc.decode()}": None} if local else {}
-        self._http = httpx.Client(base_url=base, timeout=httpx.Timeout(300, connect=5), mounts=direct)
+        verify = _private_ca() if base.scheme == "https" else None
+        timeout = httpx.Timeout(300, connect=5)
+        self._http = httpx.Client(base_url=base, timeout=timeout, mounts=direct, verify=verify or True)
 
     def __enter__(self) -> Self:
         return self
@@ -53,19 +58,17 @@ class Client:
         rows: list[dict[str, Any]] = reply.json()["data"]
         return rows
 
-    def request(
-        self, method: str, path: str, token: Literal["READ", "INGEST"] = "READ", **options: Any
-    ) -> httpx.Response:
+    def request(self, method: str, path: str, token: Token = "READ", **options: Any) -> httpx.Response:
         """Waits while the collector asks for a retry. Raises CollectorError for anything but success."""
-        if secret := os.environ.get(f"TRACEGRADE_{token}_TOKEN", "").strip():
-            if not (secret.isascii() and secret.isprintable()):
-                raise CollectorError(f"TRACEGRADE_{token}_TOKEN has characters that a header cannot carry")
-            options["headers"] = {**options.get("headers", {}), "Authorization": f"Bearer {secret}"}
-        deadline = time.monotonic() + (_PATIENCE_SECONDS if token == "INGEST" else 3)
+        options["headers"] = {**options.get("headers", {}), **_credentials(token)}
+        deadline = time.monotonic() + (3 if token == "READ" else _PATIENCE_SECONDS)
         while True:
             try:
                 response = self._http.request(method, path, **options)
             except httpx.HTTPError as error:
+                if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                    advice = f"For a private CA, name its PEM file in {_CA_VARIABLE}"
+                    raise CollectorError(f"cannot trust {self.url} ({error}). {advice}") from error
                 advice = "Start one with 'tracegrade serve', or give --url"
                 raise CollectorError(f"no collector answers at {self.url} ({error}). {advice}") from error
             if response.is_success:
@@ -73,6 +76,27 @@ class Client:
             if response.status_code not in (429, 503) or time.monotonic() > deadline:
                 raise CollectorError(_cause(response), response.status_code)
             time.sleep(1)
+
+
+def _credentials(token: Token) -> dict[str, str]:
+    secrets = Secrets.from_environment()
+    both = [secrets.read_token, secrets.ingest_token]
+    admin = [secrets.admin_token] if secrets.admin_token else both
+    first, second, *_ = [*{"READ": both[:1], "INGEST": both[1:], "ADMIN": admin}[token], ""]
+    headers = {"Authorization": first and f"Bearer {first}", SECOND_TOKEN_HEADER: second}
+    return {name: value for name, value in headers.items() if value}
+
+
+def _private_ca() -> ssl.SSLContext | None:
+    """The one that the OTLP exporters are told to trust, beside the system's."""
+    if not (path := os.environ.get(_CA_VARIABLE, "").strip()):
+        return None
+    context = ssl.create_default_context()
+    try:
+        context.load_verify_locations(path)
+    except OSError as error:
+        raise CollectorError(f"{_CA_VARIABLE}: cannot read a PEM certificate from {path}: {error.strerror}") from error
+    return context
 
 
 def _cause(response: httpx.Response) -> str:

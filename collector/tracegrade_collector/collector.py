@@ -5,18 +5,23 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import Self
 
+from tracegrade_collector.access import Access
 from tracegrade_collector.listeners import Listeners, authority, bind
 from tracegrade_collector.live.extensions import check_extensions
 from tracegrade_collector.live.supervisor import Supervisor
 from tracegrade_collector.metrics import Metrics
 from tracegrade_collector.otlp.intake import Intake
+from tracegrade_collector.otlp.masking import TaggingMasker
 from tracegrade_collector.otlp.stamps import Stamps
 from tracegrade_collector.otlp.writer import Writer
 from tracegrade_collector.settings import Settings
 from tracegrade_collector.store.arrivals import latest_stamp
 from tracegrade_collector.store.engine import open_engine
+from tracegrade_collector.store.in_place import attach
 from tracegrade_collector.store.migrations import migrate
 from tracegrade_collector.store.outside_sql import OutsideSql
+from tracegrade_collector.store.retention import apply_retention
+from tracegrade_collector.tls import load_identity
 from tracegrade_collector.web.services import Parts
 from tracegrade_scorers.config.model import Config
 
@@ -34,29 +39,40 @@ class Collector:
 
     def __enter__(self) -> Self:
         settings, limits = self._settings, self._config.collector.limits
+        settings.check()
         check_extensions(settings, self._config)
+        tls = load_identity(settings.tls_cert, settings.tls_key) if settings.tls_cert else None
+        masking = self._config.collector.masking
+        masker = TaggingMasker(masking, settings.secrets.mask_key) if masking else None
         with ExitStack() as stack:
-            http_socket = stack.enter_context(bind(settings.host, settings.http_port, "--http-port"))
-            grpc_socket = stack.enter_context(bind(settings.host, settings.grpc_port, "--grpc-port"))
+            http_socket = stack.enter_context(bind(settings, settings.http_port, "--http-port"))
+            receives = "receiver" in settings.roles
+            grpc_socket = stack.enter_context(bind(settings, settings.grpc_port, "--grpc-port")) if receives else None
             self.http_port: int = http_socket.getsockname()[1]
-            self.grpc_port: int = grpc_socket.getsockname()[1]
-            engine = stack.enter_context(closing(open_engine(settings.data, settings.clickhouse)))
+            self.grpc_port: int | None = grpc_socket.getsockname()[1] if grpc_socket else None
+            engine = stack.enter_context(closing(open_engine(settings.data, settings.clickhouse, settings.cluster)))
             migrate(engine)
+            if settings.otel_table:
+                attach(engine, settings.otel_table)
+            self.retention = apply_retention(engine, self._config.collector.retention)
+            section = self._config.collector.model_copy(update={"retention": self.retention})
             metrics = Metrics()
             self.stamps = Stamps(self._clock, latest_stamp(engine), engine.visibility_ms)
             writer = stack.enter_context(closing(Writer(engine, self.stamps, metrics)))
-            intake = stack.enter_context(closing(Intake(writer, limits, metrics)))
+            intake = stack.enter_context(closing(Intake(writer, limits, metrics, masker)))
             self.parts = Parts(
                 engine,
                 settings,
-                self._config,
+                self._config.model_copy(update={"collector": section}),
                 self._clock,
+                access=Access(settings.secrets),
+                stamps=self.stamps,
                 intake=intake,
                 metrics=metrics,
                 outside_sql=OutsideSql(engine, limits),
             )
-            stack.enter_context(closing(Listeners(self.parts, http_socket, grpc_socket)))
-            if self._scoring:
+            stack.enter_context(closing(Listeners(self.parts, http_socket, grpc_socket, tls)))
+            if self._scoring and "scorer" in settings.roles:
                 stack.enter_context(closing(Supervisor(self.parts, self.stamps, metrics)))
             self._running = stack.pop_all()
         return self
@@ -66,12 +82,13 @@ class Collector:
 
     @property
     def url(self) -> str:
-        return f"http://{authority(self._reachable_host, self.http_port)}"
+        return self._url(self.http_port)
 
     @property
-    def grpc_url(self) -> str:
-        return f"http://{authority(self._reachable_host, self.grpc_port)}"
+    def grpc_url(self) -> str | None:
+        """None without the role `receiver`."""
+        return self._url(self.grpc_port) if self.grpc_port else None
 
-    @property
-    def _reachable_host(self) -> str:
-        return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self._settings.host, self._settings.host)
+    def _url(self, port: int) -> str:
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self._settings.host, self._settings.host)
+        return f"{'https' if self._settings.tls_cert else 'http'}://{authority(host, port)}"

@@ -7,10 +7,13 @@ import sys
 import threading
 from concurrent.futures import Future
 
+import grpc
 import uvicorn
 
 from tracegrade._errors import TracegradeError
 from tracegrade_collector.otlp.grpc_receiver import grpc_server
+from tracegrade_collector.settings import Settings
+from tracegrade_collector.tls import Identity
 from tracegrade_collector.web.app import create_app
 from tracegrade_collector.web.connections import limited_protocol
 from tracegrade_collector.web.services import Parts
@@ -18,9 +21,11 @@ from tracegrade_collector.web.services import Parts
 _DRAIN_SECONDS = 20
 
 
-def bind(host: str, port: int, flag: str) -> socket.socket:
+def bind(settings: Settings, port: int, flag: str) -> socket.socket:
+    host = settings.host
     try:
         family, _, _, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM), key=lambda a: a[0])
+        settings.check_exposure(str(address[0]))
         return socket.create_server(address, family=family, backlog=2048)
     except (OSError, UnicodeError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
@@ -33,9 +38,11 @@ def authority(host: str, port: int) -> str:
 
 
 class Listeners:
-    def __init__(self, parts: Parts, http_socket: socket.socket, grpc_socket: socket.socket) -> None:
+    def __init__(
+        self, parts: Parts, http_socket: socket.socket, grpc_socket: socket.socket | None, tls: Identity | None
+    ) -> None:
         """Returns once both take requests. `grpc_socket` only holds its port until gRPC binds it."""
-        self._parts = parts
+        self._parts, self._tls = parts, tls
         self._http = uvicorn.Server(
             uvicorn.Config(
                 create_app(parts),
@@ -51,6 +58,8 @@ class Listeners:
                 timeout_graceful_shutdown=_DRAIN_SECONDS,
             )
         )
+        self._http.config.load()
+        self._http.config.ssl = tls.context if tls else None
         self._ready: Future[None] = Future()
         self._thread = threading.Thread(
             target=self._run, args=(http_socket, grpc_socket), name="tracegrade-listeners", daemon=True
@@ -63,7 +72,7 @@ class Listeners:
         self._http.should_exit = True
         self._thread.join()
 
-    def _run(self, http_socket: socket.socket, grpc_socket: socket.socket) -> None:
+    def _run(self, http_socket: socket.socket, grpc_socket: socket.socket | None) -> None:
         new_loop = asyncio.new_event_loop
         if sys.platform != "win32":
             import uvloop
@@ -77,17 +86,26 @@ class Listeners:
                 raise
             self._ready.set_exception(error)
 
-    async def _serve(self, http_socket: socket.socket, grpc_socket: socket.socket) -> None:
-        address = authority(*grpc_socket.getsockname()[:2])
-        grpc = grpc_server(self._parts.intake)
-        grpc_socket.close()
-        try:
-            grpc.add_insecure_port(address)
-        except RuntimeError as error:
-            raise TracegradeError(f"cannot listen on {address} for gRPC") from error
-        await grpc.start()
+    async def _serve(self, http_socket: socket.socket, grpc_socket: socket.socket | None) -> None:
+        receiver = await self._start_grpc(grpc_socket) if grpc_socket else None
         http = asyncio.create_task(self._http.serve([http_socket]))
         self._ready.set_result(None)  # the socket is listening already
         while not (self._http.should_exit or http.done()):
             await asyncio.sleep(0.1)
-        await asyncio.gather(grpc.stop(_DRAIN_SECONDS), http)
+        if receiver:
+            await receiver.stop(_DRAIN_SECONDS)
+        await http
+
+    async def _start_grpc(self, holder: socket.socket) -> grpc.aio.Server:
+        address = authority(*holder.getsockname()[:2])
+        server = grpc_server(self._parts.intake, self._parts.access)
+        holder.close()
+        try:
+            if self._tls:
+                server.add_secure_port(address, grpc.ssl_server_credentials([(self._tls.key, self._tls.chain)]))
+            else:
+                server.add_insecure_port(address)
+        except RuntimeError as error:
+            raise TracegradeError(f"cannot listen on {address} for gRPC") from error
+        await server.start()
+        return server

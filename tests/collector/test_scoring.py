@@ -7,7 +7,7 @@ import pytest
 from tests.collector.traces import NOW_NS, chat, root, run, span, tool, trace_id
 from tests.support.collector import in_process
 from tracegrade_collector.live.extensions import Extensions, LiveScore, Scorer
-from tracegrade_collector.store.state import load_state
+from tracegrade_collector.store.checkpoints import load_checkpoint
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.reading.spans import Event, LogRecord
 
@@ -46,7 +46,7 @@ def test_progress_follows_arrival_and_survives_a_restart(local):
     local.advance(600)
     assert local.loop.progress.outcomes == {"run": 1}
     assert local.sql("SELECT complete FROM runs ORDER BY trace_id") == [[True], [True], [False], [True]]
-    assert load_state(local.database, "scoring.checkpoint") == local.loop.progress.cursor
+    assert load_checkpoint(local.database) == local.loop.progress.cursor
     local.clock.now -= 500
     local.send(run(5))
     local.advance(600)
@@ -93,8 +93,10 @@ def test_poison_is_set_aside_and_its_neighbours_are_scored(tmp_path):
         local.send([s for n in range(10, 15) for s in run(n, "long", at=n * 10)])
         local.advance()
         outcomes = local.sql("SELECT outcome FROM skipped_traces ORDER BY trace_id")
-        assert outcomes == [["set_aside"]] * 2 + [["not_run"]]
-        assert local.record(trace_id(2))["input_tokens"] is None
+        assert outcomes == [["set_aside"]] * 3 + [["not_run"]]
+        assert "100000000000 tokens" in local.value(
+            f"SELECT reason FROM skipped_traces WHERE trace_id = '{trace_id(2)}'"
+        )
         assert local.record(trace_id(5))["llm_calls"] == 2
         assert local.sql(f"SELECT cost_total, cost_unpriced_calls FROM runs WHERE trace_id = '{trace_id(6)}'") == [
             [None, 1]

@@ -20,7 +20,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from tests.collector.traces import NOW_NS, run, span, trace_id
-from tests.support.collector import serve
+from tests.support.collector import embedded_only, serve
 from tests.support.command import tracegrade
 from tracegrade_scorers.reading.otlp import request_from_logs, request_from_spans
 from tracegrade_scorers.reading.spans import LogRecord
@@ -178,6 +178,7 @@ def test_import_and_sql_commands(served, tmp_path):
     assert (failed.returncode, failed.stderr.count("\n"), "nothing" in failed.stderr) == (2, 1, True)
 
 
+@embedded_only
 def test_a_taken_port_or_folder_is_one_line(served, tmp_path):
     for flags, words in [
         (["--data", tmp_path, "--http-port", httpx.URL(served.url).port], "already in use"),

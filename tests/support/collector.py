@@ -2,31 +2,58 @@
 
 `served`: a real `tracegrade serve` on free ports, one for the module. `serve(...)` starts one with other flags.
 `local`: an empty collector in this process with a fake clock; nothing is scored until `local.advance(seconds)`.
+
+With TRACEGRADE_TEST_CLICKHOUSE=http://USER:PASSWORD@HOST:PORT they store on that server, in databases named
+`tracegrade_test_*` that are dropped at the end; TRACEGRADE_TEST_CLUSTER adds `--cluster`.
 """
 
+import atexit
 import os
 import re
 import signal
 import subprocess
 import time
+import uuid
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import cache
 
 import httpx
 import pytest
 
 from tests.support.command import TRACEGRADE
+from tracegrade_scorers.config.collector import Retention
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.reading.otlp import request_from_logs, request_from_spans
 
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
 START = 1_800_000_000.0
+SERVER = os.environ.get("TRACEGRADE_TEST_CLICKHOUSE", "").rstrip("/")
+CLUSTER = os.environ.get("TRACEGRADE_TEST_CLUSTER")
+embedded_only = pytest.mark.skipif(bool(SERVER), reason="about the embedded engine")
+
+
+@cache
+def database_on(server, folder):
+    """The same folder gives the same database, as it gives the same embedded store."""
+    name = f"tracegrade_test_{uuid.uuid4().hex[:12]}"
+    if server == SERVER:
+        everywhere = f" ON CLUSTER '{CLUSTER}'" if CLUSTER else ""
+        for each in (name, f"{name}_otel"):
+            atexit.register(run_on, server, f"DROP DATABASE IF EXISTS {each}{everywhere}")
+    return f"{server}/{name}"
+
+
+def run_on(server, statement):
+    reply = httpx.post(httpx.URL(server).copy_with(path="/"), content=statement, timeout=120, trust_env=False)
+    assert reply.status_code == 200, reply.text
+    return reply.text
 
 
 class Handle:
     def __init__(self, url, grpc_url):
         self.url, self.grpc_url = url, grpc_url
-        self.grpc_target = grpc_url.removeprefix("http://")
+        self.grpc_target = grpc_url.partition("://")[2]
         self.http = httpx.Client(base_url=url, timeout=60, trust_env=False, verify=False)
 
     def post(self, body, path="/v1/traces", **headers):
@@ -70,6 +97,8 @@ def serve(folder, *flags, env=None):
     folder.mkdir(parents=True, exist_ok=True)
     log = folder / "serve.log"
     command = [TRACEGRADE, "serve", "--data", folder / "data", "--http-port", 0, "--grpc-port", 0, "--settle", 0.2]
+    if SERVER:
+        command += ["--clickhouse", database_on(SERVER, folder / "data"), *(["--cluster", CLUSTER] if CLUSTER else [])]
     with log.open("w") as stderr:
         process = subprocess.Popen(
             [*map(str, command), *map(str, flags)], stderr=stderr, cwd=folder, env={**os.environ, **(env or {})}
@@ -93,7 +122,7 @@ def serve(folder, *flags, env=None):
 
 class Local(Handle):
     def __init__(self, collector, clock):
-        super().__init__(collector.url, collector.grpc_url)
+        super().__init__(collector.url, collector.grpc_url or "")
         self.collector, self.clock = collector, clock
         self.database = collector.parts.database
         self.restart_scoring()
@@ -111,7 +140,8 @@ class Local(Handle):
     def advance(self, seconds=11):
         """Move the clock on, and score all that is then due."""
         self.clock.now += seconds
-        while self.loop.step(self.collector.stamps.horizon()):
+        stamps = self.collector.stamps  # no other process writes, so nothing is yet to become visible
+        while self.loop.step(stamps.horizon() + stamps.visibility_ms):
             pass
         self.collector.parts.metrics.progress = self.loop.progress
 
@@ -135,8 +165,14 @@ def in_process(folder, config=None, clock=None, **settings):
     from tracegrade_collector.settings import Settings
 
     clock = clock or FakeClock()
+    if SERVER:
+        settings = {"clickhouse": database_on(SERVER, folder), "cluster": CLUSTER, **settings}
     settings = Settings(data=folder, http_port=0, grpc_port=0, **settings)
-    with Collector(settings, config or Config(), scoring=False, clock=clock) as collector:
+    config = config or Config()
+    if "retention" not in config.collector.model_fields_set:  # rows expire by the real clock, not the fake one
+        forever = Retention(spans_days="forever", runs_days="forever")
+        config = config.model_copy(update={"collector": config.collector.model_copy(update={"retention": forever})})
+    with Collector(settings, config, scoring=False, clock=clock) as collector:
         handle = Local(collector, clock)
         with closing(handle.http):
             yield handle

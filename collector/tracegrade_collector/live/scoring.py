@@ -4,20 +4,24 @@ import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Literal
 
 import orjson
 
 from tracegrade._attributes import EVALUATION_EVENT
 from tracegrade_collector.live.echoes import call_links, find_echoes
 from tracegrade_collector.live.extensions import Context, Extensions, LiveScore, Scorer
-from tracegrade_collector.live.poison import check_parents, check_times, reason_for
+from tracegrade_collector.live.poison import check_parents, check_times, check_tokens, reason_for
 from tracegrade_collector.live.progress import Progress
 from tracegrade_collector.live.sampling import is_sampling, sample
+from tracegrade_collector.live.sharing import ask_to_revise, pass_on
 from tracegrade_collector.live.tasks import Conversations, Result, Session, session_of
 from tracegrade_collector.store.arrivals import Arrived, in_chunks, look_up
 from tracegrade_collector.store.database import StoreError, time_text
+from tracegrade_collector.store.erasing import erase_orphans, last_erased
 from tracegrade_collector.store.links import add_links
 from tracegrade_collector.store.results import Row, Stored, graded_row, keyed, score_list, stored_traces
+from tracegrade_collector.store.schema.layout import Layout
 from tracegrade_collector.store.telemetry import fetch_traces, outlines
 from tracegrade_collector.store.verdicts import OutsideVerdict, add_verdicts
 from tracegrade_scorers.reading.assemble import read_run
@@ -29,6 +33,8 @@ from tracegrade_scorers.scoring.graded import Graded
 logger = logging.getLogger(__name__)
 
 _MEMORY_LIMIT_EXCEEDED = 241
+# Whether to score every trace given, or to pass on those of other shards' sessions: as due, or as asked for by another.
+Share = Literal["all", "own", "revisions"]
 
 
 @dataclass(slots=True)
@@ -69,30 +75,47 @@ class TraceScorer:
         self._extensions = extensions
         self._progress = progress or Progress()
         self._revising: set[str] = set()
+        self._written: set[str] = set()  # since `_last_erased` was read
+        self._last_erased = last_erased(self._database)
 
     def score_now(self, trace_ids: Collection[str]) -> None:
         """Score these traces with today's config, finished or not. A run whose spans are gone stays as it is."""
         arrived = look_up(self._database, trace_ids)
-        self.score(arrived, stored_traces(self._database, arrived))
+        shared = self._context.settings.shard.of > 1
+        self.score(arrived, stored_traces(self._database, arrived), "revisions" if shared else "all")
 
-    def score(self, arrived: Sequence[Arrived], stored: dict[str, Stored]) -> None:
+    def score(self, arrived: Sequence[Arrived], stored: dict[str, Stored], share: Share = "all") -> None:
+        self._in_batches(arrived, stored, share)
+        if self._written and (erased := last_erased(self._database)) != self._last_erased:
+            turns = erase_orphans(self._database, Layout(self._context.settings.cluster), self._written)
+            self._last_erased, self._written = erased, set()
+            self.score_now(turns)
+        self._written.clear()
+
+    def _in_batches(self, arrived: Sequence[Arrived], stored: dict[str, Stored], share: Share) -> None:
         for chunk in in_chunks(arrived):
             with self._extensions.scoring:
-                self._batch({trace.trace_id: _Work(trace, stored.get(trace.trace_id)) for trace in chunk})
+                self._batch({trace.trace_id: _Work(trace, stored.get(trace.trace_id)) for trace in chunk}, share)
 
-    def _batch(self, works: dict[str, _Work]) -> None:
+    def _batch(self, works: dict[str, _Work], share: Share) -> None:
         """The run rows go last. They mark a trace as done, so after a crash everything before them is done again."""
         self._set_aside_oversized(works)
         siblings = self._sample(works)
         self._grade([work for work in works.values() if not work.outcome])
+        if share != "all":
+            sessions = {id: work.result.graded.runs[0].session_id for id, work in works.items() if work.result}
+            for trace_id in pass_on(self._context, sessions, forced=share == "revisions"):
+                del works[trace_id]
         works = {trace_id: work for trace_id, work in works.items() if work.outcome}
+        self._written.update(works)
         runs = {trace_id: work.result.graded.runs[0] for trace_id, work in works.items() if work.result}
         links = [link for trace_id, run in runs.items() for link in call_links(run, works[trace_id].first_arrived)]
         add_links(self._database, links)
         echoes = find_echoes(self._database, links, runs)
         for trace_id in echoes & runs.keys():
             works[trace_id].skip("echo", "another trace reports the same model call")
-        self._revise(echoes - works.keys(), siblings - works.keys())
+        if share != "revisions":  # else two shards could ask each other for ever
+            self._revise(echoes - works.keys(), siblings - works.keys(), share)
 
         graded = [work.result.graded for work in works.values() if work.result]
         self._store_verdicts(graded)
@@ -141,7 +164,9 @@ class TraceScorer:
             return self._grade(works[len(works) // 2 :])
         for work in works:
             trace = traces.pop(work.arrived.trace_id, None)
-            if trace and trace.spans:
+            # With fewer spans than before, some have expired, and the earlier result is the better one.
+            scored_spans = work.stored.spans if work.stored and work.stored.outcome == "run" else 0
+            if trace and len(trace.spans) >= max(1, scored_spans):
                 work.notes = {"service": trace.spans[0].resource.get("service.name", ""), "spans": len(trace.spans)}
                 try:
                     self._grade_one(work, trace)
@@ -158,13 +183,14 @@ class TraceScorer:
             work.skip("replay")
         else:
             check_times(run, work.arrived.stamps[-1])
+            check_tokens(run, trace)
             graded = grade([run], self._context.config)
             graded.scores.clear()  # so far only outside verdicts, which are stored apart
             row = graded_row(graded, work.weight)
             orjson.dumps(row)  # what cannot be written must fail here, alone
             work.outcome, work.result = "run", Result(graded, row)
 
-    def _revise(self, echoes: set[str], siblings: set[str]) -> None:
+    def _revise(self, echoes: set[str], siblings: set[str], share: Share) -> None:
         """Score again the traces outside this batch that it has shown to be echoes, or to be kept for certain."""
         arrived = look_up(self._database, echoes | siblings)
         stored = stored_traces(self._database, arrived)
@@ -175,9 +201,11 @@ class TraceScorer:
             return trace_id in echoes and row.outcome == "run"
 
         stale = {trace_id for trace_id, row in stored.items() if is_stale(trace_id, row)} - self._revising
+        if share != "all":
+            return ask_to_revise(self._context, stale | (echoes - stored.keys()), stored)
         self._revising |= stale
         try:
-            self.score([trace for trace in arrived if trace.trace_id in stale], stored)
+            self._in_batches([trace for trace in arrived if trace.trace_id in stale], stored, share)
         finally:
             self._revising -= stale
 

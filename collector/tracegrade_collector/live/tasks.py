@@ -12,6 +12,8 @@ from tracegrade_collector.live.poison import reason_for
 from tracegrade_collector.store.arrivals import in_chunks, look_up
 from tracegrade_collector.store.links import TraceLink, add_links, find_links, link_key
 from tracegrade_collector.store.results import Row, graded_row, keyed, score_list, stored_traces
+from tracegrade_collector.store.retention import in_days
+from tracegrade_collector.store.schema.results import TASK_DAYS
 from tracegrade_collector.store.telemetry import fetch_traces
 from tracegrade_scorers.reading.assemble import read_run
 from tracegrade_scorers.reading.run import Run
@@ -22,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 Session = tuple[str, str]  # service and session id
 _RUNS_AT_ONCE = 4000
+_PARTS_A_PERIOD = 1000
 
 
 @dataclass(slots=True)
@@ -34,7 +37,9 @@ class Result:
 
 @dataclass(slots=True)
 class _Part:
-    """A conversation. One past `task_runs` is cut into several, so that a turn's cost to us stays bounded."""
+    """A conversation. It is cut past `task_runs`, so that a turn's cost to us stays bounded, and into periods, so
+    that a new turn still finds the spans of the earlier ones.
+    """
 
     session: Session
     number: int
@@ -69,16 +74,22 @@ class Conversations:
         members = turns | members
         ordered = sorted(members, key=lambda trace_id: (members[trace_id], trace_id))
         size = self._context.config.collector.limits.task_runs
-        first = next(index for index, trace_id in enumerate(ordered) if trace_id in turns) // size
-        for start in range(first * size, len(ordered), size):
-            self._parts.append(_Part(session, start // size, task_at, ordered[start : start + size]))
+        spans_days = in_days(self._context.config.collector.retention.spans_days)
+        period_ms = int((TASK_DAYS if spans_days > TASK_DAYS else spans_days / 2) * 86_400_000)
+        for period, grouped in groupby(ordered, lambda trace_id: max(0, members[trace_id] - task_at) // period_ms):
+            ids = list(grouped)
+            first = next((index for index, trace_id in enumerate(ids) if trace_id in turns), None)
+            for start in () if first is None else range(first // size * size, len(ids), size):
+                number = period * _PARTS_A_PERIOD + start // size
+                self._parts.append(_Part(session, number, task_at + period * period_ms, ids[start : start + size]))
 
     def write(self, batch: Mapping[str, Result | None], score: Callable[[Sequence[Graded]], None]) -> None:
         """`batch` has every trace that is being scored, with None for those that are no run."""
         add_links(self._context.database, self._new_links)
         for parts in self._groups():
-            earlier = self._read([id for part in parts for id in part.trace_ids if id not in batch])
-            tasks = [(part, self._grade(part, batch, earlier)) for part in parts]
+            earlier, expired = self._read([id for part in parts for id in part.trace_ids if id not in batch])
+            # One that has lost the spans of a turn stays as it was graded.
+            tasks = [(part, self._grade(part, batch, earlier)) for part in parts if expired.isdisjoint(part.trace_ids)]
             score([task.graded for _, task in tasks if task])
             self._context.database.insert_lines("task_rows", (_line(part, task) for part, task in tasks))
 
@@ -92,18 +103,22 @@ class Conversations:
 
         return (list(parts) for _, parts in groupby(self._parts, group_number))
 
-    def _read(self, trace_ids: list[str]) -> dict[str, tuple[Run, float]]:
+    def _read(self, trace_ids: list[str]) -> tuple[dict[str, tuple[Run, float]], set[str]]:
+        """The runs with their weights, and the runs whose spans are no longer all there."""
         database = self._context.database
         arrived = look_up(database, trace_ids)
-        weights = {id: row.weight for id, row in stored_traces(database, arrived).items() if row.outcome == "run"}
+        rows = {id: row for id, row in stored_traces(database, arrived).items() if row.outcome == "run"}
         most = self._context.config.collector.limits.trace_bytes
-        runs = {}
-        for chunk in in_chunks(trace for trace in arrived if trace.trace_id in weights and trace.size <= most):
+        readable = [trace for trace in arrived if trace.trace_id in rows and trace.size <= most]
+        runs, expired = {}, {trace.trace_id for trace in readable}
+        for chunk in in_chunks(readable):
             for trace_id, trace in fetch_traces(database, chunk).items():
+                if len(trace.spans) >= rows[trace_id].spans:
+                    expired.remove(trace_id)
                 with suppress(Exception):  # late spans have spoilt it; it is set aside in its own turn
                     if run := read_run(trace, self._context.config):
-                        runs[trace_id] = run, weights[trace_id]
-        return runs
+                        runs[trace_id] = run, rows[trace_id].weight
+        return runs, expired
 
     def _grade(
         self, part: _Part, batch: Mapping[str, Result | None], earlier: Mapping[str, tuple[Run, float]]

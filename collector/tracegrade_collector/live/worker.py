@@ -14,10 +14,12 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, BinaryIO
 
-from tracegrade_collector.live.extensions import Context, Job, extensions
+from tracegrade_collector.live.extensions import Context, Extensions, Job, extensions
 from tracegrade_collector.live.loop import ScoringLoop
 from tracegrade_collector.live.progress import Progress
+from tracegrade_collector.redaction import Redactor
 from tracegrade_collector.store.database import Database, StoreError
+from tracegrade_collector.store.in_place import Backfill
 
 logger = logging.getLogger(__name__)
 
@@ -65,6 +67,19 @@ def keep_running(name: str, progress: Progress, step: Callable[[], float]) -> No
         time.sleep(pause)
 
 
+def jobs_of(context: Context, added: Extensions, progress: Progress) -> list[Job]:
+    """The first shard runs them all, so that an alert fires once."""
+    if context.settings.shard.number:
+        return []
+    backfill = Backfill(context.database, context.clock)
+
+    def feed_history() -> None:
+        if progress.cursor >= backfill.stamp and progress.lag_seconds < 5:  # live traces must not queue behind it
+            backfill.step()
+
+    return [*added.jobs, Job("backfill", 2, feed_history)] if context.settings.clickhouse else added.jobs
+
+
 def _start(job: Job, progress: Progress) -> None:
     def step() -> float:
         job.run()
@@ -75,15 +90,15 @@ def _start(job: Job, progress: Progress) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    logging.basicConfig(format="tracegrade: %(message)s")
     parent = Parent(os.fdopen(os.dup(1), "wb"), os.fdopen(os.dup(0), "rb"))
     os.dup2(2, 1)  # a scorer's print() must not reach the pipe
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     sys.path[:] = parent.call("import_path")
     context = Context(parent, *parent.call("setup"))
+    Redactor(context.settings).install()
     added = extensions(context)
     loop = ScoringLoop(context, added)
-    for job in added.jobs:
+    for job in jobs_of(context, added, loop.progress):
         _start(job, loop.progress)
     # A batch makes a great many objects that die together; looking for cycles among them as they come is wasted.
     gc.freeze()

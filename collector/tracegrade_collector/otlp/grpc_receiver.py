@@ -6,9 +6,10 @@ from typing import Any
 import grpc
 from google.rpc import error_details_pb2, status_pb2
 
+from tracegrade_collector.access import Access
 from tracegrade_collector.otlp.checking import Signal
 from tracegrade_collector.otlp.intake import Intake
-from tracegrade_collector.otlp.refusals import RETRY_SECONDS, Refusal, TooLarge, TooSlow, Unavailable
+from tracegrade_collector.otlp.refusals import RETRY_SECONDS, Refusal, TooLarge, TooSlow, Unauthenticated, Unavailable
 
 _SERVICES: dict[str, Signal] = {
     "opentelemetry.proto.collector.trace.v1.TraceService": "traces",
@@ -17,7 +18,7 @@ _SERVICES: dict[str, Signal] = {
 }
 
 
-def grpc_server(intake: Intake) -> grpc.aio.Server:
+def grpc_server(intake: Intake, access: Access) -> grpc.aio.Server:
     """Call it on the event loop that will run the server."""
     limits = intake.limits
     server = grpc.aio.server(
@@ -34,18 +35,20 @@ def grpc_server(intake: Intake) -> grpc.aio.Server:
     )
     server.add_generic_rpc_handlers(
         [
-            grpc.method_handlers_generic_handler(service, {"Export": _handler(intake, signal)})
+            grpc.method_handlers_generic_handler(service, {"Export": _handler(intake, access, signal)})
             for service, signal in _SERVICES.items()
         ]
     )
     return server
 
 
-def _handler(intake: Intake, signal: Signal) -> Any:
+def _handler(intake: Intake, access: Access, signal: Signal) -> Any:
     # Declared as a stream, which is the same on the wire, so that a request can be refused before it is read.
     async def export(_: object, context: Any) -> bytes:
         try:
             with intake.admit() as hold:
+                if refusal_text := access.refusal("ingest", context.invocation_metadata() or ()):
+                    raise Unauthenticated(refusal_text)
                 body = await _read(context, intake.limits.read_seconds)
                 hold(len(body))
                 return (await intake.export(signal, body)).SerializeToString()
@@ -69,6 +72,8 @@ async def _read(context: Any, seconds: float) -> bytes:
 
 
 def _code(refusal: Refusal) -> grpc.StatusCode:
+    if isinstance(refusal, Unauthenticated):
+        return grpc.StatusCode.UNAUTHENTICATED
     if isinstance(refusal, Unavailable | TooSlow):
         return grpc.StatusCode.UNAVAILABLE
     return grpc.StatusCode.RESOURCE_EXHAUSTED if isinstance(refusal, TooLarge) else grpc.StatusCode.INVALID_ARGUMENT

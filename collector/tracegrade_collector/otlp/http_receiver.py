@@ -38,14 +38,19 @@ def _endpoint(intake: Intake, signal: Signal) -> Callable[[Request], Awaitable[R
                 body = await _body(request, intake, hold)
                 return _response(await intake.export(signal, body, is_json), is_json)
         except Refusal as refusal:
-            response = _response(status_pb2.Status(message=str(refusal)), is_json, refusal.http_status)
-            if isinstance(refusal, Unavailable):
-                response.headers["Retry-After"] = str(RETRY_SECONDS)
-            if isinstance(refusal, TooSlow):
-                response.headers["Connection"] = "close"
-            return response
+            return refusal_response(refusal, content_type)
 
     return export
+
+
+def refusal_response(refusal: Refusal, content_type: str) -> Response:
+    is_json = content_type.lower().startswith(_JSON)
+    response = _response(status_pb2.Status(message=str(refusal)), is_json, refusal.http_status)
+    if isinstance(refusal, Unavailable):
+        response.headers["Retry-After"] = str(RETRY_SECONDS)
+    if isinstance(refusal, TooSlow):
+        response.headers["Connection"] = "close"
+    return response
 
 
 async def _body(request: Request, intake: Intake, hold: Callable[[int], None]) -> bytes:

@@ -9,8 +9,10 @@ from google.protobuf.message import Message
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
+from tracegrade._masking import Masker
 from tracegrade_collector.metrics import Metrics
 from tracegrade_collector.otlp.checking import Checked, Signal, check
+from tracegrade_collector.otlp.masking import masked
 from tracegrade_collector.otlp.refusals import Overloaded, Refusal, TooLarge, Unavailable
 from tracegrade_collector.otlp.writer import Writer
 from tracegrade_scorers.config.collector import Limits
@@ -21,8 +23,9 @@ _WRITE_SECONDS = 60
 
 
 class Intake:
-    def __init__(self, writer: Writer, limits: Limits, metrics: Metrics) -> None:
+    def __init__(self, writer: Writer, limits: Limits, metrics: Metrics, masker: Masker | None) -> None:
         self.limits = limits
+        self.masker = masker
         self.rejected_spans = 0
         self._writer = writer
         self._metrics = metrics
@@ -65,6 +68,8 @@ class Intake:
             request = await asyncio.wrap_future(self._checker.submit(check, signal, body, is_json))
         else:
             request = check(signal, body, is_json)
+        if request.records and self.masker:
+            request = await asyncio.wrap_future(self._checker.submit(masked, request, self.masker))
         if request.records:
             try:
                 async with asyncio.timeout(_WRITE_SECONDS):

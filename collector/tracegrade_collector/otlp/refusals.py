@@ -8,6 +8,11 @@ class Refusal(Exception):
     http_status = 400
 
 
+class Unauthenticated(Refusal):
+    reason = "unauthenticated"
+    http_status = 401
+
+
 class TooLarge(Refusal):
     reason = "too_large"
     http_status = 413

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from tracegrade_collector.store.database import Database, instant, literals
+from tracegrade_collector.store.database import Database, instant, literals, time_text
 
+SERVER_VISIBILITY_MS = 5000  # how long after its stamp another process's insert may become visible
 _CHUNK_BYTES = 24 * 2**20
 _RECORD_BYTES = 300  # besides its attributes
 
@@ -19,6 +20,7 @@ class Arrived(NamedTuple):
     logs: int
     size: int
     slots: list[int]
+    in_place: bool = False
 
 
 def arrivals_between(database: Database, after: int, until: int, limit: int) -> list[list[Any]]:
@@ -34,6 +36,12 @@ def latest_stamp(database: Database) -> int:
     return int(database.rows("SELECT toUnixTimestamp64Milli(max(ArrivedAt)) FROM arrivals")[0][0])
 
 
+def announce(database: Database, trace_ids: Iterable[str], stamp: int) -> None:
+    """Has them scored again, as if something of them had arrived."""
+    at = time_text(stamp * 10**6)
+    database.insert_records("arrivals", ({"TraceId": trace_id, "ArrivedAt": at} for trace_id in trace_ids))
+
+
 def announce_again(database: Database, stamp: int, new_stamp: int) -> None:
     database.execute(
         f"""INSERT INTO arrivals (TraceId, ArrivedAt)
@@ -47,7 +55,8 @@ def look_up(database: Database, trace_ids: Collection[str]) -> list[Arrived]:
         return []
     rows = database.rows(
         f"""SELECT TraceId, arraySort(groupUniqArray(toUnixTimestamp64Milli(ArrivedAt))) AS stamps, max(HasRoot),
-            sum(Spans), sum(Logs), sum(Bytes) + {_RECORD_BYTES} * sum(Spans + Logs), groupUniqArrayArray(Slots)
+            sum(Spans), sum(Logs), sum(Bytes) + {_RECORD_BYTES} * sum(Spans + Logs), groupUniqArrayArray(Slots),
+            max(InPlace)
         FROM arrivals WHERE TraceId IN {literals(trace_ids)} GROUP BY TraceId ORDER BY stamps[1], TraceId"""
     )
     return list(map(Arrived._make, rows))

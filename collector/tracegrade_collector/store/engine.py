@@ -7,16 +7,19 @@ import shutil
 import tempfile
 from collections import deque
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, ClassVar
 from urllib.parse import unquote, urlsplit
 
 import clickhouse_connect
+import httpx
 from clickhouse_connect.driver.exceptions import ClickHouseError
 
 from tracegrade._errors import TracegradeError
+from tracegrade_collector.store.arrivals import SERVER_VISIBILITY_MS
 from tracegrade_collector.store.database import Database, StoreError, literal
+from tracegrade_collector.store.schema.layout import Layout
 
 DEFAULT_DATABASE = "tracegrade"
 OLDEST_SERVER = (24, 8)
@@ -33,6 +36,16 @@ _OWN_SETTINGS = {
     "output_format_json_quote_64bit_integers": 0,
     "output_format_parallel_formatting": 0,
 }
+# Reads go to the replica that the writes went to, so that the scoring loop cannot pass rows that it has not seen.
+_CLUSTER_SETTINGS = {
+    "distributed_foreground_insert": 1,
+    "distributed_product_mode": "global",
+    "distributed_ddl_output_mode": "none",
+    "load_balancing": "in_order",
+    "prefer_localhost_replica": 0,
+    "max_replica_delay_for_distributed_queries": 3,
+}
+_SERVER_SETTINGS = {"select_sequential_consistency": 1}  # the same on ClickHouse Cloud
 
 
 class Engine(Database):
@@ -40,6 +53,8 @@ class Engine(Database):
 
     # How long after its arrival stamp another process's insert may become visible.
     visibility_ms: ClassVar[int]
+    layout = Layout()
+    _always: Mapping[str, object] = {}
 
     def __init__(self, address: Mapping[str, Any], name: str) -> None:
         self.name = name
@@ -63,13 +78,13 @@ class Engine(Database):
 
     def version(self) -> tuple[int, ...]:
         with self._client({}, database=False) as client:
-            return tuple(map(int, re.findall(r"\d+", client.server_version)[:2]))
+            return _major_minor(client.server_version)
 
     def create_database(self) -> None:
         with self._client({}, database=False) as client:
             # A user who may not create databases can still use one that is there.
             if not int(client.command(f"EXISTS DATABASE `{self.name}`")):
-                client.command(f"CREATE DATABASE IF NOT EXISTS `{self.name}`")
+                client.command(f"CREATE DATABASE IF NOT EXISTS `{self.name}`{self.layout.on_cluster}")
 
     def close(self) -> None:
         self._closed = True
@@ -88,7 +103,8 @@ class Engine(Database):
                 client = idle.pop()
             except IndexError:
                 named: dict[str, Any] = {"database": self.name} if database else {}
-                client = clickhouse_connect.get_client(**self._address, **named, settings=dict(settings))
+                chosen = {**self._always, **settings} if database else {}
+                client = clickhouse_connect.get_client(**self._address, **named, settings=chosen)
             yield client
         except (ClickHouseError, OSError) as error:
             raise StoreError(str(error), getattr(error, "code", None)) from error
@@ -100,17 +116,19 @@ class Engine(Database):
 
 
 class ServerEngine(Engine):
-    visibility_ms = 5000
+    visibility_ms = SERVER_VISIBILITY_MS
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, cluster: str | None = None) -> None:
         try:
             parts = urlsplit(url)
             port = parts.port or (8443 if parts.scheme == "https" else 8123)
         except ValueError:
             parts, port = urlsplit(""), 0
         name = parts.path.strip("/") or DEFAULT_DATABASE
-        if parts.scheme not in ("http", "https") or not parts.hostname or not re.fullmatch(r"\w+", name):
-            raise TracegradeError("--clickhouse: expected http[s]://[USER:PASSWORD@]HOST[:PORT][/DATABASE]")
+        plain = re.fullmatch(r"\w+", name) and not re.search("[?#]", url)  # else a password may pass for the host
+        if parts.scheme not in ("http", "https") or not parts.hostname or not plain:
+            form = "http[s]://[USER:PASSWORD@]HOST[:PORT][/DATABASE]"
+            raise TracegradeError(f"--clickhouse: expected {form}, with any /, ? or # in the password percent-encoded")
         address = {
             "interface": parts.scheme,
             "host": parts.hostname,
@@ -122,15 +140,35 @@ class ServerEngine(Engine):
             "send_receive_timeout": 120,
         }
         super().__init__(address, name)
+        self.layout, self._always = Layout(cluster), _CLUSTER_SETTINGS if cluster else _SERVER_SETTINGS
         logging.getLogger("clickhouse_connect").setLevel(logging.ERROR)  # it logs what it then raises
         place = f"ClickHouse at {parts.hostname}:{port}"
         try:
             if (version := self.version()) < OLDEST_SERVER:
                 found, needed = (".".join(map(str, numbers)) for numbers in (version, OLDEST_SERVER))
                 raise TracegradeError(f"{place} is version {found}; {needed} or newer is needed")
+            if cluster and not self._has_cluster(cluster):
+                raise TracegradeError(f"{place} knows no cluster {cluster!r}; see its system.clusters")
             self.create_database()
         except StoreError as error:
             raise TracegradeError(f"cannot use {place}: {str(error).splitlines()[0]}") from error
+
+    def version(self) -> tuple[int, ...]:
+        try:
+            return super().version()
+        except StoreError:
+            # The client's own greeting fails on a very old server, with an error that does not say so.
+            address = self._address
+            with suppress(httpx.HTTPError, httpx.InvalidURL):
+                url = httpx.URL(scheme=address["interface"], host=address["host"], port=address["port"])
+                reply = httpx.post(url, content="SELECT version()", auth=(address["username"], address["password"]))
+                if re.fullmatch(r"\d+\.\d+[\w.]*\s*", reply.text) and _major_minor(reply.text) < OLDEST_SERVER:
+                    return _major_minor(reply.text)
+            raise
+
+    def _has_cluster(self, name: str) -> bool:
+        with self._client({}, database=False) as client:
+            return bool(int(client.command(f"SELECT count() FROM system.clusters WHERE cluster = {literal(name)}")))
 
 
 class EmbeddedEngine(Engine):
@@ -190,10 +228,14 @@ class EmbeddedEngine(Engine):
         self._scratch.mkdir()
 
 
+def _major_minor(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))
+
+
 def _without_globs(path: str) -> str:
     """INFILE takes a pattern, in which `?` stands for any one character."""
     return re.sub(r"[*{}]", "?", path)
 
 
-def open_engine(data: Path, url: str | None) -> Engine:
-    return ServerEngine(url) if url else EmbeddedEngine(data)
+def open_engine(data: Path, url: str | None, cluster: str | None = None) -> Engine:
+    return ServerEngine(url, cluster) if url else EmbeddedEngine(data)

@@ -14,5 +14,10 @@ def load_state(database: Database, key: str) -> Any:
     return orjson.loads(rows[0][0]) if rows else None
 
 
+def load_states(database: Database, prefix: str) -> dict[str, Any]:
+    rows = database.rows(f"SELECT key, value FROM state FINAL WHERE startsWith(key, {literal(prefix)})")
+    return {key: orjson.loads(value) for key, value in rows}
+
+
 def save_state(database: Database, key: str, value: object) -> None:
     database.insert_records("state", [{"key": key, "value": orjson.dumps(value).decode(), "revision": time.time_ns()}])

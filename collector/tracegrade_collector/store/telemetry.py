@@ -8,7 +8,7 @@ import orjson
 
 from tracegrade import _attributes
 from tracegrade_collector.store.arrivals import Arrived, look_up, rows_of
-from tracegrade_collector.store.database import Database, literal, time_text
+from tracegrade_collector.store.database import Database, literal, literals, time_text
 from tracegrade_scorers.reading.spans import Event, Link, LogRecord, Span, Trace
 
 _SLOT_NS = 10**10
@@ -135,6 +135,18 @@ def _first_wins(column: str) -> str:
     return f"if(arrayUniq({keys}) = length({column}), CAST({column} AS {plain}), CAST({firsts} AS {plain}))"
 
 
+def _span_source(arrived: Collection[Arrived]) -> str:
+    """What follows FROM in a query for these traces' spans."""
+    ours = f"span_rows WHERE {rows_of(arrived)}"
+    if not (elsewhere := [trace for trace in arrived if trace.in_place]):
+        return ours
+    slots = {slot for trace in elsewhere for slot in trace.slots}
+    return f"""(SELECT * EXCEPT (ArrivedAt, Slot) FROM {ours} UNION ALL SELECT *, false FROM in_place_spans
+        WHERE toDateTime(Timestamp) BETWEEN {min(slots) * 10} AND {min(max(slots) * 10 + 9, 2**32 - 1)}
+            AND intDiv(toUnixTimestamp(toDateTime(Timestamp)), 10) IN {literals(slots)}
+            AND TraceId IN {literals(trace.trace_id for trace in elsewhere)} SETTINGS use_skip_indexes = 1)"""
+
+
 def _spans(database: Database, arrived: Collection[Arrived]) -> Iterator[Span]:
     rows = database.rows(
         f"""SELECT TraceId, SpanId, ParentSpanId, SpanName, toUnixTimestamp64Nano(Timestamp) AS start,
@@ -145,7 +157,7 @@ def _spans(database: Database, arrived: Collection[Arrived]) -> Iterator[Span]:
             arrayMap((trace, span, state, pairs) -> (trace, span, state, {_first_wins("pairs")}),
                 `Links.TraceId`, `Links.SpanId`, `Links.TraceState`, `Links.Attributes`),
             TraceState
-        FROM span_rows WHERE {rows_of(arrived)} LIMIT 1 BY TraceId, SpanId, Duration
+        FROM {_span_source(arrived)} LIMIT 1 BY TraceId, SpanId, Duration
         {_BY_KEY}, output_format_json_named_tuples_as_objects = 0"""
     )
     for row in rows:
@@ -163,6 +175,6 @@ def outlines(database: Database, arrived: Collection[Arrived]) -> dict[str, Outl
             arrayFirst(id -> id != '', [{sessions}, max(ResourceAttributes['session.id'])]) AS session,
             bitShiftRight(sipHash64(if(session = '', TraceId, session)), 11) / {2**53},
             max(StatusCode = 'Error' OR SpanAttributes['error.type'] != ''), uniqExact(SpanId)
-        FROM span_rows WHERE {rows_of(arrived)} GROUP BY TraceId {_BY_KEY}"""
+        FROM {_span_source(arrived)} GROUP BY TraceId {_BY_KEY}"""
     )
     return {row[0]: Outline(*row[1:]) for row in rows}

@@ -7,19 +7,19 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
 from tracegrade_collector.otlp.http_receiver import otlp_router
+from tracegrade_collector.redaction import Redactor
 from tracegrade_collector.store.database import StoreError
-from tracegrade_collector.web import analysis, evals, pages, runs, scores, sql, status, traces
+from tracegrade_collector.web import analysis, care, evals, login, pages, runs, scores, sql, status, traces
 from tracegrade_collector.web.guard import Guard
 from tracegrade_collector.web.services import Parts
 
 _ROUTERS = (
     analysis.router,
+    care.router,
+    login.router,
     pages.router,
-    status.router,
     runs.router,
     traces.router,
-    scores.router,
-    evals.router,
     sql.router,
 )
 
@@ -34,13 +34,17 @@ def create_app(parts: Parts) -> FastAPI:
         redoc_url=None,
     )
     app.state.parts = parts
-    for router in (otlp_router(parts.intake), *_ROUTERS):
+    receives, shows = "receiver" in parts.settings.roles, "web" in parts.settings.roles
+    routers = [otlp_router(parts.intake)] if receives else []
+    routers += [status.router, scores.router, evals.router] if receives or shows else [status.router]
+    for router in (*routers, *(_ROUTERS if shows else ())):
         app.include_router(router)
+    redactor = Redactor(parts.settings)
     app.add_middleware(Guard, parts=parts)
 
     @app.exception_handler(StoreError)
     async def store_is_away(_: Request, error: StoreError) -> JSONResponse:
-        detail = f"the store did not answer: {str(error)[:300]}"
+        detail = f"the store did not answer: {redactor.redact(str(error))[:300]}"
         return JSONResponse({"detail": detail}, 503, headers={"Retry-After": "1"})
 
     @app.exception_handler(RequestValidationError)

@@ -1,23 +1,37 @@
-"""Stands before every route. Any web page can post to a loopback port, or point a name of its own at it."""
+"""Stands before every route. It checks tokens, and also `Origin` and `Host`: any web page can post to a loopback port,
+or point a name of its own at it.
+"""
 
 import asyncio
 import ipaddress
 import re
+from urllib.parse import quote
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
-from starlette.responses import JSONResponse
+from starlette.requests import cookie_parser
+from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tracegrade_collector.otlp.http_receiver import INGEST_PATHS
+from tracegrade_collector.access import Right
+from tracegrade_collector.otlp.http_receiver import INGEST_PATHS, refusal_response
+from tracegrade_collector.otlp.refusals import Unauthenticated
+from tracegrade_collector.settings import is_loopback
+from tracegrade_collector.web.login import COOKIE
 from tracegrade_collector.web.services import Parts
 
+_OPEN = {"/healthz", "/ping", "/sql/ping", "/login", "/logout", "/favicon.ico"}
+_READS_BY_POST = {"/sql", "/sql/"}
+_ADMIN = ("/api/delete", "/api/restore")
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+
+def right_needed(method: str, path: str) -> Right | None:
+    """A new route is closed from the start: a GET takes the read token, and anything else the ingest token."""
+    if path in _OPEN or path.startswith("/static/"):
+        return None
+    if path.startswith(_ADMIN):
+        return "admin"
+    return "read" if method in ("GET", "HEAD") or path in _READS_BY_POST else "ingest"
 
 
 def _is_address(host: str) -> bool:
@@ -31,7 +45,7 @@ def _is_address(host: str) -> bool:
 class Guard:
     def __init__(self, app: ASGIApp, parts: Parts) -> None:
         self._app = app
-        self._metrics = parts.metrics
+        self._metrics, self._access, self._clock = parts.metrics, parts.access, parts.clock
         self._limits = parts.config.collector.limits
         named = parts.config.collector.allowed_hosts
         self._hosts = {"localhost", "host.docker.internal", parts.settings.host, *map(str.lower, named)}
@@ -42,8 +56,28 @@ class Guard:
         if scope["type"] == "http" and (fault := self._fault(scope)):
             self._metrics.refused.labels("forbidden").inc()
             await JSONResponse({"detail": fault}, 403)(scope, receive, send)
+        elif scope["type"] == "http" and (challenge := self._challenge(scope)):
+            self._metrics.refused.labels(Unauthenticated.reason).inc()
+            challenge.headers["WWW-Authenticate"] = "Bearer"
+            await challenge(scope, receive, send)
         else:
             await self._app(scope, receive if scope.get("path") in INGEST_PATHS else self._bounded(receive), send)
+
+    def _challenge(self, scope: Scope) -> Response | None:
+        """The reply to a request that lacks its token."""
+        headers, path = Headers(scope=scope), scope["path"]
+        right = right_needed(scope["method"], path)
+        if right is None or (refusal := self._access.refusal(right, headers.items())) is None:
+            return None
+        if right == "read":
+            if self._access.is_session(cookie_parser(headers.get("cookie", "")).get(COOKIE, ""), self._clock()):
+                return None
+            if scope["method"] == "GET" and "text/html" in headers.get("accept", ""):
+                target = b"?".join(filter(None, (scope["raw_path"], scope["query_string"])))
+                return RedirectResponse(f"/login?next={quote(target, safe='')}", 303)
+        if path in INGEST_PATHS:
+            return refusal_response(Unauthenticated(refusal), headers.get("content-type", ""))
+        return JSONResponse({"detail": refusal}, 401)
 
     def _fault(self, scope: Scope) -> str | None:
         headers, path = Headers(scope=scope), scope["path"]

@@ -48,6 +48,9 @@ class PostedScore(BaseModel):
 def post_scores(services: Services, scores: PostedScore | list[PostedScore]) -> dict[str, int]:
     """One score or a list. The trace need not have arrived yet. A later score of the same name replaces an earlier."""
     posted = scores if isinstance(scores, list) else [scores]
+    if masker := services.intake.masker:
+        for score in posted:
+            score.reason = score.reason and masker.mask(score.reason)
     now_ns = int(services.clock() * 1e9)
     verdicts = [score.verdict(now_ns + index) for index, score in enumerate(posted)]
     add_verdicts(services.database, verdicts, now_ns // 10**6)

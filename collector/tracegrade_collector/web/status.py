@@ -26,7 +26,7 @@ async def metrics(services: Services) -> Response:
 @router.get("/api/status")
 def status(services: Services) -> dict[str, Any]:
     """What became of the last hour's traces. `rejected_spans` counts from the collector's start."""
-    progress = services.metrics.progress
+    progress = services.progress()
     counts = recent_counts(services.database, int((services.clock() - 3600) * 1000), progress.cursor)
     return {
         "version": version("tracegrade"),

@@ -1,12 +1,14 @@
-"""`[collector]`: sampling, limits and the names that the collector answers to."""
+"""`[collector]`: sampling, limits, retention, masking and the names that the collector answers to."""
 
-from typing import Annotated
+import re
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from tracegrade_scorers.config.section import Section
 
 Rate = Annotated[float, Field(ge=0, le=1)]
+Days = Annotated[int, Field(ge=1, le=10_000, strict=True)] | Literal["forever"]
 MIB = 2**20
 
 
@@ -30,7 +32,23 @@ class Limits(Section):
     query_bytes: PositiveInt = 512 * MIB  # of memory
 
 
+class Retention(Section):
+    """What is left out stays as the store has it, so that a start without this file cannot shorten it."""
+
+    spans_days: Days | None = None
+    runs_days: Days | None = None
+
+
+class Masking(Section):
+    """Secrets are masked as soon as this section is there."""
+
+    rules: tuple[Literal["pii", "email", "phone", "card", "iban", "dni"], ...] = ()
+    patterns: tuple[re.Pattern[str], ...] = ()
+
+
 class CollectorConfig(Section):
     sampling: Sampling = Sampling()
     limits: Limits = Limits()
+    retention: Retention = Retention()
+    masking: Masking | None = None
     allowed_hosts: tuple[str, ...] = ()

@@ -4,7 +4,9 @@ A trace has one row, which holds its steps and scores as arrays, under a key tha
 So a re-score replaces everything at once, whatever it changes. A conversation's row works the same way.
 """
 
-from tracegrade_collector.store.schema.table import Table, compressed
+from tracegrade_collector.store.schema.table import Expiry, Table, compressed
+
+TASK_DAYS = 7  # a conversation that lasts longer goes on as another task
 
 _NAME = "LowCardinality(Nullable(String))"
 _NUMBER = "Nullable(Float64)"
@@ -101,10 +103,11 @@ _SCORE = {
 STEP_FIELDS, SCORE_FIELDS = tuple(_STEP), tuple(_SCORE)
 
 
-def _graded_table(name: str, own_columns: str, order: str) -> Table:
+def _graded_table(name: str, own_columns: str, order: str, shard_by: str, margin: int = 0) -> Table:
     step, score = (", ".join(f"{key} {kind}" for key, kind in fields.items()) for fields in (_STEP, _SCORE))
     columns = compressed(_GRADED.format(step=step, score=score) + own_columns)
-    return Table(name, columns, order, "ReplacingMergeTree(revision)", partition="toDate(first_arrived_at)")
+    engine, expiry = "ReplacingMergeTree(revision)", Expiry("first_arrived_at", "runs", margin)
+    return Table(name, columns, order, engine, "toDate(first_arrived_at)", shard_by=shard_by, expiry=expiry)
 
 
 RUNS = _graded_table(
@@ -113,6 +116,7 @@ RUNS = _graded_table(
     last_arrived_at DateTime64(3, 'UTC') CODEC(Delta, ZSTD(1))
     INDEX by_trace trace_id TYPE bloom_filter(0.001) GRANULARITY 1""",
     order="first_arrived_at, trace_id",
+    shard_by="trace_id",
 )
 TASKS = _graded_table(
     "task_rows",
@@ -121,6 +125,8 @@ TASKS = _graded_table(
     trace_ids Array(String)
     INDEX by_session session_id TYPE bloom_filter(0.001) GRANULARITY 1""",
     order="first_arrived_at, service, session_id, part",
+    shard_by="session_id",
+    margin=TASK_DAYS,
 )
 
 # Which traces share a model call or a session. Rows are only ever added.
@@ -136,6 +142,8 @@ LINKS = Table(
     engine="ReplacingMergeTree",
     partition="toYYYYMM(first_arrived_at)",
     granularity=256,
+    shard_by="key",
+    expiry=Expiry("first_arrived_at", "runs", margin=2 * TASK_DAYS),
 )
 
 VERDICTS = Table(
@@ -154,6 +162,7 @@ VERDICTS = Table(
         arrived_at DateTime64(3, 'UTC')"""),
     order="trace_id, name, response_id",
     engine="ReplacingMergeTree(given_at)",
+    expiry=Expiry("arrived_at", "runs"),
 )
 
 EVAL_METRICS = (

@@ -1,25 +1,34 @@
-"""A stored table. `str()` gives its CREATE statement."""
+"""A stored table. `Layout` gives the statements that create it."""
 
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
-# A reply means on disk. Compact parts keep that to a few files an insert.
-_SETTINGS = """fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
-    min_bytes_for_wide_part = 134217728, old_parts_lifetime = 20"""
+FIRST_DAYS = {"spans": 30, "runs": 400}  # the retention of a new store
+
+
+class Expiry(NamedTuple):
+    """Rows go `margin` days after the spans or the runs that arrived at the time in `column`."""
+
+    column: str
+    kind: Literal["spans", "runs"]
+    margin: int = 0
+
+    def ttl(self, days: int) -> str:
+        return f"TTL toDateTime({self.column}) + toIntervalDay({days + self.margin})"
 
 
 @dataclass(frozen=True)
 class Table:
+    """Rows that replace each other must agree in `shard_by`; the default is the first column of `order`."""
+
     name: str
     columns: str
     order: str
     engine: str = "MergeTree"
     partition: str = "tuple()"
     granularity: int = 1024
-
-    def __str__(self) -> str:
-        return f"""CREATE TABLE IF NOT EXISTS {self.name} ({self.columns}) ENGINE = {self.engine}
-            PARTITION BY {self.partition} ORDER BY ({self.order})
-            SETTINGS index_granularity = {self.granularity}, {_SETTINGS}"""
+    shard_by: str = ""
+    expiry: Expiry | None = None
 
 
 def compressed(columns: str) -> str:

@@ -1,8 +1,9 @@
 """Spans and log records as they were sent, and when they arrived."""
 
-from tracegrade_collector.store.schema.table import Table, compressed
+from tracegrade_collector.store.schema.table import Expiry, Table, compressed
 
 _MAP = "Map(LowCardinality(String), String)"
+SPAN_BYTES = "byteSize(SpanAttributes, ResourceAttributes, `Events.Attributes`, `Links.Attributes`, StatusMessage)"
 
 # `Slot` is the span's start in tens of seconds. The key keeps a time range, and within it a trace, together, and is
 # the same for a span that is sent again.
@@ -39,6 +40,8 @@ SPANS = Table(
     order="Slot, TraceId, SpanId",
     engine="ReplacingMergeTree",
     partition="toDate(ArrivedAt)",
+    shard_by="TraceId",
+    expiry=Expiry("ArrivedAt", "spans"),
 )
 
 LOGS = Table(
@@ -62,10 +65,12 @@ LOGS = Table(
     order="Slot, TraceId, Digest",
     engine="ReplacingMergeTree",
     partition="toDate(ArrivedAt)",
+    shard_by="TraceId",
+    expiry=Expiry("ArrivedAt", "spans"),
 )
 
 # A row for each trace in each insert: the scoring loop's queue, and the index from a trace id to its rows in every
-# other table. It has to be kept as long as the runs are.
+# other table. It has to outlast the runs. `InPlace` spans are in another program's table.
 ARRIVALS = Table(
     "arrivals",
     compressed("""
@@ -75,21 +80,31 @@ ARRIVALS = Table(
         Spans UInt32
         Logs UInt32
         Bytes UInt64
-        Slots Array(UInt32)"""),
+        Slots Array(UInt32)
+        InPlace Bool"""),
     order="TraceId",
     partition="toYYYYMM(ArrivedAt)",
     granularity=256,
+    expiry=Expiry("ArrivedAt", "runs", margin=7),
+)
+
+HANDOVERS = Table(
+    "handovers",
+    "TraceId String, ArrivedAt DateTime64(3, 'UTC'), Route UInt64, Forced Bool",
+    order="ArrivedAt",
+    partition="toDate(ArrivedAt)",
+    shard_by="TraceId",
+    expiry=Expiry("ArrivedAt", "spans"),
 )
 
 FIRST: list[Table | str] = [
     SPANS,
     LOGS,
     ARRIVALS,
-    """CREATE MATERIALIZED VIEW IF NOT EXISTS span_arrivals TO arrivals AS
+    HANDOVERS,
+    f"""CREATE MATERIALIZED VIEW IF NOT EXISTS span_arrivals TO arrivals AS
         SELECT TraceId, ArrivedAt, max(ParentSpanId = '' OR RemoteParent) AS HasRoot, count() AS Spans,
-            sum(byteSize(SpanAttributes, ResourceAttributes, `Events.Attributes`, `Links.Attributes`, StatusMessage))
-                AS Bytes,
-            groupUniqArray(Slot) AS Slots
+            sum({SPAN_BYTES}) AS Bytes, groupUniqArray(Slot) AS Slots
         FROM span_rows GROUP BY TraceId, ArrivedAt""",
     """CREATE MATERIALIZED VIEW IF NOT EXISTS log_arrivals TO arrivals AS
         SELECT TraceId, ArrivedAt, count() AS Logs, sum(byteSize(Body, LogAttributes, ResourceAttributes)) AS Bytes,

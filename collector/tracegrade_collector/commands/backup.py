@@ -1,0 +1,46 @@
+"""`tracegrade backup`."""
+
+import json
+import os
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tracegrade._errors import TracegradeError
+from tracegrade_collector.client import DEFAULT_URL, Client, Url
+
+MANIFEST = "tracegrade-backup.json"
+
+
+def backup(
+    file: Annotated[Path, typer.Argument(help="The zip file to write. One that is there is replaced at the end.")],
+    url: Url = DEFAULT_URL,
+) -> None:
+    """Copy everything that a running collector stores into one file."""
+    from rich.console import Console
+    from rich.progress import track
+
+    if file.exists() and not file.is_file():
+        raise TracegradeError(f"{file} is not a file. Give a name such as {file / 'tracegrade.zip'}")
+    try:
+        with Client(url) as client, tempfile.TemporaryDirectory(prefix=".tracegrade-", dir=file.parent) as folder:
+            plan = client.request("GET", "/api/backup", timeout=None).json()
+            unfinished = Path(folder, "backup")
+            unfinished.touch(0o600)
+            with unfinished.open("wb") as output:
+                with zipfile.ZipFile(output, "w") as archive:
+                    archive.writestr(MANIFEST, json.dumps(plan["manifest"]))
+                    hidden = not sys.stderr.isatty()
+                    pieces = track(plan["pieces"], "Copying", console=Console(stderr=True), disable=hidden)
+                    for number, piece in enumerate(pieces):
+                        if rows := client.request("GET", "/api/backup/piece", params=piece).content:
+                            archive.writestr(f"{piece['table']}/{number:06}.native.zst", rows)
+                os.fsync(output.fileno())
+            unfinished.replace(file)
+    except OSError as error:
+        raise TracegradeError(f"cannot write {file}: {error.strerror}") from error
+    print(f"Wrote {file} ({file.stat().st_size / 1e6:,.1f} MB).")

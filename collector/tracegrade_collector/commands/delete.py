@@ -1,0 +1,44 @@
+"""`tracegrade delete`."""
+
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from tracegrade._errors import TracegradeError
+from tracegrade._terminal import printable
+from tracegrade_collector.client import DEFAULT_URL, Client, Url
+
+
+def _ids(meaning: str) -> Any:
+    return typer.Option(metavar="ID", help=f"{meaning} May be repeated.")
+
+
+def delete(
+    trace: Annotated[list[str] | None, _ids("This trace.")] = None,
+    session: Annotated[list[str] | None, _ids("Every trace of this session, in any service.")] = None,
+    user: Annotated[list[str] | None, _ids("Every trace of this user.")] = None,
+    tenant: Annotated[list[str] | None, _ids("Every trace of this tenant.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
+    url: Url = DEFAULT_URL,
+) -> None:
+    """Delete traces for good, with their runs, tasks, scores and verdicts.
+
+    If the collector has tokens, this takes TRACEGRADE_ADMIN_TOKEN, or else the ingest and the read token together.
+    """
+    kinds = {"trace": trace, "session": session, "user": user, "tenant": tenant}
+    given = [(kind, values) for kind, values in kinds.items() if values]
+    if len(given) != 1:  # two could mean either or both
+        raise TracegradeError("give one of --trace, --session, --user and --tenant")
+    ((kind, values),) = given
+    if not all(value.strip() and printable(value) == value for value in values):
+        raise TracegradeError(f"--{kind} is empty, or is not text")
+    with Client(url) as client:
+        asked = {"by": kind, "values": values, "dry_run": dry_run}
+        done = client.request("POST", "/api/delete", "ADMIN", json=asked, timeout=None).json()
+    if done["traces"]:
+        print(f"{'Would delete' if dry_run else 'Deleted'} {done['traces']:,} trace(s).")
+    else:
+        print(f"Nothing is stored for that {kind}.")
+    if table := done["otel_table"]:
+        print(f"tracegrade: {printable(table)} is not ours to alter; delete the spans there too", file=sys.stderr)
