@@ -2,6 +2,8 @@
 
 import json
 import random
+import subprocess
+import sys
 
 import pytest
 
@@ -38,14 +40,20 @@ def test_findings_group_errors_and_account_for_all_the_waste(local):
 
 def test_an_unknown_cost_is_never_shown_as_zero_nor_span_text_as_markup(local):
     hostile = "[red]\x1b[2J"
-    play(local, task(local, "look"), task(local, ("pay", {}, "!down"), tokens=None, more={"tenant.id": hostile}))
+    unpriced = task(local, ("pay", {}, "!down"), more={"tenant.id": hostile})
+    for span in unpriced.spans[1::2]:
+        span.attributes["gen_ai.request.model"] = "invented"
+    play(local, task(local, "look"), unpriced)
     spend = local.get("/api/cost", by="tenant")
     assert [(row["name"], row["cost"], row["unpriced_share"]) for row in spend["rows"]] == [
         (None, pytest.approx(0.0052), 0),
         (hostile, None, 1),
     ]
     assert spend["total"]["unpriced_share"] == 0.5
-    assert [row["cost"] for row in local.get("/api/cost", by="tool")["rows"]] == [pytest.approx(0.0026), None]
+    assert [(row["cost"], row["waste"]) for row in local.get("/api/cost", by="tool")["rows"]] == [
+        (pytest.approx(0.0026), 0),
+        (None, None),
+    ]
     assert local.get("/api/findings")["findings"][0]["title"] == "pay fails in 100% of calls, at an unknown cost"
     shown = tracegrade("cost", "--by", "Tenant", "--url", local.url, env={"COLUMNS": "80"}).stdout
     assert "[red]\\x1b[2J" in shown and "unknown" in shown and max(map(len, shown.splitlines())) <= 80
@@ -78,6 +86,8 @@ def test_compare_gates_on_what_is_significantly_worse(local):
     assert local.http.get("/api/compare?before=old&after=nope").status_code == 404
     shifted = tracegrade("compare", "old", "other", "--fail-on-shift", "--json", "--url", local.url)
     assert shifted.returncode == 1 and json.loads(shifted.stdout)["transitions"]["distance"] == 1
+    narrow = tracegrade("compare", "old", "other", "--url", local.url, env={"PYTHONIOENCODING": "ascii"})
+    assert narrow.returncode == 0 and "(start) -> guess" in narrow.stdout
     assert tracegrade("compare", "old", "few", "--url", local.url).returncode == 3
 
 
@@ -112,3 +122,11 @@ def test_coverage_counts_new_tools_and_transitions_but_not_retries_or_parallel_o
     assert [(path["path"], path["runs"]) for path in result["paths"]] == [(["guess"], 2), (["pay", "look"], 1)]
     assert [(move["from"], move["to"]) for move in result["transitions"]] == [("pay", "look")]
     assert result["stale_cases"] == [{"id": "fax", "path": ["fax"]}]
+
+
+def test_the_commands_need_no_server_extra():
+    commands = ("cost", "findings", "compare", "coverage", "promote", "rescore")
+    modules = [*(f"commands.{name}" for name in commands), "production.suite_additions"]
+    imports = "".join(f"import tracegrade_collector.{module}; " for module in modules)
+    code = f"{imports}import sys, tracegrade._cli; print(sorted(tracegrade._cli.SERVER_MODULES & sys.modules.keys()))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

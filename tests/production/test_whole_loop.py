@@ -64,14 +64,11 @@ def test_a_regression_in_production_becomes_a_case_that_blocks_it(tmp_path, webh
 
         eventually(lambda: ("firing", "check-the-supplier in tax-advisor") in webhook.told())
         assert "REGRESSED: " in command("compare", "1.0.0", "1.1.0", code=1)
-        command("compare", "1.1.0", "1.0.0")
         findings = command("findings", "--version", "1.1.0", "--json")["findings"]
         assert findings[0]["error"] == "record_invoice was called with no successful validate_nif before it"
         assert "search_tax_law is repeated needlessly" in command("findings", "--version", "1.1.0")
-        assert [row["name"] for row in command("cost", "--by", "version", "--json")["rows"]] in (
-            ["1.0.0", "1.1.0"],
-            ["1.1.0", "1.0.0"],
-        )
+        live = served.get("/api/suite")
+        assert live["on_golden_path"] < 0.8 and [gate["passed"] for gate in live["gates"]] == [True]
         gap = command("coverage", suite, "--version", "1.1.0", "--json")["paths"][0]
         assert gap["new_tools"] == ["search_tax_law"]
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from tracegrade._errors import TracegradeError
-from tracegrade_collector.client import DEFAULT_URL, Client, Url
+from tracegrade_collector.client import DEFAULT_URL, Client, CollectorError, Url
 from tracegrade_collector.commands import shared
 from tracegrade_collector.production.wording import counted
 
@@ -30,7 +30,10 @@ def rescore(
         asked = {"since": since, "until": until, "service": service}
         status = client.request("POST", "/api/rescore", "INGEST", json=asked).json()
         if wait:
-            status = _follow(client, status)
+            try:
+                status = _follow(client, status)
+            except CollectorError as error:
+                raise TracegradeError(f"the rescore was started, but cannot be followed: {error}") from error
     if as_json:
         return shared.print_json(status)
     screen = shared.Screen()

@@ -63,7 +63,7 @@ class Screen:
         """`lead` stands in the indent of the first line."""
         from rich.text import Text
 
-        for line in Text(one_line(text, 2000), style).wrap(self._console, max(20, self.width - indent)):
+        for line in Text(_writable(one_line(text, 2000)), style).wrap(self._console, max(20, self.width - indent)):
             line.rstrip()
             self._console.print(Text(lead.rjust(indent)) + line, soft_wrap=True)
             lead = ""
@@ -85,4 +85,12 @@ class Screen:
 def _cell(text: str) -> "Text":
     from rich.text import Text
 
-    return Text(one_line(text, 300))
+    return Text(_writable(one_line(text, 300)))
+
+
+def _writable(text: str) -> str:
+    """A Windows pipe or a bare C locale has no arrow, and a crash would exit 1 as a failed gate does."""
+    encoding = sys.stdout.encoding or "ascii"
+    if not encoding.lower().startswith("utf"):
+        text = text.replace("→", "->").replace("×", "x")
+    return text.encode(encoding, "replace").decode(encoding)

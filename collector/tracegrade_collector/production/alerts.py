@@ -16,7 +16,7 @@ import orjson
 from tracegrade._terminal import one_line
 from tracegrade_collector.live.extensions import Context
 from tracegrade_collector.production.drift import drifts
-from tracegrade_collector.production.thresholds import measure, name_of
+from tracegrade_collector.production.thresholds import Gauge, name_of
 from tracegrade_collector.production.webhook import post, webhook_url
 from tracegrade_collector.production.wording import counted, period
 from tracegrade_collector.store.database import Database, StoreError
@@ -126,8 +126,9 @@ class Watcher:
     def _read_thresholds(self, state: State, now_ms: int) -> Iterator[_Reading]:
         for name in self._firing(state, "threshold").keys() - self._thresholds.keys():
             yield _Reading(name, False, "It is no longer configured")
+        gauge = Gauge(self._database, self._alerts, now_ms)
         for name, threshold in self._thresholds.items():
-            measured = measure(self._database, threshold, self._alerts, now_ms)
+            measured = gauge.measure(threshold)
             if measured["passed"] is not None:
                 yield _Reading(name, not measured["passed"], measured["detail"])
 

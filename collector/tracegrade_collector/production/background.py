@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from tracegrade_collector.live.extensions import LiveScore
-from tracegrade_collector.store.database import Database, StoreError
+from tracegrade_collector.store.database import Database
 from tracegrade_collector.store.pending import LateScore, settle_scores
 from tracegrade_collector.store.results import score_list
 from tracegrade_scorers.scoring.custom import is_broken
@@ -66,9 +66,11 @@ class Results:
         while not self._closed.wait(pause):
             try:
                 pause = 0.5 if self._write() else 2
-            except StoreError as error:
+            except Exception as error:
                 logger.error("scores could not be stored, which will be tried again: %s", str(error)[:300])
-                pause = 15
+                oldest, pause = time.monotonic() - LONGEST_WAIT_SECONDS, 15
+                # Those that are given up stay pending in the store, and are scored again.
+                self._unwritten = {score: since for score, since in self._unwritten.items() if since > oldest}
 
     def _write(self) -> bool:
         """False if only scores without a row are left."""

@@ -17,6 +17,7 @@ _ID_KEY = re.compile(
     rf"(?:^(?:nif|nie|dni|ssn|zip|plate)|zipcode|post(?:al)?code|taxid|passport(?:number)?|accountnumber|{_PERSON}id"
     r"|username|(?:phone|mobile)(?:number)?|telefono)$"
 )
+_PAYMENT_KEY = re.compile(r"(?:last(?:four|4)(?:digits)?|cardnumber|paymentmethodid)$")
 _NAME_WORD = r"[A-ZÀ-Þ][^\W\d_]+"
 _INTRODUCTION = re.compile(
     rf"\b(?i:my name is|my name's|me llamo|mi nombre es|mrs?\.|ms\.|sra?\.) ({_NAME_WORD}(?: {_NAME_WORD}){{0,3}})"
@@ -44,7 +45,6 @@ class StandIns:
             self._words.setdefault(text.lower(), self._scrambled(text) if re.search(r"\d", text) else next(self._names))
         words = "|".join(map(re.escape, sorted(self._words, key=len, reverse=True))) or "(?!)"
         self._known = re.compile(rf"(?<![^\W_])(?<!\d[.,])(?:{words})(?![^\W_]|[.,]\d)", re.IGNORECASE)
-        self.replaced: set[str] = set()  # the stand-ins that were used
 
     def apply(self, value: Any) -> Any:
         return self._secrets.mask_value(self._replace(value))
@@ -62,6 +62,8 @@ class StandIns:
                 self._words.setdefault(text.lower(), f"{len(self._words) + 1} Example Street")
             elif _ID_KEY.search(key) and len(text) >= 4:
                 self._words.setdefault(text.lower(), self._scrambled(text))
+            elif _PAYMENT_KEY.search(key) and re.search(r"\d{4}", text):
+                self._words.setdefault(text.lower(), self._scrambled(text, letters=False))
         for word in re.findall(r"[^\W\d_]{2,}", " ".join(names)):
             if word.lower() not in self._words and not (word.islower() and (len(word) < 3 or word in _PARTICLES)):
                 self._words[word.lower()] = next(self._names)
@@ -89,20 +91,16 @@ class StandIns:
 
     def _word(self, match: re.Match[str]) -> str:
         made = self._words.get(match[0].lower(), "…")
-        self.replaced.add(made)
         return made.lower() if match[0].islower() else made.upper() if match[0].isupper() else made
 
     def _shaped_like(self, kind: str, original: str) -> str:
         """Spaces and dashes stay where they were, so two spellings of one number still name the same."""
         if kind == "email":
-            made = self._shaped.setdefault(original.lower(), f"person{len(self._shaped) + 1}@example.com")
-            self.replaced.add(made)
-            return made
+            return self._shaped.setdefault(original.lower(), f"person{len(self._shaped) + 1}@example.com")
         plain = re.sub(r"[\W_]", "", original).upper()
         kept = plain[:-_PHONE_DIGITS] if kind == "phone" else ""
         plain = plain[len(kept) :]
         made = self._shaped.setdefault(plain, _with_checksum(kind, plain[0] + self._scrambled(plain[1:], False)))
-        self.replaced.add(made)
         characters = iter(kept + made)
         return re.sub(r"[^\W_]", lambda _: next(characters), original)
 

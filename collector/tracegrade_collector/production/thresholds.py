@@ -5,7 +5,7 @@ from typing import Any
 from tracegrade_collector.production.metrics import label_of, unit_of
 from tracegrade_collector.production.wording import counted, figure, percent, period
 from tracegrade_collector.store.database import Database
-from tracegrade_collector.store.figures import Sample, Window, score_figures, task_figures
+from tracegrade_collector.store.figures import Figures, Sample, Window, score_figures, task_figures
 from tracegrade_scorers.config.alerts import Alerts, Threshold
 from tracegrade_scorers.config.scoring import Selection
 from tracegrade_scorers.replay.gate import holds
@@ -38,29 +38,39 @@ def name_of(threshold: Threshold) -> str:
     return f"{threshold.metric or threshold.score} {' and '.join(bounds)}{over}" + "".join(f", {s}" for s in scope)
 
 
-def measure(database: Database, threshold: Threshold, alerts: Alerts, now_ms: int) -> dict[str, Any]:
-    """`passed` is None while the sample is too small. A figure that is mostly unknown does not pass."""
-    seconds = threshold.window or alerts.window
-    where = Window(any_of=threshold.names, since_ms=now_ms - int(seconds * 1000))
-    if threshold.metric is None:
-        sample = score_figures(database, where, threshold.score).get(threshold.score or "", Sample())
-        value, unknown, label, unit = sample.mean, 0.0, threshold.score, "number"
-    else:
-        figures = task_figures(database, where)
-        metric, sample = threshold.metric, figures.tasks
-        value = figures.metrics[metric].mean if metric in figures.metrics else getattr(figures, metric)
-        basis = "cost_per_task" if metric == "cost_ratio" else metric
-        unknown = figures.unknown_share(basis) if basis in figures.metrics else 0.0
-        label, unit = label_of(metric), unit_of(metric)
-    bounds = {key: limit for key, limit in (("min", threshold.min), ("max", threshold.max)) if limit is not None}
-    passed = unknown <= _MOSTLY and all(holds(key, value, limit) for key, limit in bounds.items())
-    limits = ", ".join(f"{key} {figure(limit, unit)}" for key, limit in bounds.items())
-    detail = f"{label}: {figure(value, unit)} ({limits}) over {counted(sample.w, 'task')} in the last {period(seconds)}"
-    return {
-        "value": value,
-        **bounds,
-        "passed": passed if sample.units >= alerts.min_sample else None,
-        "tasks": sample.w,
-        "unknown_share": unknown,
-        "detail": detail + f", unknown for {percent(unknown)} of them" * (unknown > 1e-9),
-    }
+class Gauge:
+    """For one moment. Thresholds with the same scope and window share a query."""
+
+    def __init__(self, database: Database, alerts: Alerts, now_ms: int) -> None:
+        self._database, self._alerts, self._now_ms = database, alerts, now_ms
+        self._figures: dict[str, Figures] = {}
+
+    def measure(self, threshold: Threshold) -> dict[str, Any]:
+        """`passed` is None while the sample is too small. A figure that is mostly unknown does not pass."""
+        seconds = threshold.window or self._alerts.window
+        where = Window(any_of=threshold.names, since_ms=self._now_ms - int(seconds * 1000))
+        if threshold.metric is None:
+            sample = score_figures(self._database, where, threshold.score).get(threshold.score or "", Sample())
+            value, unknown, label, unit = sample.mean, 0.0, threshold.score, "number"
+        else:
+            if (key := where.condition()) not in self._figures:
+                self._figures[key] = task_figures(self._database, where)
+            figures = self._figures[key]
+            metric, sample = threshold.metric, figures.tasks
+            value = figures.metrics[metric].mean if metric in figures.metrics else getattr(figures, metric)
+            basis = "cost_per_task" if metric == "cost_ratio" else metric
+            unknown = figures.unknown_share(basis) if basis in figures.metrics else 0.0
+            label, unit = label_of(metric), unit_of(metric)
+        bounds = {key: limit for key, limit in (("min", threshold.min), ("max", threshold.max)) if limit is not None}
+        passed = unknown <= _MOSTLY and all(holds(key, value, limit) for key, limit in bounds.items())
+        limits = ", ".join(f"{key} {figure(limit, unit)}" for key, limit in bounds.items())
+        detail = f"{label}: {figure(value, unit)} ({limits}) over {counted(sample.w, 'task')}"
+        detail += f" in the last {period(seconds)}"
+        return {
+            "value": value,
+            **bounds,
+            "passed": passed if sample.units >= self._alerts.min_sample else None,
+            "tasks": sample.w,
+            "unknown_share": unknown,
+            "detail": detail + f", unknown for {percent(unknown)} of them" * (unknown > 1e-9),
+        }

@@ -17,6 +17,7 @@ from tracegrade_collector.production.webhook import webhook_url
 from tracegrade_collector.settings import Settings
 from tracegrade_collector.store.arrivals import look_up
 from tracegrade_collector.store.pending import traces_left_pending
+from tracegrade_collector.store.telemetry import outlines
 from tracegrade_scorers.config.alerts import Alerts
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.config.scoring import GOLDEN_PATH
@@ -59,7 +60,7 @@ def add_production(context: Context, added: Extensions) -> None:
     def score_again(trace_ids: Collection[str]) -> int:
         with added.scoring:
             scorer.score_now(trace_ids)
-        return len(look_up(context.database, trace_ids))
+        return len(outlines(context.database, look_up(context.database, trace_ids)))
 
     def has_room() -> bool:
         return all(lane.has_room for lane in lanes)

@@ -3,6 +3,7 @@
 from tracegrade_collector.store.database import Database, literal
 from tracegrade_collector.store.results import Row
 from tracegrade_collector.store.runs import RunFilter
+from tracegrade_collector.store.spend import STEP_WASTE
 
 _EXAMPLES = 3
 # Ids, numbers, addresses and quoted values do not make an error another one. A status code does.
@@ -22,15 +23,15 @@ def _examples(rank: str) -> str:
 def step_findings(database: Database, where: RunFilter, limit: int) -> list[Row]:
     """By tool or model, and error. A retry's waste goes to the error that came before it."""
     blamed = f"""
-        SELECT trace_id, weight, kind, if(kind = 'tool', tool, model) AS subject, ok, error, waste, loop,
-            redundant AND NOT retry AS needless,
+        SELECT trace_id, weight, kind, if(kind = 'tool', tool, model) AS subject, ok, error, loop,
+            {STEP_WASTE} AS step_waste, redundant AND NOT retry AS needless,
             anyLast(if(ok, NULL, {_kind_of("ifNull(error, '')")}))
                 OVER (PARTITION BY service, task_id, kind, subject ORDER BY position) AS last_error
         FROM task_steps WHERE {where.condition()} AND (NOT ok OR (kind = 'tool' AND (retry OR redundant)))"""
     by_run = f"""
         SELECT if(needless, 'redundant', concat(kind, '_error')) AS finding, subject, trace_id,
-            if(needless, '', ifNull(last_error, '')) AS cause, any(weight) AS run_weight, sum(waste) AS run_waste,
-            countIf(needless OR NOT ok) AS run_calls, countIf(waste IS NULL) / count() AS run_unpriced,
+            if(needless, '', ifNull(last_error, '')) AS cause, any(weight) AS run_weight, sum(step_waste) AS run_waste,
+            countIf(needless OR NOT ok) AS run_calls, countIf(step_waste IS NULL) / count() AS run_unpriced,
             max(loop) AS looped, minIf(error, NOT ok) AS run_error
         FROM ({blamed}) GROUP BY finding, subject, cause, trace_id"""
     return database.records(

@@ -13,7 +13,8 @@ _OF_TASKS = """sum(weight) AS tasks, sum(weight * llm_calls) AS calls,
     if(countIf(cost_total IS NOT NULL OR cost_priced > 0) > 0, sum(weight * cost_priced), NULL) AS spend,
     sum(weight * cost_waste) AS wasted,
     sum(weight * if(llm_calls = 0, 1, cost_unpriced_calls)) / sum(weight * greatest(llm_calls, 1)) AS unpriced_share"""
-_OF_STEPS = """NULL AS tasks, sum(weight) AS calls, sum(weight * cost) AS spend, sum(weight * waste) AS wasted,
+STEP_WASTE = "if(cost IS NULL, NULL, waste)"  # an unpriced step may show 0, for the part of its waste that is known
+_OF_STEPS = f"""NULL AS tasks, sum(weight) AS calls, sum(weight * cost) AS spend, sum(weight * {STEP_WASTE}) AS wasted,
     sumIf(weight, cost IS NULL OR (kind = 'tool' AND model = '' AND cost = 0)) / sum(weight) AS unpriced_share"""
 
 

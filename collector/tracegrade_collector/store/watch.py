@@ -6,13 +6,18 @@ from tracegrade_collector.store.database import Database, instant, literals
 from tracegrade_collector.store.results import Row
 
 _DAY_MS = 86_400_000
+_SCORING_DELAY_MS = 3_600_000
 
 
 def last_arrivals(database: Database, since_ms: int) -> dict[str, int]:
-    """By service."""
+    """By service. Spans in a table that is scored in place show only through their scored traces."""
     rows = database.rows(
-        f"""SELECT ServiceName, toUnixTimestamp64Milli(max(ArrivedAt)) FROM span_rows
-        WHERE ArrivedAt >= {instant(since_ms)} GROUP BY ServiceName ORDER BY count() DESC LIMIT 1000"""
+        f"""SELECT name, toUnixTimestamp64Milli(max(at)) FROM (
+            SELECT ServiceName AS name, ArrivedAt AS at FROM span_rows WHERE ArrivedAt >= {instant(since_ms)}
+            UNION ALL
+            SELECT service, last_arrived_at FROM run_rows
+            WHERE service != '' AND first_arrived_at >= {instant(since_ms - _SCORING_DELAY_MS)})
+        GROUP BY name ORDER BY count() DESC LIMIT 1000"""
     )
     return dict(map(tuple, rows))
 

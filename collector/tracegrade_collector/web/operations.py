@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from tracegrade._errors import TracegradeError
 from tracegrade_collector.production.alerts import load_alerts
 from tracegrade_collector.production.rescoring import request_rescore, rescore_status
-from tracegrade_collector.production.thresholds import measure, suite_thresholds
+from tracegrade_collector.production.thresholds import Gauge, suite_thresholds
 from tracegrade_collector.store.figures import Sample, Window, score_figures
 from tracegrade_collector.web.scope import period_of
 from tracegrade_collector.web.services import Services
@@ -43,13 +43,13 @@ def live_suite(services: Services) -> dict[str, Any]:
     settings, scope = services.config.alerts or Alerts(), services.config.suite
     now_ms = int(services.clock() * 1000)
     window = Window(any_of=scope.names, since_ms=now_ms - int(settings.window * 1000))
+    gauge = Gauge(services.database, settings, now_ms)
     return {
         "suite": suite.name,
         "window_seconds": settings.window,
         "on_golden_path": score_figures(services.database, window, GOLDEN_PATH).get(GOLDEN_PATH, Sample()).mean,
         "gates": [
-            {"name": name, **measure(services.database, threshold, settings, now_ms)}
-            for name, threshold in suite_thresholds(suite, scope).items()
+            {"name": name, **gauge.measure(threshold)} for name, threshold in suite_thresholds(suite, scope).items()
         ],
     }
 
