@@ -12,7 +12,8 @@ _MEAN_COST = "sum(weight * cost_total) / nullIf(sumIf(weight, cost_total IS NOT 
 _PERCENTILE = "quantileTDigestWeighted({})(duration_ms, toUInt64(round(weight * 100)))"
 _FIGURES = {
     "runs": f"""sum(weight) AS runs, ifNull(sumIf(weight, NOT ok), 0) AS failed, {_FAILURE_RATE},
-        {_PERCENTILE.format(0.5)} AS p50_ms, {_PERCENTILE.format(0.95)} AS p95_ms, max(weight) > 1 AS sampled""",
+        {_PERCENTILE.format(0.5)} AS p50_ms, {_PERCENTILE.format(0.95)} AS p95_ms, max(weight) > 1 AS sampled,
+        sum(weight * failed_tool_calls) / nullIf(sum(weight * tool_calls), 0) AS tool_failure_rate""",
     "tasks": f"""sum(weight) AS tasks, sum(weight * retries) AS retry_count, sumIf(weight, loops > 0) AS looping,
         sum(if(cost_total IS NULL AND cost_priced = 0, NULL, weight * cost_priced)) AS cost,
         sum(weight * cost_waste) AS waste, waste / nullIf(sum(weight * cost_total), 0) AS waste_share,

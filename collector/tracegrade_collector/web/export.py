@@ -11,12 +11,12 @@ from fastapi.responses import StreamingResponse
 
 from tracegrade_collector.store.results import FIGURES, NAMES, TEXTS, Row
 from tracegrade_collector.store.runs import all_runs
-from tracegrade_collector.web.records import json_bytes
+from tracegrade_collector.web.records import FAULTS, json_bytes
 from tracegrade_collector.web.runs import Filter
 from tracegrade_collector.web.services import Services
 from tracegrade_scorers.scoring.graded import Cost
 
-router = APIRouter(tags=["runs"])
+router = APIRouter(tags=["runs"], responses=FAULTS)
 
 _COLUMNS = ("started_at", FIGURES[0], *NAMES, *TEXTS, *FIGURES[1:], "weight", "scores")
 # Some spreadsheets read full-width signs as formulas too, and skip leading blanks.

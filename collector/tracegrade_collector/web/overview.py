@@ -9,10 +9,11 @@ from pydantic import BaseModel, Field
 from tracegrade_collector.store.facets import extent, facet_values, has_runs, latest_skipped, old_arrivals
 from tracegrade_collector.store.overview import WHOLE, common_paths, figures_over_time
 from tracegrade_collector.store.runs import RunFilter
+from tracegrade_collector.web.records import FAULTS
 from tracegrade_collector.web.runs import Filter
 from tracegrade_collector.web.services import Services
 
-router = APIRouter(tags=["overview"])
+router = APIRouter(tags=["overview"], responses=FAULTS)
 
 _DAY_MS = 86_400_000
 _BUCKET_SECONDS = (1, 5, 15, 60, 120, 300, 900, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 86400)
@@ -25,6 +26,7 @@ class Figures(BaseModel):
     runs: float = 0
     failed: float = 0
     failure_rate: float | None = Field(None, description="Of the runs whose outcome is known")
+    tool_failure_rate: float | None = Field(None, description="Of tool calls")
     p50_ms: float | None = Field(None, description="Of a run's duration; approximate")
     p95_ms: float | None = None
     sampled: bool = False

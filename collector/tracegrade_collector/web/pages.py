@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
-from tracegrade_collector.web import export, overview, shell, transcript, waterfall
+from tracegrade_collector.web import export, otlp_description, overview, shell, transcript, waterfall
 
 router = APIRouter()
-for _part in (shell, overview, export, waterfall, transcript):
+for _part in (shell, otlp_description, overview, export, waterfall, transcript):
     router.include_router(_part.router)

@@ -77,6 +77,18 @@ class RunPage(BaseModel):
     next_offset: int | None
 
 
+class Fault(BaseModel):
+    detail: str
+
+
+FAULTS: dict[int | str, dict[str, Any]] = {
+    "4XX": {
+        "description": "Bad input, or nothing by that id",
+        "content": {"application/json": {"schema": Fault.model_json_schema()}},
+    }
+}
+
+
 def json_bytes(value: object) -> bytes:
     try:
         return orjson.dumps(value)

@@ -9,12 +9,12 @@ from tracegrade_collector.store.arrivals import look_up
 from tracegrade_collector.store.results import TEXTS, Row, stored_traces
 from tracegrade_collector.store.runs import RunFilter, get_runs, list_runs
 from tracegrade_collector.store.telemetry import fetch_traces
-from tracegrade_collector.web.records import RunPage, RunRecord, json_reply
+from tracegrade_collector.web.records import FAULTS, RunPage, RunRecord, json_reply
 from tracegrade_collector.web.services import Services, TraceId
 from tracegrade_scorers.reading.assemble import read_run
 from tracegrade_scorers.reading.run import Run
 
-router = APIRouter(tags=["runs"])
+router = APIRouter(tags=["runs"], responses=FAULTS)
 
 SortKey = Literal[
     "started_at",

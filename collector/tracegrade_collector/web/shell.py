@@ -8,6 +8,7 @@ from fastapi.responses import HTMLResponse
 from fastapi.staticfiles import StaticFiles
 
 from tracegrade_collector.store.evals import get_eval
+from tracegrade_collector.web.login import COOKIE
 from tracegrade_collector.web.services import Services
 
 router = APIRouter(include_in_schema=False)
@@ -30,8 +31,9 @@ def _files() -> StaticFiles:
     return StaticFiles(directory=_HERE / "static")
 
 
-def page() -> Response:
-    html = (_HERE / "templates" / "page.html").read_bytes()
+def page(services: Services, request: Request) -> Response:
+    signed_in = bool(services.settings.secrets.read_token) and COOKIE in request.cookies
+    html = (_HERE / "templates" / "page.html").read_text("utf-8").format(signed_in=str(signed_in).lower())
     return HTMLResponse(html, headers={**_HEADERS, "Content-Security-Policy": _PAGE_POLICY})
 
 

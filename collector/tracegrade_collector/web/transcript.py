@@ -12,15 +12,15 @@ from tracegrade_collector.store.arrivals import look_up
 from tracegrade_collector.store.results import Row
 from tracegrade_collector.store.runs import conversation_row, latest_rows, record_of
 from tracegrade_collector.store.verdicts import verdicts_of
-from tracegrade_collector.web.records import RunRecord, json_bytes, json_reply
+from tracegrade_collector.web.records import FAULTS, RunRecord, json_bytes, json_reply
 from tracegrade_collector.web.services import Services, TraceId
 from tracegrade_collector.web.steps import Step, readable_traces, row_ids, run_behind, shown
-from tracegrade_scorers.reading.conversation import messages_of
+from tracegrade_scorers.reading.model_calls import exchanges_in
 from tracegrade_scorers.reading.run import Action, Run, UserMessage
 from tracegrade_scorers.reading.spans import Trace
-from tracegrade_scorers.reading.tree import spans_with_logs
+from tracegrade_scorers.reading.tree import build_tree
 
-router = APIRouter(tags=["runs"])
+router = APIRouter(tags=["runs"], responses=FAULTS)
 
 _TOOL_TEXT = 2000  # characters; the waterfall has the rest
 
@@ -90,7 +90,7 @@ def _previews(turn: Row, steps: list[Row]) -> Iterator[Row]:
 
 
 def _whole(run: Run, trace: Trace, steps: list[Row]) -> Iterator[Row]:
-    spans = {span.span_id: span for span in spans_with_logs(trace)}
+    said = {exchange.call.span_id: exchange.text.strip() for exchange in exchanges_in(build_tree(trace))}
     entries = _entries(steps)
     for step in run.steps:
         if isinstance(step, UserMessage):
@@ -99,8 +99,7 @@ def _whole(run: Run, trace: Trace, steps: list[Row]) -> Iterator[Row]:
             arguments = None if step.arguments is None else json_bytes(step.arguments).decode()
             yield next(entries) | {"text": _cut(step.result), "arguments": _cut(arguments)}
         else:
-            _, said = messages_of(spans[step.span_id]) if step.span_id in spans else ([], [])
-            yield next(entries) | {"text": "\n".join(message.text for message in said).strip() or None}
+            yield next(entries) | {"text": said.get(step.span_id) or None}
 
 
 def _cut(text: str | None) -> str | None:

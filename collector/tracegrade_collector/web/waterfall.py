@@ -12,19 +12,19 @@ from tracegrade_collector.store.arrivals import Arrived, look_up
 from tracegrade_collector.store.results import EARLIEST_REAL_NS, Row
 from tracegrade_collector.store.runs import latest_rows, record_of
 from tracegrade_collector.store.verdicts import verdicts_of
-from tracegrade_collector.web.records import RunRecord, json_reply
+from tracegrade_collector.web.records import FAULTS, RunRecord, json_reply
 from tracegrade_collector.web.runs import is_cut, restore_texts
 from tracegrade_collector.web.services import Parts, Services, TraceId
 from tracegrade_collector.web.steps import Step, readable_traces, row_ids, run_behind, shown
 from tracegrade_scorers.reading.conversation import messages_of
 from tracegrade_scorers.reading.dialects.base import Role
-from tracegrade_scorers.reading.dialects.registry import dialect_of
 from tracegrade_scorers.reading.messages import Message
+from tracegrade_scorers.reading.model_calls import exchanges_in
 from tracegrade_scorers.reading.run import Action, UserMessage
 from tracegrade_scorers.reading.spans import Event, Trace
-from tracegrade_scorers.reading.tree import Node, Tree, build_tree, spans_with_logs
+from tracegrade_scorers.reading.tree import Node, Tree, build_tree
 
-router = APIRouter(tags=["traces"])
+router = APIRouter(tags=["traces"], responses=FAULTS)
 
 
 class WaterfallRow(BaseModel):
@@ -147,20 +147,23 @@ def _graded(step: Row) -> Row:
 def row_content(services: Services, trace_id: TraceId, row_id: str) -> Response:
     """One row's messages, arguments, result and attributes, whole."""
     _, _, steps, trace = _find(services, trace_id.lower())
-    span = next((span for span in spans_with_logs(trace or Trace()) if span.span_id == row_id), None)
+    tree = build_tree(trace or Trace())
+    node = next((node for node in tree.nodes if node.span.span_id == row_id), None)
     ids = row_ids(steps)
-    if span is None and (trace is None or row_id not in ids):
+    if node is None and (trace is None or row_id not in ids):
         raise HTTPException(404, "no such row, or its span is no longer kept")
     content: Row = {"inputs": [], "outputs": [], "arguments": None, "result": None}
     content |= {"attributes": {}, "resource": {}, "events": []}
-    if span:
+    if node:
+        span = node.span
         content |= {"attributes": span.attributes, "resource": span.resource, "events": list(map(asdict, span.events))}
-        dialect = dialect_of(span)
-        role = dialect.role(span)
-        if role is Role.MODEL:
-            content["inputs"], content["outputs"] = (list(map(asdict, side)) for side in messages_of(span))
-        elif role is not Role.TOOL:
-            content |= {"arguments": dialect.request(span), "result": dialect.answer(span)}
+        if node.role is Role.MODEL:
+            # Where two libraries report one call, the fuller report may be on the other span.
+            call = next((exchange for exchange in exchanges_in(tree) if node in exchange.nodes), None)
+            sides = (call.inputs, call.outputs) if call else messages_of(span)
+            content["inputs"], content["outputs"] = (list(map(asdict, side)) for side in sides)
+        elif node.role is not Role.TOOL:
+            content |= {"arguments": node.dialect.request(span), "result": node.dialect.answer(span)}
     if row_id in ids and steps[ids.index(row_id)]["kind"] == "tool" and (run := run_behind(services, trace, steps)):
         action = [step for step in run.steps if not isinstance(step, UserMessage)][ids.index(row_id)]
         assert isinstance(action, Action)

@@ -52,5 +52,6 @@ export function pretty(value) {
   }
 }
 
-/** On an axis, where the values are round. */
+// On an axis, where the values are round.
+export const roundDuration = (ms) => (ms ? duration(ms).replace(".0 ", " ") : "0");
 export const roundMoney = (usd) => `$${usd >= 1000 ? compact(usd) : +usd.toPrecision(3)}`;

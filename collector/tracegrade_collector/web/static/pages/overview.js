@@ -1,9 +1,9 @@
 // Totals, trends, findings and common paths.
 import { useData } from "../data.js";
-import { compact, count, counted, decimal, duration, moment, money, percent, roundMoney } from "../format.js";
+import { compact, count, counted, decimal, duration, moment, money, percent, roundDuration, roundMoney } from "../format.js";
 import { SCOPE, go, link, only, refined, useTitle } from "../navigation.js";
 import { Awaited, Card, Figure, Path, Tile } from "../parts/basics.js";
-import { Chart } from "../parts/chart.js";
+import { Chart, MS_STEPS, WHOLE_STEPS } from "../parts/chart.js";
 import { NoRuns, OldArrivals } from "../parts/elsewhere.js";
 import { ScopeFilters, TimeRange, between, windowed } from "../parts/filters.js";
 import { Findings } from "../parts/findings.js";
@@ -20,6 +20,7 @@ function Totals({ total, runs }) {
     <//>
     <${Tile} label="Failure rate" value=${percent(total.failure_rate)}>
       <a href=${runs({ ok: "false" })}>${counted(total.failed, "failed run")}</a>
+      ${total.tool_failure_rate > 0 && html`<span>${percent(total.tool_failure_rate)} of tool calls fail</span>`}
     <//>
     <${Tile} label="Cost per task" value=${money(total.cost_per_task)}>
       ${total.cost !== null && html`<span>${gap && "at least "}${money(total.cost)} in all</span>`}${gap}
@@ -53,11 +54,12 @@ function Trends({ query, buckets, step }) {
     describe: (index) => [shared.describe(index), " ", unpriced(buckets[index].unpriced_share, "tasks")],
   };
   return html`<div class="charts">
-    <${Chart} ...${shared} title="Runs" bars whole format=${count} tick=${compact}
+    <${Chart} ...${shared} title="Runs" bars steps=${WHOLE_STEPS} format=${count} tick=${compact}
       series=${[of("runs", "all", "calm"), of("failed", "failed", "bad")]} />
     <${Chart} ...${priced} title="Spend" bars series=${[of("cost", "all", "calm"), of("waste", "wasted", "waste")]} />
     <${Chart} ...${priced} title="Cost per task" series=${[of("cost_per_task", "mean", "accent")]} />
-    <${Chart} ...${shared} title="Run time" format=${duration} tick=${duration} missing="These runs have no times."
+    <${Chart} ...${shared} title="Run time" format=${duration} steps=${MS_STEPS} tick=${roundDuration}
+      missing="These runs have no times."
       series=${[of("p95_ms", "p95", "model"), of("p50_ms", "median", "accent")]} />
   </div>`;
 }
@@ -102,7 +104,7 @@ export function OverviewPage({ query: whole }) {
       <${Totals} total=${data.total} runs=${runs} />
       <${Trends} query=${query} buckets=${data.buckets} step=${data.bucket_seconds} />
       <div class="pair">
-        <${Findings} asked=${asked} />
+        <${Findings} asked=${asked} runs=${runs} />
         <${CommonPaths} paths=${data.paths} total=${data.total} runs=${runs} />
       </div>
     </div>`;

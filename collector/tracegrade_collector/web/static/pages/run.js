@@ -63,7 +63,7 @@ function Head({ run }) {
 const Exchange = ({ run }) => html`<${Card} title="Request and answer" kind="exchange">
   <dl>
     ${[["Request", run.input], ["Answer", run.output]].map(([name, text]) => html`
-      <dt>${name}</dt><dd>${text ? html`<${Text} text=${text} />` : html`<${Unrecorded} />`}</dd>`)}
+      <dt>${name}</dt><dd>${text ? html`<${Text} text=${text} lines=${3} />` : html`<${Unrecorded} />`}</dd>`)}
   </dl>
 <//>`;
 

@@ -11,7 +11,7 @@ import { Chips, Search } from "../parts/search.js";
 import { html, useRef, useState } from "../view.js";
 import { SetupPage } from "./setup.js";
 
-const OUTCOMES = [["true", "Succeeded"], ["false", "Failed"]];
+const OUTCOMES = [["true", "No error"], ["false", "Failed"]];
 const FIGURES = [
   { sort: "retries", name: "Retries", text: (run) => count(run.retries), wasteful: (run) => run.retries, spare: true },
   { sort: "input_tokens", name: "Tokens in", text: (run) => compact(run.input_tokens), spare: true },
@@ -43,7 +43,7 @@ function Row({ run }) {
     </td>
     <td class="who spare">
       <div class="clipped">${run.agent ?? run.service}</div>
-      <small class="clipped">${[run.version, run.tenant, run.user].filter(Boolean).join(" · ")}</small>
+      <small class="clipped">${[run.version, run.user ?? run.tenant].filter(Boolean).join(" · ")}</small>
     </td>
     <td class="when"><${Time} at=${run.started_at} seconds /></td>
     ${FIGURES.map(({ text, wasteful, spare }) => html`

@@ -4,11 +4,17 @@ import { Card } from "./basics.js";
 
 const HEIGHT = 150;
 const FONT = "11px Inter, system-ui, sans-serif";
+export const WHOLE_STEPS = [1, 10, 100, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9].flatMap((power) => [power, 2 * power, 5 * power]);
+export const MS_STEPS = [
+  ...WHOLE_STEPS.filter((ms) => ms <= 20_000),
+  ...[0.5, 1, 2, 5, 10, 30].map((minutes) => minutes * 60_000),
+  ...WHOLE_STEPS.map((hours) => hours * 3_600_000),
+];
 const DAY = "{MMM} {D}";
 // uPlot's table: the least step in seconds, the label, and what is added when the year, month or day changes.
 const TIME_LABELS = [
   [365 * 86400, "{YYYY}", null, null, null, null, null, null, 1],
-  [28 * 86400, "{MMM} {YYYY}", null, null, null, null, null, null, 1],
+  [28 * 86400, "{MMM} ’{YY}", null, null, null, null, null, null, 1],
   [86400, DAY, null, null, null, null, null, null, 1],
   [60, "{HH}:{mm}", null, null, null, null, null, null, 1],
   [0.001, "{HH}:{mm}:{ss}", null, null, null, null, null, null, 1],
@@ -20,17 +26,23 @@ const colour = (name) => (plot) => {
   return getComputedStyle(plot.root).color;
 };
 
+/** The points to mark: all if they are few, else those that no line reaches. */
+function dotted(plot, series) {
+  const values = plot.data[series];
+  const alone = (index) => [values[index - 1], values[index + 1]].every((value) => (value ?? null) === null);
+  return [...values.keys()].filter((index) => values[index] !== null && (values.length <= 20 || alone(index)));
+}
+
 function options(latest, setHovered) {
-  const { series, bars, whole, tick, xLabel, onZoom } = latest.current;
+  const { series, bars, steps, tick, xLabel, onZoom } = latest.current;
   const axis = { stroke: colour("soft"), font: FONT, ticks: { show: false } };
   const halfStep = () => latest.current.step / 2;
   const shape = ({ tone }) =>
     bars
       ? { fill: colour(tone), width: 0, paths: uPlot.paths.bars({ size: [0.76, 28] }), points: { show: false } }
-      : { stroke: colour(tone), width: 1.75, spanGaps: true, points: { size: 4.5, fill: colour(tone), space: 6 } };
-  const steps = [1, 10, 100, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9].flatMap((power) => [power, 2 * power, 5 * power]);
+      : { stroke: colour(tone), width: 1.75, points: { size: 4.5, fill: colour(tone), show: true, filter: dotted } };
   const xTicks = xLabel
-    ? { incrs: steps, values: (_, ticks) => ticks.map((x) => latest.current.xLabel(x)) }
+    ? { incrs: WHOLE_STEPS, values: (_, ticks) => ticks.map((x) => latest.current.xLabel(x)) }
     : { values: TIME_LABELS };
   function zoom(plot) {
     const { left, width } = plot.select;
@@ -40,7 +52,7 @@ function options(latest, setHovered) {
   return {
     width: 300,
     height: HEIGHT,
-    padding: [8, 14, 0, 0],
+    padding: [8, 20, 0, 0],
     legend: { show: false },
     cursor: { y: false, points: { show: false }, drag: { x: Boolean(onZoom), setScale: false } },
     scales: {
@@ -51,9 +63,9 @@ function options(latest, setHovered) {
       { ...axis, ...xTicks, size: 24, space: 64, grid: { show: false } },
       {
         ...axis,
-        ...(whole && { incrs: steps }),
-        size: 52,
-        space: 32,
+        ...(steps && { incrs: steps }),
+        size: 56,
+        space: 24,
         grid: { stroke: colour("rule"), width: 1 },
         values: (_, ticks) => ticks.map(tick),
       },
@@ -96,7 +108,8 @@ function Plot(props) {
 
 /**
  * `series` is a list of {name, tone, values}, `step` apart on `xs`; as `bars`, each is a part of the one before it.
- * `xs` are Unix seconds unless there is an `xLabel`. `describe(index)` heads the tip.
+ * `xs` are Unix seconds unless there is an `xLabel`. `describe(index)` heads the tip. `steps` are the distances that
+ * the y axis may have between its `tick`s.
  */
 export function Chart(props) {
   const { title, series, missing } = props;

@@ -6,7 +6,8 @@ import { Awaited, Card } from "./basics.js";
 
 const FIRST = 5;
 
-function Finding({ title, kind, error, runs, examples, waste, unpriced_share: gap }) {
+function Finding({ title, kind, tool, error, runs, examples, waste, unpriced_share: gap, list }) {
+  const more = tool ? list({ tool, sort: "cost_waste" }) : kind === "run_error" && list({ ok: "false" });
   return html`<li class=${kind === "run_error" || kind === "score" ? "failure" : "waste"}>
     <strong>${title}</strong>
     ${error && html`<code class="clipped" title=${error}>${error}</code>`}
@@ -14,12 +15,13 @@ function Finding({ title, kind, error, runs, examples, waste, unpriced_share: ga
       <span>${counted(runs, "run")}</span>
       ${gap > 0 && waste !== null && html`<span class="doubt">${percent(gap)} unpriced</span>`}
       <span>${examples.map((id) => html`<a key=${id} class="id" href="/runs/${id}" aria-label="Example run ${id}">${id.slice(0, 8)}</a>`)}</span>
+      ${more && html`<a href=${more}>${tool ? "Runs with this tool" : "All failed runs"}</a>`}
     </p>
   </li>`;
 }
 
-export function Findings({ asked }) {
-  const { data, error } = useData(`/api/findings?${asked}&limit=20`, 15);
+export function Findings({ asked, runs }) {
+  const { data, error, stale } = useData(`/api/findings?${asked}&limit=20`, 15);
   const [all, setAll] = useState(false);
   const findings = data?.findings ?? [];
   const key = ({ kind, tool, model, score, error }) => JSON.stringify([kind, tool, model, score, error]);
@@ -27,8 +29,8 @@ export function Findings({ asked }) {
   return html`<${Card} title="Findings" kind="flush" aside=${findings.length > FIRST && toggle}>
     ${!data && html`<${Awaited} error=${error} />`}
     ${data && !findings.length && html`<p class="blank">No failures and no waste in this time range.</p>`}
-    <ol class="findings">
-      ${findings.slice(0, all ? undefined : FIRST).map((found) => html`<${Finding} key=${key(found)} ...${found} />`)}
+    <ol class="findings" aria-busy=${String(stale)}>
+      ${findings.slice(0, all ? undefined : FIRST).map((found) => html`<${Finding} key=${key(found)} ...${found} list=${runs} />`)}
     </ol>
   <//>`;
 }

@@ -47,5 +47,7 @@ export function Header({ path, query }) {
       ${tab("/evals", "Evals")}${tab("/setup", "Setup")}
     </nav>
     <${LiveSwitch} /><${ThemeSwitch} />
+    ${document.body.dataset.signedIn === "true" && html`
+      <form method="post" action="/logout"><button class="quiet">Log out</button></form>`}
   </header>`;
 }

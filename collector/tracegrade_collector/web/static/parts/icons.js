@@ -14,7 +14,7 @@ const STROKES = {
   copy: "M5.5 5.5h8v8h-8zM10.5 3V2.5h-8v8H3",
   search: "M7 2.5a4.5 4.5 0 100 9 4.5 4.5 0 000-9zM10.5 10.5l3 3",
   chat: "M2.5 3h11v8h-6l-3 2.5V11h-2z",
-  theme: "M8 2.5a5.5 5.5 0 100 11 5.5 5.5 0 000-11zM8 2.5v11M8 6h5M8 10h5",
+  theme: "M13.5 9.5a5.8 5.8 0 11-7-7 4.9 4.9 0 007 7z",
 };
 
 export const Icon = ({ name }) =>

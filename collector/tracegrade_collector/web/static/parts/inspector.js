@@ -53,9 +53,10 @@ function Content({ row, content }) {
     const size = Object.keys(pairs).length;
     return size > 0 && html`<${Fold} summary="${name} (${size})"><${Pairs} pairs=${pairs} /><//>`;
   };
+  const onlyAnError = row.failed && (!content.result || content.result === row.error);
   const own = {
     model: () => html`<h3>Reply</h3><${Messages} messages=${outputs} /><h3>Prompt</h3><${Messages} messages=${inputs} />`,
-    tool: () => [value("Arguments", content.arguments), !(row.failed && !content.result) && value("Result", content.result)],
+    tool: () => [value("Arguments", content.arguments), !onlyAnError && value("Result", content.result)],
   }[row.role] ?? (() => [prose("Input", content.arguments), prose("Output", content.result)]);
   return html`
     ${own()}
@@ -73,6 +74,7 @@ export function Inspector({ id, row }) {
     const timer = setTimeout(() => setAsked(row.id), 60); // not for each row that a held key passes
     return () => clearTimeout(timer);
   }, [row.id]);
+  // The fragment is never sent. It makes this ask again once the trace is scored, when there is more to tell.
   const { data, error, stale } = useData(`/api/traces/${id}/waterfall/${asked}${row.step ? "#scored" : ""}`, 0);
   function content() {
     if (asked !== row.id || stale) return html`<${Awaited} />`;

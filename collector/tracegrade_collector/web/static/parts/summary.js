@@ -1,6 +1,6 @@
 // The identity, figures, cost and scores of a run or a conversation.
 import { fetchText } from "../data.js";
-import { compact, count, counted, decimal, duration, money, percent, sentence } from "../format.js";
+import { count, counted, decimal, duration, money, percent, sentence } from "../format.js";
 import { link } from "../navigation.js";
 import { html, useState } from "../view.js";
 import { Card, CopyButton, Notice, Outcome, Tile, Time } from "./basics.js";
@@ -17,11 +17,12 @@ const COST_PARTS = {
 
 export function Identity({ run }) {
   const fact = (name, value, filter) => value && html`<a href=${link("/runs", "", filter)}><span>${name}</span> ${value}</a>`;
+  const metadata = Object.entries(run.metadata).filter(([, value]) => value !== run.session_id);
   return html`<p class="identity">
     <${Time} at=${run.started_at} seconds />
     ${IDENTITY.map((name) => fact(name, run[name], { [name]: run[name] }))}
     ${fact("session", run.session_id, { session: run.session_id })}
-    ${Object.entries(run.metadata).map(([key, value]) => fact(key, value, { metadata: `${key}=${value}` }))}
+    ${metadata.map(([key, value]) => fact(key, value, { metadata: `${key}=${value}` }))}
     <span class="trace"><code>${run.trace_id}</code><${CopyButton} text=${run.trace_id} label="Copy the trace id" /></span>
   </p>`;
 }
@@ -29,7 +30,7 @@ export function Identity({ run }) {
 export function RunTiles({ run }) {
   const { cost } = run;
   const failed = run.actions.filter((action) => !action.ok).length;
-  const tokens = run.input_tokens === null ? count(null) : `${compact(run.input_tokens)} → ${compact(run.output_tokens)}`;
+  const tokens = run.input_tokens === null ? count(null) : `${count(run.input_tokens)} → ${count(run.output_tokens)}`;
   return html`<dl class="tiles small">
     <${Tile} label="Cost" value=${money(cost.total)}>
       ${cost.total === null ? cost.estimate !== null && `estimate ${money(cost.estimate)}` : cost.source && `prices: ${cost.source}`}
@@ -50,6 +51,7 @@ export function CostCard({ run: { cost, agents } }) {
   if (cost.total === null) {
     return html`<${Card} title="Why the cost is unknown">
       <p>${sentence(cost.unknown_reason ?? "no model call was recorded")}</p>
+      ${/price/.test(cost.unknown_reason) && html`<p class="soft">Give one under <code>[prices]</code> in tracegrade.toml.</p>`}
       ${cost.priced > 0 && html`<p class="soft">
         The priced calls cost ${money(cost.priced)}; ${counted(cost.unpriced_calls, "call is", "calls are")} unpriced.
       </p>`}

@@ -2,14 +2,11 @@
 import { count, pretty } from "../format.js";
 import { html, useMemo, useState } from "../view.js";
 
-const CHARACTERS = 900;
-const LINES = 18;
-
-/** `data` is a value or its JSON; `text` is prose. */
-export function Text({ text, data }) {
+/** `data` is a value or its JSON; `text` is prose. Past about `lines`, the rest waits behind a button. */
+export function Text({ text, data, lines = 18 }) {
   const [whole, setWhole] = useState(false);
   const all = useMemo(() => text ?? pretty(data), [text, data]);
-  const start = all.slice(0, CHARACTERS).split("\n", LINES).join("\n");
+  const start = all.slice(0, 60 * lines).split("\n", lines).join("\n").trimEnd();
   const long = all.length > start.length + 80;
   return html`<div class=${text === undefined ? "text data" : "text"} dir="auto">
     ${long && !whole ? `${start}…` : all}

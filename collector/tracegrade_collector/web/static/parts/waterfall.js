@@ -12,6 +12,8 @@ const ROW = 32; // pixels, as in the style sheet
 const DRAWN = 60;
 const DEEPEST = 12;
 
+const tokens = (step) => step?.input_tokens > 0 && `${count(step.input_tokens)} → ${count(step.output_tokens)} tokens`;
+
 function Money({ step, field }) {
   const usd = step?.[field];
   const shared = step?.kind === "tool";
@@ -40,6 +42,7 @@ function Line({ line: { row, depth, branches }, index, selected, open, whole, se
       <${Icon} name=${row.role} />
       <span class="clipped" title=${row.name}>${row.name}</span>
       <${StepMarks} ...${row} />
+      <span class="clipped hint">${row.error ?? row.step?.arguments ?? tokens(row.step)}</span>
     </span>
     <${Bar} row=${row} whole=${whole} />
     <span class="number time-cell">${row.duration_ms !== null && duration(row.duration_ms)}</span>
@@ -100,6 +103,10 @@ export function Waterfall({ id, rows, query }) {
     const timer = setTimeout(() => go(address, { replace: true }), 200);
     return () => clearTimeout(timer);
   }, [chosen]);
+  const card = useRef();
+  useEffect(() => {
+    if (query.has("step") && !scrollY) card.current.scrollIntoView({ block: "nearest" });
+  }, []);
   const { whole, problems, inner } = useMemo(() => ({
     whole: rows.reduce((end, row) => Math.max(end, row.offset_ms + row.duration_ms), 0),
     problems: rows.filter((row) => row.step && isProblem(row)),
@@ -123,7 +130,7 @@ export function Waterfall({ id, rows, query }) {
     setEverything(checked);
     if (!checked && !isEssential(current)) select(opening.id);
   }
-  return html`<section class="card flush waterfall ${whole ? "" : "untimed"}">
+  return html`<section ref=${card} class="card flush waterfall ${whole ? "" : "untimed"}">
     <div class="timeline">
       <header>
         <h2>Steps</h2>
