@@ -16,6 +16,7 @@ from tracegrade_collector.otlp.stamps import Stamps
 from tracegrade_collector.otlp.writer import Writer
 from tracegrade_collector.settings import Settings
 from tracegrade_collector.store.arrivals import latest_stamp
+from tracegrade_collector.store.checkpoints import load_checkpoint
 from tracegrade_collector.store.engine import open_engine
 from tracegrade_collector.store.in_place import attach
 from tracegrade_collector.store.migrations import migrate
@@ -57,7 +58,8 @@ class Collector:
             self.retention = apply_retention(engine, self._config.collector.retention)
             section = self._config.collector.model_copy(update={"retention": self.retention})
             metrics = Metrics()
-            self.stamps = Stamps(self._clock, latest_stamp(engine), engine.visibility_ms)
+            latest = max(latest_stamp(engine), load_checkpoint(engine))  # the clock may have gone back meanwhile
+            self.stamps = Stamps(self._clock, latest, engine.visibility_ms)
             writer = stack.enter_context(closing(Writer(engine, self.stamps, metrics)))
             intake = stack.enter_context(closing(Intake(writer, limits, metrics, masker)))
             self.parts = Parts(

@@ -2,7 +2,9 @@
 
 import json
 import re
+import threading
 import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -12,6 +14,7 @@ from tests.support.collector import CLUSTER, SERVER, FakeClock, in_process, run_
 from tests.support.command import tracegrade
 from tracegrade._errors import TracegradeError
 from tracegrade_collector.live.worker import jobs_of
+from tracegrade_collector.store.engine import ServerEngine
 from tracegrade_collector.store.schema.layout import Layout
 from tracegrade_collector.store.schema.tables import MIGRATIONS, TABLES
 
@@ -119,3 +122,20 @@ def test_an_exporters_table_is_scored_in_place(tmp_path, server, store_url):
         assert table in deleted.stderr and local.record(trace_id(2)) is None
     assert run_on(server, f"SHOW CREATE TABLE {table}") == definition
     assert run_on(server, f"SELECT count() FROM {table}") == "13\n"
+
+
+def test_a_server_from_2018_is_refused_by_its_version():
+    class Old(BaseHTTPRequestHandler):
+        """Answers as Debian's 18.16 does."""
+
+        def do_POST(self):
+            query = self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(200 if query == b"SELECT version()" else 404)
+            self.end_headers()
+            self.wfile.write(b"18.16.1\n" if query == b"SELECT version()" else b"Code: 47, Unknown identifier")
+
+    with HTTPServer(("127.0.0.1", 0), Old) as old:
+        threading.Thread(target=old.serve_forever, daemon=True).start()
+        with pytest.raises(TracegradeError, match=r"is version 18\.16; 24\.8 or newer is needed"):
+            ServerEngine(f"http://127.0.0.1:{old.server_port}")
+        old.shutdown()

@@ -43,6 +43,23 @@ def limited_protocol(limits: Limits, metrics: Metrics) -> type[asyncio.Protocol]
             self._stop_waiting()
             super().connection_lost(exc)
 
+        def shutdown(self) -> None:
+            super().shutdown()
+            self._end_once_closed()
+
+        def _end_once_closed(self) -> None:
+            """Closing TLS waits for the peer's own goodbye, which an idle client never sends."""
+
+            def look() -> None:
+                if self not in self.connections:
+                    return
+                if self.transport.is_closing() and not self.transport.get_write_buffer_size():
+                    self.transport.abort()
+                else:
+                    self._end_once_closed()
+
+            self.loop.call_later(0.5, look)
+
         def _await_headers(self) -> None:
             self._deadline = self._deadline or self.loop.call_later(limits.read_seconds, self._hang_up, "too_slow")
 
@@ -54,5 +71,6 @@ def limited_protocol(limits: Limits, metrics: Metrics) -> type[asyncio.Protocol]
         def _hang_up(self, reason: str) -> None:
             metrics.refused.labels(reason).inc()
             self.transport.close()
+            self._end_once_closed()
 
     return Limited
