@@ -114,7 +114,7 @@ def test_a_tool_call_known_only_from_messages_follows_the_call_that_asked(collec
     assert [row["name"] for row in rows] == ["clerk", "gpt-4o", "weather", "gpt-4o"]
     assert rows[2]["parent"] == rows[0]["id"]
     content = collector.get(f"{address}/{rows[2]['id']}")
-    assert (content["arguments"], content["result"]) == ({"city": "Vigo"}, "sunny")
+    assert (content["arguments"], content["result"]) == ('{"city":"Vigo"}', "sunny")
 
 
 def test_steps_outlive_their_spans(collector):

@@ -1,5 +1,6 @@
 """What a browser loads: one page that draws every address from the API, its files, and stored eval reports."""
 
+import mimetypes
 from functools import cache
 from pathlib import Path
 
@@ -28,6 +29,7 @@ _REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors
 
 @cache
 def _files() -> StaticFiles:
+    mimetypes.add_type("text/javascript", ".js")  # some systems say otherwise, and a browser then runs no module
     return StaticFiles(directory=_HERE / "static")
 
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from tracegrade_collector.store.arrivals import Arrived
 from tracegrade_collector.store.results import Row
 from tracegrade_collector.store.telemetry import fetch_traces
+from tracegrade_collector.web.records import json_bytes
 from tracegrade_collector.web.services import Parts
 from tracegrade_scorers.reading.assemble import read_run
 from tracegrade_scorers.reading.run import Action, Run, UserMessage
@@ -39,6 +40,11 @@ class Step(BaseModel):
 
 def shown(step: Row) -> Row:
     return {name: step[name] for name in Step.model_fields}
+
+
+def arguments_text(action: Action) -> str | None:
+    """As JSON text, because a browser would round large numbers."""
+    return None if action.arguments is None else json_bytes(action.arguments).decode()
 
 
 def row_ids(steps: Sequence[Row]) -> list[str]:

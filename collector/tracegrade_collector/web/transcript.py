@@ -12,9 +12,9 @@ from tracegrade_collector.store.arrivals import look_up
 from tracegrade_collector.store.results import Row
 from tracegrade_collector.store.runs import conversation_row, latest_rows, record_of
 from tracegrade_collector.store.verdicts import verdicts_of
-from tracegrade_collector.web.records import FAULTS, RunRecord, json_bytes, json_reply
+from tracegrade_collector.web.records import FAULTS, RunRecord, json_reply
 from tracegrade_collector.web.services import Services, TraceId
-from tracegrade_collector.web.steps import Step, readable_traces, row_ids, run_behind, shown
+from tracegrade_collector.web.steps import Step, arguments_text, readable_traces, row_ids, run_behind, shown
 from tracegrade_scorers.reading.model_calls import exchanges_in
 from tracegrade_scorers.reading.run import Action, Run, UserMessage
 from tracegrade_scorers.reading.spans import Trace
@@ -96,8 +96,7 @@ def _whole(run: Run, trace: Trace, steps: list[Row]) -> Iterator[Row]:
         if isinstance(step, UserMessage):
             yield {"kind": "user", "text": step.text or None}
         elif isinstance(step, Action):
-            arguments = None if step.arguments is None else json_bytes(step.arguments).decode()
-            yield next(entries) | {"text": _cut(step.result), "arguments": _cut(arguments)}
+            yield next(entries) | {"text": _cut(step.result), "arguments": _cut(arguments_text(step))}
         else:
             yield next(entries) | {"text": said.get(step.span_id) or None}
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from fastapi import APIRouter, HTTPException, Response
 from pydantic import BaseModel, Field
@@ -15,7 +15,7 @@ from tracegrade_collector.store.verdicts import verdicts_of
 from tracegrade_collector.web.records import FAULTS, RunRecord, json_reply
 from tracegrade_collector.web.runs import is_cut, restore_texts
 from tracegrade_collector.web.services import Parts, Services, TraceId
-from tracegrade_collector.web.steps import Step, readable_traces, row_ids, run_behind, shown
+from tracegrade_collector.web.steps import Step, arguments_text, readable_traces, row_ids, run_behind, shown
 from tracegrade_scorers.reading.conversation import messages_of
 from tracegrade_scorers.reading.dialects.base import Role
 from tracegrade_scorers.reading.messages import Message
@@ -50,7 +50,7 @@ class Waterfall(BaseModel):
 class RowContent(BaseModel):
     inputs: list[Message] = Field(description="Of a model call")
     outputs: list[Message]
-    arguments: Any = Field(description="Of a tool call, or an agent's request")
+    arguments: str | None = Field(description="Of a tool call as JSON, or an agent's request")
     result: str | None
     attributes: dict[str, str]
     resource: dict[str, str]
@@ -167,5 +167,5 @@ def row_content(services: Services, trace_id: TraceId, row_id: str) -> Response:
     if row_id in ids and steps[ids.index(row_id)]["kind"] == "tool" and (run := run_behind(services, trace, steps)):
         action = [step for step in run.steps if not isinstance(step, UserMessage)][ids.index(row_id)]
         assert isinstance(action, Action)
-        content |= {"arguments": action.arguments, "result": action.result}
+        content |= {"arguments": arguments_text(action), "result": action.result}
     return json_reply(content)

@@ -3,13 +3,29 @@
 import re
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from tracegrade_scorers.config.section import Section
 
 Rate = Annotated[float, Field(ge=0, le=1)]
-Days = Annotated[int, Field(ge=1, le=10_000, strict=True)] | Literal["forever"]
 MIB = 2**20
+
+
+def _days(value: object) -> int | str:
+    text = str(value).strip().lower()
+    if text == "forever":
+        return text
+    if re.fullmatch("[0-9]{1,5}", text) and 1 <= int(text) <= 10_000:
+        return int(text)
+    raise ValueError('expected a whole number of days from 1 to 10000, or "forever"')
+
+
+def _names(value: object) -> object:
+    names = [value] if isinstance(value, str) else value
+    return [str(name).strip().lower() for name in names] if isinstance(names, list) else value
+
+
+Days = Annotated[int | Literal["forever"], BeforeValidator(_days)]
 
 
 class Sampling(Section):
@@ -42,7 +58,7 @@ class Retention(Section):
 class Masking(Section):
     """Secrets are masked as soon as this section is there."""
 
-    rules: tuple[Literal["pii", "email", "phone", "card", "iban", "dni"], ...] = ()
+    rules: Annotated[tuple[Literal["pii", "email", "phone", "card", "iban", "dni"], ...], BeforeValidator(_names)] = ()
     patterns: tuple[re.Pattern[str], ...] = ()
 
 

@@ -82,7 +82,7 @@ export function RunPage({ id, query }) {
   const { run, rows, spans } = data;
   return html`<div class="stack">
     ${run ? html`<${Head} run=${run} />` : html`<${NoRun} id=${id} outcome=${data.outcome} reason=${data.reason} />`}
-    ${NO_SPANS[spans] && html`<${Notice} tone="doubt">${NO_SPANS[spans]}<//>`}
+    ${settled.current && NO_SPANS[spans] && html`<${Notice} tone="doubt">${NO_SPANS[spans]}<//>`}
     ${run && html`<div class="trio"><${Exchange} run=${run} /><${CostCard} run=${run} /><${Scores} scores=${run.scores} /></div>`}
     ${rows.length > 0 && html`<${Waterfall} key="waterfall" id=${id} rows=${rows} query=${query} />`}
   </div>`;

@@ -3,28 +3,30 @@ import { isoSeconds, moment } from "../format.js";
 import { go, refined } from "../navigation.js";
 import { html, useState } from "../view.js";
 
+const DAY = 86_400_000;
 const RANGES = {
   "15m": "Last 15 minutes", "1h": "Last hour", "6h": "Last 6 hours", "24h": "Last 24 hours",
   "7d": "Last 7 days", "30d": "Last 30 days", "365d": "Last year",
 };
 const NAMES = { service: "Service", agent: "Agent", version: "Version", environment: "Environment", tenant: "Tenant" };
 
-/** The query for the API, which has no default window. */
-export function windowed(query) {
-  const bounded = new URLSearchParams(query);
-  if (!query.get("since") && !query.get("until")) bounded.set("since", "24h");
-  return bounded;
-}
-
 export const between = (first, last) => ({ since: isoSeconds(first), until: isoSeconds(last) });
 
 const instant = (text) => (/^\d{4}-/.test(text) ? Date.parse(/T[\d:.]+$/.test(text) ? `${text}Z` : text) : NaN);
 const spoken = (text) => (instant(text) ? moment(instant(text)) : `${text} ago`);
 
+/** The query for the API, which has no default window. */
+export function windowed(query) {
+  const bounded = new URLSearchParams(query);
+  const end = instant(query.get("until"));
+  if (!query.get("since")) bounded.set("since", end ? isoSeconds(end - DAY) : "24h");
+  return bounded;
+}
+
 function CustomRange({ query, close }) {
   const local = (ms) => new Date(ms - new Date(ms).getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
   const [last] = useState(() => instant(query.get("until")) || Date.now() + 60_000);
-  const first = instant(query.get("since")) || last - 86_400_000;
+  const first = instant(query.get("since")) || last - DAY;
   function apply(event) {
     event.preventDefault();
     const [from, to] = [...new FormData(event.target).values()].map((text) => new Date(text).getTime());
@@ -49,7 +51,7 @@ export function TimeRange({ query }) {
   }
   return html`
     <select aria-label="Time range" value=${editing ? "custom" : preset ? since : "own"} onChange=${choose}>
-      ${!preset && html`<option value="own">${since ? spoken(since) : "…"} – ${until ? spoken(until) : "now"}</option>`}
+      ${!preset && html`<option value="own">${spoken(since)} – ${until ? spoken(until) : "now"}</option>`}
       ${Object.entries(RANGES).map(([value, name]) => html`<option key=${value} value=${value}>${name}</option>`)}
       <option key="custom" value="custom">Custom range…</option>
     </select>
