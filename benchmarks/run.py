@@ -63,9 +63,8 @@ def replay(_: Load) -> None:
     ):
         for variant in variants:
             ours, theirs = (float(probe(name, script, variant)) for name in ("tracegrade", peer))
-            print(
-                f"{script.removesuffix('.py')}, {variant}: {ours:,.0f} µs; {peer} {theirs:,.0f} µs, {theirs / ours:.1f}× ours"
-            )
+            label = f"{script.removesuffix('.py')}, {variant}"
+            print(f"{label}: {ours:,.0f} µs; {peer} {theirs:,.0f} µs, {theirs / ours:.1f}× ours")
 
 
 PARTS = {

@@ -25,7 +25,11 @@ from tests.grafana.plugin import in_backend, in_browser
 
 SEED_SPANS = 100_000
 _COPY_SECONDS = 900
-_LOOK_UPS = {"a run's record": "/api/runs/{}", "a run's page": "/api/runs/{}/view", "the runs list": "/api/runs"}
+_LOOK_UPS = {
+    "a run's record": "/api/runs/{}",
+    "a run's page": "/api/traces/{}/waterfall",
+    "the runs list": "/api/runs",
+}
 
 
 def report(load: Load) -> None:

@@ -11,7 +11,7 @@ from tracegrade_scorers.reading.spans import Trace
 from tracegrade_scorers.replay.stubs import RunStubs
 
 # Every OpenTelemetry SDK copies the trace state to its spans, so it marks a replay in any language.
-TRACE_STATE = tuple(_attributes.REPLAY_TRACE_STATE.split("="))
+TRACE_STATE = _attributes.REPLAY_TRACE_STATE.partition("=")[::2]
 _ANSWER_KEYS = (
     *("final_output", "output", "output_text", "answer", "response", "reply", "result"),
     *("choices", "messages", "delta", "message", "content", "text", "token"),
