@@ -11,6 +11,7 @@ from load import SPANS_PER_REQUEST, SPANS_PER_TRACE, Load
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from tracegrade_scorers.config.model import Config
+from tracegrade_scorers.garbage import collect_seldom
 from tracegrade_scorers.reading.assemble import read_run
 from tracegrade_scorers.reading.otlp import spans_from_request
 from tracegrade_scorers.reading.spans import Trace
@@ -26,6 +27,7 @@ def seconds_for_one_run(load: Load, steps: int) -> float:
         span.trace_id, span.parent_id = root.trace_id, root.span_id
         span.start_ns = root.start_ns + number * 10**9
         span.end_ns = span.start_ns + 10**8
+    collect_seldom()  # as the command does
     times = []
     for _ in range(3):
         started = time.process_time()

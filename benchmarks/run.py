@@ -6,8 +6,10 @@ The peers are installed into .venv-peers/ on first use. All traffic stays on loo
 """
 
 import argparse
+import compileall
 import os
 import platform
+from pathlib import Path
 
 import file_growth
 import ingest
@@ -85,6 +87,8 @@ def main() -> None:
     if unknown := set(parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+    for package in ("instrumentation", "scorers", "collector"):  # as pip has done for the peers
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
     load = Load()
     for part in parts:
         print(f"\n== {part}", flush=True)

@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from typing import Self
 
 from tracegrade_collector.access import Access
-from tracegrade_collector.listeners import Listeners, authority, bind
 from tracegrade_collector.live.extensions import check_extensions
 from tracegrade_collector.live.supervisor import Supervisor
 from tracegrade_collector.metrics import Metrics
@@ -14,6 +14,7 @@ from tracegrade_collector.otlp.intake import Intake
 from tracegrade_collector.otlp.masking import TaggingMasker
 from tracegrade_collector.otlp.stamps import Stamps
 from tracegrade_collector.otlp.writer import Writer
+from tracegrade_collector.ports import authority, bind
 from tracegrade_collector.settings import Settings
 from tracegrade_collector.store.arrivals import latest_stamp
 from tracegrade_collector.store.checkpoints import load_checkpoint
@@ -23,7 +24,6 @@ from tracegrade_collector.store.migrations import migrate
 from tracegrade_collector.store.outside_sql import OutsideSql
 from tracegrade_collector.store.retention import apply_retention
 from tracegrade_collector.tls import load_identity
-from tracegrade_collector.web.services import Parts
 from tracegrade_scorers.config.model import Config
 
 
@@ -52,7 +52,12 @@ class Collector:
             self.http_port: int = http_socket.getsockname()[1]
             self.grpc_port: int | None = grpc_socket.getsockname()[1] if grpc_socket else None
             engine = stack.enter_context(closing(open_engine(settings.data, settings.clickhouse, settings.cluster)))
-            migrate(engine)
+            with ThreadPoolExecutor(1) as pool:  # loading the web stack takes as long as creating the tables
+                migrating = pool.submit(migrate, engine)
+                from tracegrade_collector.listeners import Listeners
+                from tracegrade_collector.web.services import Parts
+
+                migrating.result()
             if settings.otel_table:
                 attach(engine, settings.otel_table)
             self.retention = apply_retention(engine, self._config.collector.retention)

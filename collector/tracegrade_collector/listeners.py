@@ -1,7 +1,6 @@
 """The two ports, served by one event loop in a thread of its own."""
 
 import asyncio
-import errno
 import socket
 import sys
 import threading
@@ -12,29 +11,13 @@ import uvicorn
 
 from tracegrade._errors import TracegradeError
 from tracegrade_collector.otlp.grpc_receiver import grpc_server
-from tracegrade_collector.settings import Settings
+from tracegrade_collector.ports import authority
 from tracegrade_collector.tls import Identity
 from tracegrade_collector.web.app import create_app
 from tracegrade_collector.web.connections import limited_protocol
 from tracegrade_collector.web.services import Parts
 
 _DRAIN_SECONDS = 20
-
-
-def bind(settings: Settings, port: int, flag: str) -> socket.socket:
-    host = settings.host
-    try:
-        family, _, _, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM), key=lambda a: a[0])
-        settings.check_exposure(str(address[0]))
-        return socket.create_server(address, family=family, backlog=2048)
-    except (OSError, UnicodeError) as error:
-        if getattr(error, "errno", None) == errno.EADDRINUSE:
-            raise TracegradeError(f"port {port} is already in use. Stop what is using it, or give {flag}") from error
-        raise TracegradeError(f"cannot listen on {host}:{port}: {getattr(error, 'strerror', error)}") from error
-
-
-def authority(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 class Listeners:

@@ -18,7 +18,7 @@ from tests.support.collector import serve
 from tests.support.command import tracegrade
 from tracegrade._errors import TracegradeError
 from tracegrade_collector.access import SESSION_SECONDS, Access
-from tracegrade_collector.listeners import bind
+from tracegrade_collector.ports import bind
 from tracegrade_collector.redaction import Redactor
 from tracegrade_collector.settings import Secrets, Settings, Shard
 from tracegrade_collector.tls import load_identity

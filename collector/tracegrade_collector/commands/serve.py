@@ -12,6 +12,7 @@ import typer
 
 from tracegrade._errors import TracegradeError
 from tracegrade_collector.settings import ROLES, Secrets, Settings, Shard
+from tracegrade_scorers.garbage import collect_seldom
 
 
 def _option(name: str, meaning: str, **more: Any) -> Any:
@@ -49,6 +50,7 @@ def serve(
 
     Tokens come from TRACEGRADE_INGEST_TOKEN and TRACEGRADE_READ_TOKEN.
     """
+    collect_seldom()
     from tracegrade_collector.collector import Collector
     from tracegrade_collector.redaction import Redactor
     from tracegrade_collector.store.retention import describe

@@ -14,7 +14,7 @@ from tracegrade_collector.store.results import stored_traces
 
 _CHECKPOINT_MS = 10_000
 _PROGRESS_SECONDS = 2
-_BATCH = 3000
+_BATCH = 2500
 _POLL = 20_000
 
 

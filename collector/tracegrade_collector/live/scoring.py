@@ -13,6 +13,7 @@ from tracegrade_collector.live.echoes import call_links, find_echoes
 from tracegrade_collector.live.extensions import Context, Extensions, LiveScore, Scorer
 from tracegrade_collector.live.poison import check_parents, check_times, check_tokens, reason_for
 from tracegrade_collector.live.progress import Progress
+from tracegrade_collector.live.reading import read_ahead
 from tracegrade_collector.live.sampling import is_sampling, sample
 from tracegrade_collector.live.sharing import ask_to_revise, pass_on
 from tracegrade_collector.live.tasks import Conversations, Result, Session, session_of
@@ -22,7 +23,7 @@ from tracegrade_collector.store.erasing import erase_orphans, last_erased
 from tracegrade_collector.store.links import add_links
 from tracegrade_collector.store.results import Row, Stored, graded_row, keyed, score_list, stored_traces
 from tracegrade_collector.store.schema.layout import Layout
-from tracegrade_collector.store.telemetry import fetch_traces, outlines
+from tracegrade_collector.store.telemetry import outlines
 from tracegrade_collector.store.verdicts import OutsideVerdict, add_verdicts
 from tracegrade_scorers.reading.assemble import read_run
 from tracegrade_scorers.reading.spans import Trace
@@ -32,7 +33,6 @@ from tracegrade_scorers.scoring.graded import Graded
 
 logger = logging.getLogger(__name__)
 
-_MEMORY_LIMIT_EXCEEDED = 241
 # Whether to score every trace given, or to pass on those of other shards' sessions: as due, or as asked for by another.
 Share = Literal["all", "own", "revisions"]
 
@@ -101,7 +101,7 @@ class TraceScorer:
         """The run rows go last. They mark a trace as done, so after a crash everything before them is done again."""
         self._set_aside_oversized(works)
         siblings = self._sample(works)
-        self._grade([work for work in works.values() if not work.outcome])
+        self._grade(works)
         if share != "all":
             sessions = {id: work.result.graded.runs[0].session_id for id, work in works.items() if work.result}
             for trace_id in pass_on(self._context, sessions, forced=share == "revisions"):
@@ -152,21 +152,16 @@ class TraceScorer:
                 works[trace_id].skip("sampled_out")
         return siblings
 
-    def _grade(self, works: list[_Work]) -> None:
-        try:
-            traces = fetch_traces(self._database, [work.arrived for work in works])
-        except StoreError as error:
-            if error.code != _MEMORY_LIMIT_EXCEEDED or "(total)" in str(error):  # the latter is not our doing
-                raise
-            if len(works) == 1:
-                return works[0].skip("set_aside", "it is too large to be read")
-            self._grade(works[: len(works) // 2])
-            return self._grade(works[len(works) // 2 :])
-        for work in works:
-            trace = traces.pop(work.arrived.trace_id, None)
+    def _grade(self, works: dict[str, _Work]) -> None:
+        waiting = [work.arrived for work in works.values() if not work.outcome]
+        for trace_id, trace in read_ahead(self._database, waiting):
+            work = works[trace_id]
+            if trace is None:
+                work.skip("set_aside", "it is too large to be read")
+                continue
             # With fewer spans than before, some have expired, and the earlier result is the better one.
             scored_spans = work.stored.spans if work.stored and work.stored.outcome == "run" else 0
-            if trace and len(trace.spans) >= max(1, scored_spans):
+            if len(trace.spans) >= max(1, scored_spans):
                 work.notes = {"service": trace.spans[0].resource.get("service.name", ""), "spans": len(trace.spans)}
                 try:
                     self._grade_one(work, trace)

@@ -3,7 +3,6 @@
 Only one process can open the embedded engine, so this one asks its parent to run each statement. See `supervisor`.
 """
 
-import gc
 import logging
 import os
 import pickle
@@ -20,6 +19,7 @@ from tracegrade_collector.live.progress import Progress
 from tracegrade_collector.redaction import Redactor
 from tracegrade_collector.store.database import Database, StoreError
 from tracegrade_collector.store.in_place import Backfill
+from tracegrade_scorers.garbage import collect_seldom
 
 logger = logging.getLogger(__name__)
 
@@ -100,9 +100,7 @@ def main() -> None:
     loop = ScoringLoop(context, added)
     for job in jobs_of(context, added, loop.progress):
         _start(job, loop.progress)
-    # A batch makes a great many objects that die together; looking for cycles among them as they come is wasted.
-    gc.freeze()
-    gc.set_threshold(200_000, 5, 5)
+    collect_seldom()
 
     def step() -> float:
         return 0 if loop.step(parent.call("report", loop.progress)) else _IDLE_SECONDS

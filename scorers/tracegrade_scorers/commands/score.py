@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tracegrade._errors import TracegradeError
+from tracegrade_scorers.garbage import collect_seldom
 
 if TYPE_CHECKING:
     from tracegrade_scorers.scoring.graded import Graded
@@ -22,6 +23,7 @@ def score(
     config: Annotated[Path | None, typer.Option(metavar="FILE", help="Prices, tools, rules and scorers.")] = None,
 ) -> None:
     """Score saved traces, with no server."""
+    collect_seldom()
     from tracegrade_scorers.config.loading import load_config
     from tracegrade_scorers.reading.assemble import read_runs
     from tracegrade_scorers.reading.files.read import read_traces
