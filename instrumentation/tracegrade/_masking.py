@@ -17,6 +17,7 @@ _SECRET_NAME = (
 _SECRET_KEY = re.compile(rf"(?:{_SECRET_NAME}|password[_-]?(?:hash|confirm\w*|\d))$", re.IGNORECASE)
 _FORGE_PREFIXES = ("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "hf_")
 _LONG_NUMBER = re.compile(r"\d(?:\d{6}|(?:[ .()-]{0,2}\d){7})")
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _NAME_HINTS = ("pass", "pwd", "contrase", "secret", "credential", "authorization", "cookie", "key", "token")
 
 
@@ -33,7 +34,7 @@ class _Rule:
 
     def may_match(self, lowered: str) -> bool:
         if self.is_number:
-            return _LONG_NUMBER.search(lowered) is not None
+            return _has_long_number(lowered)
         return any(
             hint in lowered and (not self.after_hint or re.search(hint + self.after_hint, lowered))
             for hint in self.hints
@@ -43,6 +44,14 @@ class _Rule:
         if self.confirm and not self.confirm(match.group()):
             return match.group()
         return f"{match.groupdict().get('keep') or ''}[masked:{self.label}]"
+
+
+def _has_long_number(text: str) -> bool:
+    """Seven digits in a row, or eight with separators. Bytes are many times quicker, but know only ASCII's digits."""
+    if not text.isascii():
+        return _LONG_NUMBER.search(text) is not None
+    zeros = text.encode().translate(_DIGITS_AS_ZEROS)
+    return zeros.find(b"0" * 7) >= 0 or zeros.translate(None, b" .()-").find(b"0" * 8) >= 0
 
 
 def _luhn(text: str) -> bool:
@@ -107,17 +116,12 @@ class Masker:
         self._rules = (*_SECRET_RULES, *chosen)
         self.hides_more_than_secrets = bool(chosen)
         self._hides_numbers = any(rule.is_number for rule in chosen)
-        hints = dict.fromkeys(hint for rule in self._rules for hint in rule.hints)
-        # Most hints hold a rare character, and one look for that rules them all out.
-        groups: dict[str, list[str]] = {}
-        for hint in hints:
-            groups.setdefault(next((rare for rare in "_-kw" if rare in hint), hint), []).append(hint)
-        self._hint_groups = tuple(groups.items())
+        self._any_hint = re.compile("|".join(sorted({re.escape(hint) for rule in self._rules for hint in rule.hints})))
 
     def mask(self, text: str) -> str:
         """The text itself when there is nothing to mask."""
         lowered = text.lower()
-        if not self._has_hint(lowered):
+        if not (self._any_hint.search(lowered) or (self._hides_numbers and _has_long_number(lowered))):
             return text
         if text.lstrip()[:1] in ("{", "[", '"'):
             try:
@@ -130,14 +134,6 @@ class Masker:
             if rule.may_match(lowered):
                 text = rule.pattern.sub(rule.replace, text)
         return text
-
-    def _has_hint(self, lowered: str) -> bool:
-        for shared, hints in self._hint_groups:
-            if shared in lowered:
-                for hint in hints:
-                    if hint in lowered:
-                        return True
-        return self._hides_numbers and _LONG_NUMBER.search(lowered) is not None
 
     def mask_value(self, value: object, name: str = "") -> object:
         """Mask parsed JSON or an attribute's value. A `name` like a password's hides all of it."""

@@ -12,6 +12,7 @@ from typing import Any
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 
 MAX_DEPTH = 96  # of messages; protobuf's parsers refuse more than 100
 _ID_BYTES = {"trace_id": 16, "span_id": 8, "parent_span_id": 8}
@@ -80,6 +81,7 @@ def _fillers(descriptor: Any) -> dict[str, _Filler]:
 def _filler(field: Any) -> _Filler:
     name = field.name
     repeated = field.is_repeated if hasattr(field, "is_repeated") else field.label == field.LABEL_REPEATED
+    holds_pairs = field.message_type is KeyValue.DESCRIPTOR
 
     def fill_child(message: Any, value: Any, depth: int) -> None:
         child = getattr(message, name)
@@ -91,8 +93,11 @@ def _filler(field: Any) -> _Filler:
             raise _Fault("expected a list")
         add = getattr(message, name).add
         for index, value in enumerate(values):
+            child = add()
+            if holds_pairs and depth < MAX_DEPTH and _fill_text_pair(child, value):
+                continue
             try:
-                _fill(add(), value, depth)
+                _fill(child, value, depth)
             except _Fault as fault:
                 fault.place.append(f"[{index}]")
                 raise
@@ -103,6 +108,18 @@ def _filler(field: Any) -> _Filler:
         return lambda message, values, _: getattr(message, name).extend(values)
     convert = _converter(field)
     return lambda message, value, _: setattr(message, name, convert(value))
+
+
+def _fill_text_pair(pair: Any, document: Any) -> bool:
+    """A shortcut for what most of a request is. False leaves anything else, and any fault, to `_fill`."""
+    try:
+        if len(document) == 2 and len(value := document["value"]) == 1 and "stringValue" in value:
+            pair.key = document["key"]
+            pair.value.string_value = value["stringValue"]
+            return True
+    except (TypeError, ValueError, KeyError):
+        pass
+    return False
 
 
 def _converter(field: Any) -> Callable[[Any], object]:
