@@ -45,6 +45,8 @@ def last_text(value: object, role: str) -> str | None:
     """What `role` said last, if the value is a message, a list of them, or a state that holds `messages`."""
     if isinstance(value, Mapping):
         value = value.get("messages", value)
+        if isinstance(value, str):  # LangGraph takes a bare text for the user's message
+            return value if role == "user" else None
     try:
         for item in reversed(value[-200:] if isinstance(value, list) else [value]):
             if isinstance(item, tuple | Mapping) or hasattr(item, "content"):

@@ -6,6 +6,7 @@ the number of spans and not their size, and with no collector it holds up the ex
 
 import logging
 import os
+import re
 import threading
 import time
 from collections import deque
@@ -93,7 +94,7 @@ class Sender:
         self._wake.set()
 
     def warn(self, fallback: str) -> None:
-        cause = policy.text(self.cause or fallback)[:300]
+        cause = policy.text(_briefly(self.cause) or fallback)[:300]
         message = f"spans are not reaching {self.destination.shown} ({cause}). Run 'tracegrade doctor'"
         warn_once("export", f"{message}. The agent is not affected, and this is not said again")
 
@@ -142,6 +143,12 @@ class Sender:
         except Exception as error:
             self.cause = self.cause or type(error).__name__
             return False
+
+
+def _briefly(complaint: str) -> str:
+    """The stock exporters wrap the system's own reason in several layers of theirs."""
+    reason = re.search(r"\[(?:Errno|WinError) -?\d+\] ([^\"')]+)", complaint)
+    return reason[1] if reason else complaint.partition(" encountered while exporting")[0]
 
 
 def remaining(deadline: float) -> float:

@@ -2,11 +2,9 @@
 
 import os
 import re
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from opentelemetry import trace
@@ -15,6 +13,7 @@ from tracegrade import _attributes, _exchanges
 from tracegrade._content import policy
 from tracegrade._errors import TracegradeError
 from tracegrade._masking import Masker
+from tracegrade._service_name import default_service
 from tracegrade._tracing import SCOPE, harmless, tracer, use_provider, warn_once
 
 if TYPE_CHECKING:
@@ -158,11 +157,7 @@ def _provide(service: str | None, keep_every_span: bool, processor: "Processor")
     from opentelemetry.sdk.trace import TracerProvider, sampling
 
     resource = Resource.create({"service.name": service} if service else {})
-    # Under `python -m`, argv does not name the module until it runs.
-    started = sys.argv[0] if sys.argv else ""
-    script = Path(sys.orig_argv[-len(sys.argv)].partition(".")[0] if started == "-m" else started)
-    name = script.parent.name if script.stem == "__main__" else script.stem
-    if str(resource.attributes.get("service.name")).startswith("unknown_service") and name[:1].isalnum():
+    if str(resource.attributes.get("service.name")).startswith("unknown_service") and (name := default_service()):
         resource = resource.merge(Resource({"service.name": name}))
     provider = TracerProvider(sampling.ALWAYS_ON if keep_every_span else None, resource, shutdown_on_exit=False)
     _join(provider, processor)

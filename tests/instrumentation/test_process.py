@@ -20,6 +20,7 @@ from tests.support.command import tracegrade
 from tests.support.model_server import Reply
 from tracegrade import _diagnosis
 from tracegrade._destination import resolve
+from tracegrade._service_name import default_service
 
 PRELUDE = """
 import os, sys, time, tracegrade
@@ -282,3 +283,34 @@ def test_an_unknown_client_or_version_warns_once_and_still_imports(receiver, tmp
     )
     version, client = done.stderr.splitlines()
     assert done.returncode == 0 and "Flask is not fully traced" in version and "instrumentation-groq" in client
+
+
+@pytest.mark.parametrize(
+    ("command", "service"),
+    [
+        ("/venv/bin/uvicorn --host 127.0.0.1 shop.main:app --reload", "shop"),
+        ("gunicorn -b localhost:8000 shop:create_app()", "shop"),
+        ("fastapi dev src/shop.py", "shop"),
+        ("flask run", "flask"),
+        ("advisor.py other.py", "advisor"),
+    ],
+)
+def test_a_web_server_is_named_after_its_app(command, service, monkeypatch):
+    monkeypatch.setattr(sys, "argv", command.split())
+    assert default_service() == service
+
+
+def test_a_spawned_worker_has_the_service_of_its_parent(receiver, tmp_path):
+    script = tmp_path / "advisor.py"
+    script.write_text(
+        f"{PRELUDE}import multiprocessing\n"
+        "if __name__ == '__main__':\n"
+        "    multiprocessing.get_context('spawn').Process(target=run, args=['a']).start()\n"
+    )
+    tracegrade("run", "--url", receiver.url, "--", sys.executable, script)
+    assert [run["service"] for run in records_of_requests(receiver.traces)] == ["advisor"]
+
+
+def test_the_warning_gives_the_cause_in_a_few_words(dead_url):
+    done = program("tracegrade.init(); run('a'); tracegrade.flush(1)", dead_url)
+    assert f"{dead_url}/v1/traces (Connection refused). Run" in done.stderr

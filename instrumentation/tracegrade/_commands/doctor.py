@@ -8,7 +8,9 @@ from tracegrade._terminal import one_line
 
 
 def doctor(
-    url: Annotated[str | None, typer.Option(help="The collector. Default: OTEL_*, else port 4318 here.")] = None,
+    url: Annotated[
+        str | None, typer.Option(metavar="URL", help="The collector. Default: OTEL_*, else port 4318 here.")
+    ] = None,
 ) -> None:
     """Say what is instrumented, whether the collector answers, and why spans are not becoming runs.
 

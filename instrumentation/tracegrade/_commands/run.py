@@ -14,8 +14,12 @@ from tracegrade._errors import TracegradeError
 
 def run(
     command: Annotated[list[str], typer.Argument(help="The program and its arguments, after --.")],
-    service: Annotated[str | None, typer.Option(help="The service's name. Default: the script's name.")] = None,
-    url: Annotated[str | None, typer.Option(help="The collector. Default: OTEL_*, else port 4318 here.")] = None,
+    service: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The service's name. Default: the script's name.")
+    ] = None,
+    url: Annotated[
+        str | None, typer.Option(metavar="URL", help="The collector. Default: OTEL_*, else port 4318 here.")
+    ] = None,
 ) -> None:
     """Run an unchanged Python program, instrumented.
 
