@@ -1,6 +1,8 @@
 """Reads text files as people really save them."""
 
 import codecs
+import gzip
+import zlib
 from pathlib import Path
 
 from tracegrade._errors import TracegradeError
@@ -24,10 +26,14 @@ def encoding_of(head: bytes) -> str | None:
 
 
 def read_text(path: Path) -> str:
-    """The file's text with plain line ends, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
+    """The file's text with plain line ends, from UTF-8, UTF-16, UTF-32 or Windows-1252, gzipped or not."""
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_TEXT_BYTES + 1)
+            data = (gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file).read(
+                MAX_TEXT_BYTES + 1
+            )
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise TracegradeError(f"{path}: a damaged gzip file ({error})") from error
     except OSError as error:
         raise TracegradeError(f"{path}: {error.strerror}") from error
     if len(data) > MAX_TEXT_BYTES:

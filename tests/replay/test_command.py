@@ -156,3 +156,27 @@ def test_the_fine_tuned_telecom_agent_succeeds_more_loops_and_is_not_known_to_be
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
 def test_the_github_actions_recipe_passes_actionlint():
     subprocess.run(["actionlint", REPOSITORY / "deploy/github-actions/agent-gate.yml"], check=True)
+
+
+@pytest.mark.parametrize("service", ["tax", None])
+def test_a_stored_report_names_the_service_and_version_of_its_runs(command, service):
+    write({"agent.py": AGENT + f"tracegrade.init({service!r})"})
+    stored = []
+    with serving(lambda path, headers, body: stored.append(body) or {}) as url:
+        variables = {"OTEL_RESOURCE_ATTRIBUTES": "service.version=1.4"}
+        tracegrade(*command, "--iterations", 1, "--url", url.removeprefix("http://"), env=variables)
+    assert [(body["service"], body["version"]) for body in stored] == [(service, "1.4")]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        (["--agent", "localhost:8000/chat"], "names no agent"),
+        (["--agent", "suite/agent.py:agent", "--header", "a: b"], "have no effect"),
+        (["--agent", "cmd:true", "--body", "{}"], "not a command"),
+        (["--recorded", "--iterations", "3"], "replays nothing"),
+    ],
+)
+def test_what_would_be_ignored_is_refused(command, arguments, complaint):
+    result = tracegrade("eval", "suite", *arguments)
+    assert result.returncode == 2 and complaint in result.stderr

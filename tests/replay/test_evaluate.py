@@ -257,3 +257,18 @@ def test_an_outage_is_inconclusive_only_if_it_changes_the_verdict(complaint, wro
 
     report = evaluate(agent, [case()], iterations=10)
     assert (report.exit_code, report["runs"], report.passed) == (code, 10, False)
+
+
+def test_editing_every_case_does_not_block_the_deploy_for_good():
+    before = evaluate(looks_up, [case("a")], iterations=1)
+    report = evaluate(looks_up, [case("a", input="reworded")], iterations=4, baseline=before, adaptive=True)
+    assert (report.passed, report["baseline"]) == (True, None)
+    assert "nothing was compared" in report["notes"][-1]
+    with pytest.raises(TracegradeError, match="nothing to compare"):
+        evaluate(looks_up, [case("of another suite")], baseline=before)
+
+
+def test_an_agent_that_cannot_hear_earlier_messages_is_pointed_out():
+    cases = [case(history=[{"role": "user", "content": "hello"}])]
+    assert "no parameter named history" in evaluate(looks_up, cases, iterations=1)["notes"][0]
+    assert evaluate(lambda message, history: looks_up(message), cases, iterations=1)["notes"] == []

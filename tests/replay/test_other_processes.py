@@ -171,3 +171,14 @@ def test_streams_of_events(stream):
     assert streamed_answer(stream, None, server_sent=True) == "el 21"
     with pytest.raises(AgentFailed):
         streamed_answer(stream + "\n\nevent: error\ndata: broke\n\n", None, server_sent=True)
+
+
+def test_a_service_that_wants_another_request_is_no_failed_gate():
+    refusal = 422, {"detail": [{"type": "missing", "loc": ["body", "message"]}]}
+    with serving(lambda *request: refusal) as url, pytest.raises(TracegradeError, match="--body"):
+        replay_service(url)
+
+
+def test_a_command_that_sends_no_span_is_pointed_out():
+    report = evaluate(python_command("print(1)"), [case(expectedActions=[])], iterations=1)
+    assert "sent no span" in report["notes"][0]

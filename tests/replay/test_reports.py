@@ -10,7 +10,7 @@ from rich.console import Console
 
 from tests.replay.helpers import case, look_up, looks_up, think
 from tracegrade_scorers import evaluate
-from tracegrade_scorers.replay.attempt import Tally
+from tracegrade_scorers.replay.attempt import Attempt, Tally
 from tracegrade_scorers.replay.gate import limits_for
 from tracegrade_scorers.replay.report import conclude, heading
 from tracegrade_scorers.reports.files import write_reports
@@ -74,3 +74,15 @@ def test_a_report_of_no_runs_can_be_written():
     report = conclude(heading("suite", "agent"), tallies, limits_for(None, tallies), None, "it was interrupted")
     write_reports(report.data, Path("out"))
     assert (report.exit_code, "INCONCLUSIVE" in on_terminal(report.data)) == (3, True)
+
+
+def test_a_token_efficiency_above_one_is_shown_as_it_is():
+    scenario = {"turns": [{"user": "a", "expectedActions": ["look_up"]}], "optimalTokens": 2750}
+    assert "250%" in on_terminal(evaluate(looks_up, [scenario], iterations=1).data)
+
+
+@pytest.mark.parametrize(("versions", "agreed"), [(["1", None, "1"], "1"), (["1", "2"], None)])
+def test_a_version_is_reported_only_where_the_runs_agree(versions, agreed):
+    tallies = [Tally("a", attempts=[Attempt(True, service="unknown_service:node", version=one) for one in versions])]
+    report = conclude(heading("suite", "agent"), tallies, limits_for(None, tallies), None)
+    assert (report["service"], report["version"]) == (None, agreed)

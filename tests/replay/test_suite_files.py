@@ -24,6 +24,8 @@ CLEAN = '{"id": "a",\n"input": "consultoría", "expectedActions": ["t"], "match"
         ("unit/a.json", unicodedata.normalize("NFD", CLEAN)),
         ("Unit/A.JSON", CLEAN.replace("expectedActions", "EXPECTED_ACTIONS").replace("any_order", "AnyOrder")),
         ("unit/deeper/a.jsonl", "\n\n" + CLEAN.replace("\n", " ") + "\n\n"),
+        ("unit/a.jsonl", f"[\n{CLEAN}]"),
+        ("unit/a.json", gzip.compress(CLEAN.encode(), mtime=0)),
         ("unit/a.yaml", "input: consultoría\nexpected_actions: [t]\nmatch: any_order\n"),
     ],
 )
@@ -108,3 +110,34 @@ def test_real_adk_eval_sets_load():
     files = sorted(capture("data/traces-kagent").glob("eval*.json.gz"))
     tasks = load_suite(write({file.stem: gzip.decompress(file.read_bytes()) for file in files})).tasks
     assert [[action.tool for action in task.expected_actions] for task in tasks] == [["helm_list_releases"]] * 2 + [[]]
+
+
+@pytest.mark.parametrize("part", ["unit", "unit/deeper", "unit/deeper/a.json"])
+def test_a_part_of_a_suite_keeps_its_thresholds_stubs_and_hooks(part):
+    files = {"unit/deeper/a.json": CLEAN, "scenarios/s.json": {"goal": "g"}, "hooks.py": ""}
+    folder = write(files | {"thresholds.json": {"minAccuracy": 1}, "tools.json": {"t": {"result": 1}}})
+    suite = load_suite(folder / part)
+    assert ([task.id for task in suite.tasks], suite.name, suite.narrowed) == (["a"], "suite", True)
+    assert (suite.thresholds.min_accuracy, list(suite.tools)) == (1, ["t"])
+    assert suite.hooks_file.samefile(folder / "hooks.py")
+
+
+def test_a_suite_below_a_folder_of_unit_tests_is_whole():
+    suite = load_suite(write({"unit/a.json": CLEAN}, "tests/unit/golden"))
+    assert (suite.name, suite.narrowed) == ("golden", False)
+
+
+@pytest.mark.parametrize(
+    ("name", "contents", "cause"),
+    [
+        ("a.json", CLEAN * 2, "line 3, column 1: .*go in a list"),
+        ("a.json", gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged gzip"),
+        ("a.yaml", "input: a\n\texpectedOutput: b", "line 2, .*not tabs"),
+        ("a.yaml", "input:\u00a0a\nexpectedOutput: b", "no-break space"),
+        ("a.yaml", "```yaml\ninput: a\n```", "Markdown fence"),
+        ("a.yaml", "input:\nexpectedOutput: b", "input: has no value"),
+    ],
+)
+def test_a_usual_slip_is_named(name, contents, cause):
+    with pytest.raises(TracegradeError, match=cause):
+        load_suite(write({f"unit/{name}": contents}))

@@ -27,10 +27,10 @@ def evaluate(
         str | None, _option("module:name, file.py:name, http://... or cmd:COMMAND.", metavar="SPEC")
     ] = None,
     recorded: Annotated[bool, _option("Grade labelled runs from files.", None, "--recorded")] = False,
-    iterations: Annotated[int, _option("Runs of each case and scenario.")] = 15,
+    iterations: Annotated[int, _option("Runs of each case and scenario.", metavar="N")] = 15,
     case: Annotated[list[str] | None, _option("Only this case or scenario. Repeatable.", metavar="ID")] = None,
-    tag: Annotated[list[str] | None, _option("Only those with this tag. Repeatable.")] = None,
-    concurrency: Annotated[int, _option("Runs at a time.")] = 8,
+    tag: Annotated[list[str] | None, _option("Only those with this tag. Repeatable.", metavar="TAG")] = None,
+    concurrency: Annotated[int, _option("Runs at a time.", metavar="N")] = 8,
     timeout: Annotated[float, _option("For each answer of the agent.", metavar="SECONDS")] = 120,
     config: Annotated[Path | None, _option("In place of ./tracegrade.toml.", metavar="FILE")] = None,
     thresholds: Annotated[Path | None, _option("In place of the suite's own.", _GATE, metavar="FILE")] = None,
@@ -40,33 +40,53 @@ def evaluate(
     adaptive: Annotated[bool, _option("Stop repeating once the verdict is clear.", _GATE, "--adaptive")] = False,
     strict_tools: Annotated[bool, _option("Refuse every call that has no stub.", _TOOLS, "--strict-tools")] = False,
     allow_side_effects: Annotated[bool, _option("Really run such tools.", _TOOLS, "--allow-side-effects")] = False,
-    fault_rate: Annotated[float, _option("The share of tool calls that are made to fail.", _TOOLS)] = 0,
-    seed: Annotated[int, _option("Picks the calls that are made to fail.", _TOOLS)] = 0,
+    fault_rate: Annotated[float, _option("Make this share of tool calls fail.", _TOOLS, metavar="RATE")] = 0,
+    seed: Annotated[int, _option("Picks the calls that are made to fail.", _TOOLS, metavar="N")] = 0,
     header: Annotated[list[str] | None, _option("For the service. Repeatable.", _REMOTE, metavar="NAME:VALUE")] = None,
     body: Annotated[str | None, _option('The request, as in {"q": "{{input}}"}.', _REMOTE, metavar="JSON")] = None,
-    answer_path: Annotated[str | None, _option("Where the answer is, as in data.0.text.", _REMOTE)] = None,
+    answer_path: Annotated[
+        str | None, _option("Where the answer is, as in data.0.text.", _REMOTE, metavar="PATH")
+    ] = None,
     listen: Annotated[str | None, _option("For its spans; 4318 for a service.", _REMOTE, metavar="HOST:PORT")] = None,
     spans_from: Annotated[str | None, _option("Fetch its spans from this collector.", _REMOTE, metavar="URL")] = None,
     span_wait: Annotated[float, _option("How long its spans may take.", _REMOTE, metavar="SECONDS")] = 15,
     out: Annotated[Path, _option("For the report files.", _OUTPUT, metavar="DIR")] = Path("tracegrade-report"),
     as_json: Annotated[bool, _option("Print the report as JSON, and nothing else.", _OUTPUT, "--json")] = False,
-    url: Annotated[str | None, _option("Also store the report in this collector.", _OUTPUT)] = None,
+    url: Annotated[str | None, _option("Also store the report in this collector.", _OUTPUT, metavar="URL")] = None,
 ) -> None:
     """Replay a golden suite against an agent, and gate the deploy.
 
     Exit codes: 0 passed, 1 a gate failed, 2 bad input or set-up, 3 inconclusive.
     """
+    from tracegrade._destination import checked_url
     from tracegrade_scorers.config.loading import load_config
     from tracegrade_scorers.replay.http_agent import RemoteOptions
     from tracegrade_scorers.replay.recorded import grade_recorded
-    from tracegrade_scorers.replay.session import Options, replay
+    from tracegrade_scorers.replay.session import AGENT_FORMS, Options, replay
     from tracegrade_scorers.replay.suite_files import load_suite, load_thresholds
     from tracegrade_scorers.reports.files import prepare_folder
 
     settings = load_config(config)
+    url = url and checked_url(url)
+    remote = RemoteOptions(dict(map(_header, header or ())), body, answer_path, listen, spans_from, span_wait)
+    options = Options(
+        iterations=iterations,
+        concurrency=concurrency,
+        timeout=timeout,
+        budget=budget,
+        adaptive=adaptive,
+        baseline=baseline,
+        scorers=scorer or (),
+        allow_side_effects=allow_side_effects,
+        strict_tools=strict_tools,
+        fault_rate=fault_rate,
+        seed=seed,
+        progress=True,
+        remote=remote,
+    )
     stdout = _take_stdout()
     if recorded:
-        if agent or case or tag or scorer or budget or adaptive or fault_rate:
+        if agent or case or tag or options != Options(baseline=baseline, progress=True):
             raise TracegradeError("--recorded replays nothing. It takes --thresholds, --baseline and output options.")
         prepare_folder(out)
         report = grade_recorded(paths, settings, load_thresholds(thresholds) if thresholds else None, baseline, True)
@@ -75,22 +95,7 @@ def evaluate(
             raise TracegradeError("give one suite. To grade several files of finished runs, add --recorded.")
         suite = load_suite(paths[0], thresholds).select(case or [], tag or [])
         if agent is None:
-            raise TracegradeError("name the agent: --agent module:name, file.py:name, http://... or cmd:COMMAND")
-        options = Options(
-            iterations=iterations,
-            concurrency=concurrency,
-            timeout=timeout,
-            budget=budget,
-            adaptive=adaptive,
-            baseline=baseline,
-            scorers=scorer or (),
-            allow_side_effects=allow_side_effects,
-            strict_tools=strict_tools,
-            fault_rate=fault_rate,
-            seed=seed,
-            progress=True,
-            remote=RemoteOptions(dict(map(_header, header or ())), body, answer_path, listen, spans_from, span_wait),
-        )
+            raise TracegradeError(f"name the agent: --agent {AGENT_FORMS}")
         prepare_folder(out)
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job still gets its report
         report = replay(agent, suite, settings, options)

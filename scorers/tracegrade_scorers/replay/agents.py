@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -50,6 +50,9 @@ class Agent(Protocol):
 
     def trace_of(self, request: Request, answered: bool) -> Trace:
         """Called once after each `ask`."""
+
+    def notes(self, has_conversations: bool) -> Iterator[str]:
+        """What the report should say about how the agent was connected."""
 
     def close(self) -> None: ...
 

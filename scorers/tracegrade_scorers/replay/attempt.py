@@ -56,6 +56,8 @@ class Attempt:
     credit: dict[str, float] = field(default_factory=dict)
     scores: dict[str, Score] = field(default_factory=dict)
     injected_faults: int = 0
+    service: str | None = None
+    version: str | None = None
 
 
 def attempt_of(graded: Graded, success: bool) -> Attempt:
@@ -75,6 +77,8 @@ def attempt_of(graded: Graded, success: bool) -> Attempt:
         graded.flags,
         runs[0].trace_id,
         next((call.model for run in runs for call in run.model_calls if call.model), None),
+        service=runs[0].service,
+        version=runs[0].version,
     )
 
 

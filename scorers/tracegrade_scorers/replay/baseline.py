@@ -61,10 +61,9 @@ def load_baseline(source: Path | dict[str, Any], tallies: Sequence[Tally]) -> Ba
         raise TracegradeError(f"{name}: not a report.json of 'tracegrade eval' ({cause})") from None
     now = {tally.id: tally.fingerprint for tally in tallies}
     shared = [task for task in report.cases + report.scenarios if task.id in now]
-    same = {task.id: task for task in shared if task.fingerprint in (None, now[task.id]) or now[task.id] is None}
-    if not same:
-        raise TracegradeError(f"{name}: no case in it is in this suite unchanged, so there is nothing to compare")
-    return same
+    if not shared:
+        raise TracegradeError(f"{name}: no case in it is in this suite, so there is nothing to compare")
+    return {task.id: task for task in shared if task.fingerprint in (None, now[task.id]) or now[task.id] is None}
 
 
 def compare(report: dict[str, Any], baseline: Baseline) -> dict[str, Any]:

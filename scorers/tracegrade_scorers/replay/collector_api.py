@@ -5,15 +5,18 @@ from typing import Any
 
 import httpx
 
+from tracegrade._destination import base_url, checked_url
 from tracegrade._errors import TracegradeError
 from tracegrade_scorers.reading.otlp import logs_from_request, spans_from_request
 from tracegrade_scorers.reading.otlp_json import logs_request_from_json, trace_request_from_json
 from tracegrade_scorers.reading.spans import Trace
 
+_LABELS = ("suite", "service", "agent", "version", "commit", "branch")
+
 
 class CollectorApi:
     def __init__(self, url: str) -> None:
-        self._url = url.rstrip("/")
+        self._url = base_url(checked_url(url))
         self._http = httpx.Client(timeout=30)
 
     def fetch_trace(self, trace_id: str) -> Trace:
@@ -29,7 +32,7 @@ class CollectorApi:
         return Trace(list(spans_from_request(spans)), list(logs_from_request(logs)))
 
     def store_report(self, report: dict[str, Any]) -> None:
-        labels = {name: report[name] and report[name][:500] for name in ("suite", "agent", "commit", "branch")}
+        labels = {name: report[name] and report[name][:500] for name in _LABELS}
         body = {"report": report, "time": report["started_at"], **labels}
         self._send("POST", "/api/evals", "TRACEGRADE_INGEST_TOKEN", body)
 

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 
 from tracegrade._errors import TracegradeError
@@ -26,6 +27,7 @@ class CommandAgent:
         self._answer_path = answer_path
         self._receiver = Receiver(listen or "0")
         self._running: set[subprocess.Popen[bytes]] = set()
+        self._has_traced = False
 
     def ask(self, request: Request, timeout: float) -> str:
         pipe = subprocess.PIPE
@@ -50,7 +52,13 @@ class CommandAgent:
         return answer_in(output.decode("utf-8-sig", "replace").strip(), self._answer_path)
 
     def trace_of(self, request: Request, answered: bool) -> Trace:
-        return self._receiver.inboxes.pop(request.trace_id).trace
+        trace = self._receiver.inboxes.pop(request.trace_id).trace
+        self._has_traced = self._has_traced or bool(trace.spans)
+        return trace
+
+    def notes(self, has_conversations: bool) -> Iterator[str]:
+        if not self._has_traced:
+            yield "The command sent no span, so no tool call was seen. For Python, use 'cmd:tracegrade run -- COMMAND'."
 
     def close(self) -> None:
         for process in list(self._running):

@@ -39,7 +39,7 @@ def _parse(path: Path, text: str) -> Any:
     suffix = path.suffix.lower()
     if suffix in (".yaml", ".yml"):
         return _parse_yaml(text)
-    if suffix == ".jsonl":
+    if suffix == ".jsonl" and not text.lstrip().startswith("["):
         return [_parse_json(line, number) for number, line in enumerate(text.split("\n")) if line.strip()]
     return _parse_json(text, 0)
 
@@ -49,6 +49,8 @@ def _parse_json(text: str, lines_before: int) -> Any:
         return json.loads(text, object_pairs_hook=_without_twins, strict=False)
     except json.JSONDecodeError as error:
         cause = _usual_cause(text[: error.pos], text[error.pos :]) or error.msg
+        if cause == "Extra data":
+            cause = "several objects go in a list, or one a line in a .jsonl file"
         raise ValueError(f"line {error.lineno + lines_before}, column {error.colno}: not JSON ({cause})") from None
 
 
@@ -80,8 +82,18 @@ def _parse_yaml(text: str) -> Any:
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
-        raise ValueError(f"{place}not YAML ({getattr(error, 'problem', error)})") from None
+        line = text.split("\n")[mark.line : mark.line + 1] if mark else []
+        cause = _usual_yaml_cause("".join(line), text) or getattr(error, "problem", error)
+        raise ValueError(f"{place}not YAML ({cause})") from None
     return documents[0] if len(documents) == 1 else documents
+
+
+def _usual_yaml_cause(line: str, text: str) -> str | None:
+    if line.startswith("```"):
+        return "take away the Markdown fence"
+    if line.lstrip(" ").startswith("\t"):
+        return "indent with spaces, not tabs"
+    return "a key's colon is followed by a no-break space" if ":\u00a0" in text else None
 
 
 def _composed(value: Any, depth: int, allowance: Iterator[int]) -> Any:
@@ -110,6 +122,8 @@ def faults_of(error: ValidationError, place: str) -> Iterator[str]:
             cause = "is required"
         elif fault["type"] == "string_too_short":
             cause = "is empty"
+        elif fault["input"] is None and fault["type"].endswith("_type"):
+            cause = "has no value"
         elif fault["type"] == "model_type":
             cause = "should be an object"
         else:

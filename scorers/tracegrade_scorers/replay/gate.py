@@ -43,11 +43,18 @@ def limits_for(thresholds: Thresholds | None, tallies: Sequence[Tally], narrowed
     kinds = {tally.kind for tally in tallies}
     stated = thresholds.limits if thresholds else {}
     values = {}
+    unmeasured = []
     for name, limit in (stated or DEFAULT_LIMITS).items():
         if name not in LAYERS or LAYERS[name] in kinds:
             values[name] = limit
         elif stated and not narrowed:
-            raise TracegradeError(f"the thresholds set {name}, but there is no {LAYERS[name]} to measure it on")
+            unmeasured.append(name)
+    if unmeasured:
+        layer, them = LAYERS[unmeasured[0]], "them" if len(unmeasured) > 1 else "it"
+        raise TracegradeError(
+            f"the thresholds set {' and '.join(unmeasured)}, but there is no {layer} to measure {them} on. "
+            f"Add a {layer}, or take {them} out."
+        )
     if not values:
         raise TracegradeError("none of the thresholds applies to the chosen cases, so nothing would be checked")
     if "minAccuracy" in values and any(tally.critical for tally in tallies):

@@ -1,7 +1,9 @@
 """An agent that is an HTTP service."""
 
 import json
+import re
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
@@ -19,6 +21,7 @@ from tracegrade_scorers.replay.threads import TimedOut, TimeLimiter
 
 MAX_ANSWER_CHARACTERS = 16 * 2**20
 _FIELDS = ("input", "history", "session_id", "context", "messages")
+_WANTS_A_FIELD = re.compile(r"\b(?:missing|required)\b", re.IGNORECASE)
 _QUIET_SECONDS = 0.05
 _WAIT_AFTER_FAILURE_SECONDS = 1.0
 
@@ -39,8 +42,8 @@ class HttpAgent:
         self._options = options
         self._limiter = limiter
         self._template = None if options.body is None else _template(options.body)
-        self._receiver = Receiver(options.listen or ("0" if options.spans_from else "4318"))
         self._collector = CollectorApi(options.spans_from) if options.spans_from else None
+        self._receiver = Receiver(options.listen or ("0" if options.spans_from else "4318"))
         self._http = httpx.Client(headers=options.headers, limits=httpx.Limits(max_connections=None))
         self._has_answered = False
         self._has_traced = False
@@ -81,6 +84,11 @@ class HttpAgent:
             raise TracegradeError(self._why_no_spans())
         return inbox.trace
 
+    def notes(self, has_conversations: bool) -> Iterator[str]:
+        named = set(PLACEHOLDER.findall(self._options.body or ""))
+        if has_conversations and named and not named & {"history", "messages", "session_id"}:
+            yield "--body has no {{history}}, {{messages}} or {{session_id}}, so earlier messages were not sent."
+
     def close(self) -> None:
         self._receiver.close()
         self._http.close()
@@ -104,6 +112,9 @@ class HttpAgent:
             complaint = f"HTTP {response.status_code}: {text[:300]}"
             if not self._has_answered and (response.is_redirect or response.status_code in (401, 403, 404, 405)):
                 raise TracegradeError(f"the agent at {self._url} answered {complaint}")
+            if not self._has_answered and response.status_code in (400, 422) and _WANTS_A_FIELD.search(text):
+                advice = 'Give the request that it takes, as in --body \'{"message": "{{input}}"}\'.'
+                raise TracegradeError(f"the agent at {self._url} answered {complaint}\n{advice}")
             raise AgentFailed(complaint)
         self._has_answered = True
         kind = response.headers.get("content-type", "")

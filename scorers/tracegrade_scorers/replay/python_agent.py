@@ -13,9 +13,11 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from tracegrade import _replay
 from tracegrade._errors import TracegradeError
+from tracegrade._service_name import default_service
 from tracegrade._setup import init_for_replay
 from tracegrade_scorers.reading.spans import Event, Span, Trace, attribute_text
 from tracegrade_scorers.replay.agents import TRACE_STATE, Request, answer_text, text_in
+from tracegrade_scorers.replay.framework_agents import replayable
 from tracegrade_scorers.replay.threads import TimedOut, TimeLimiter
 from tracegrade_scorers.scoring.custom_loading import load_object
 
@@ -30,15 +32,16 @@ class PythonAgent:
     """A class is made anew for each conversation; anything else is shared by all."""
 
     def __init__(self, agent: object, limiter: TimeLimiter) -> None:
-        self.stray_calls = 0
+        self._stray_calls = 0
         self._limiter = limiter
         self._spans: dict[int, list[ReadableSpan]] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
         self._loop_lock = threading.Lock()
+        self._harness = default_service()
         # Before the import, so that the agent's own `init()` exports nothing.
         self._undo = init_for_replay(self._collect)
         try:
-            self._agent: Any = load_object(agent) if isinstance(agent, str) else agent
+            self._agent: Any = replayable(load_object(agent) if isinstance(agent, str) else agent)
             self._extras = _extras_taken(self._agent)
             # Calling it runs none of its code, and the loop has a time limit of its own.
             self._cannot_block = not isinstance(self._agent, type) and _is_plain_coroutine(_entry(self._agent))
@@ -61,7 +64,17 @@ class PythonAgent:
             del _replay.local_runs[request.trace_id]
 
     def trace_of(self, request: Request, answered: bool) -> Trace:
-        return Trace([_span(span, request.trace_id) for span in self._spans.pop(int(request.trace_id, 16))])
+        spans = self._spans.pop(int(request.trace_id, 16))
+        resource = _texts(spans[0].resource.attributes) if spans else {}
+        if self._harness and resource.get("service.name") == self._harness:
+            del resource["service.name"]  # it names the program that replays, not the agent
+        return Trace([_span(span, request.trace_id, resource) for span in spans])
+
+    def notes(self, has_conversations: bool) -> Iterator[str]:
+        if stray := self._stray_calls:
+            yield f"{stray} model or tool calls were outside every run, and are not counted: they lost their trace."
+        if has_conversations and not (isinstance(self._agent, type) or {"history", "session_id"} & set(self._extras)):
+            yield "The agent has no parameter named history or session_id, so it was not told of earlier messages."
 
     def close(self) -> None:
         if self._loop:
@@ -72,7 +85,7 @@ class PythonAgent:
         if span.context and (spans := self._spans.get(span.context.trace_id)) is not None:
             spans.append(span)
         elif span.context and TRACE_STATE[0] not in span.context.trace_state:
-            self.stray_calls += "gen_ai.operation.name" in (span.attributes or ())
+            self._stray_calls += "gen_ai.operation.name" in (span.attributes or ())
 
     def _answer(self, request: Request, timeout: float) -> str:
         agent = self._agent
@@ -151,7 +164,10 @@ def _extras_taken(agent: Any) -> tuple[str, ...]:
     is_class = isinstance(agent, type)
     entry = (getattr(agent, "run", None) or agent.__call__) if is_class else _entry(agent)
     if not callable(entry):
-        raise TracegradeError(f"an agent is a callable or has a run method; this is a {type(agent).__name__}")
+        raise TracegradeError(
+            f"the agent is of type {type(agent).__name__}, which is not callable and has no run method. "
+            "Name a function that takes the user's message and returns the answer."
+        )
     try:
         signature = inspect.signature(entry)
     except ValueError:
@@ -167,7 +183,7 @@ def _extras_taken(agent: Any) -> tuple[str, ...]:
     return extras
 
 
-def _span(span: ReadableSpan, trace_id: str) -> Span:
+def _span(span: ReadableSpan, trace_id: str, resource: dict[str, str]) -> Span:
     scope, status, own, parent = span.instrumentation_scope, span.status, span.context, span.parent
     return Span(
         trace_id,
@@ -177,7 +193,7 @@ def _span(span: ReadableSpan, trace_id: str) -> Span:
         span.start_time or 0,
         span.end_time or 0,
         _texts(span._attributes),
-        {},
+        resource,
         _KINDS[span.kind],
         _STATUSES[status.status_code],
         status.description or "",

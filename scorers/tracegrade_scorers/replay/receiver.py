@@ -14,6 +14,7 @@ from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from tracegrade._destination import DEFAULT_URL
 from tracegrade._errors import TracegradeError
 from tracegrade._replay import StubbedError, ToolRefused
 from tracegrade_scorers.reading.otlp import logs_from_request, spans_from_request
@@ -44,8 +45,8 @@ class Receiver(ThreadingHTTPServer):
             super().__init__((host or "127.0.0.1", int(port)), _Handler)
         except (OSError, ValueError, OverflowError) as error:
             raise TracegradeError(
-                f"cannot listen for the agent's spans on {address} ({error}). Give another [HOST:]PORT with --listen, "
-                "or fetch them from a collector with --spans-from."
+                f"cannot listen for the agent's spans on {address} ({error}). If 'tracegrade serve' has that port and "
+                f"the agent sends to it, add --spans-from {DEFAULT_URL}. Otherwise give another with --listen."
             ) from None
         self.inboxes: dict[str, Inbox] = {}
         self.unclaimed_spans = 0

@@ -81,7 +81,10 @@ def conclude(
     failed = [gate["name"] for gate in body["gates"] if not gate["passed"]]
     certain = _failed_for_certain(tallies, limits, baseline) if failed and doubts else failed
     if partial and "mustPass" not in certain:
-        verdict, reason = "inconclusive", f"the result is partial: {partial} after {body['runs']} runs"
+        verdict, reason = (
+            "inconclusive",
+            f"the result is partial: {partial} after {body['runs']} run{'s' * (body['runs'] != 1)}",
+        )
     elif certain:
         verdict, reason = "failed", f"{', '.join(failed)} did not hold"
     elif failed:
@@ -102,7 +105,18 @@ def conclude(
         "partial": partial is not None,
         "notes": notes,
     }
-    return Report({"schema_version": 1, **outcome, **about, **body})
+    return Report({"schema_version": 1, **outcome, **about, **_release(tallies), **body})
+
+
+def _release(tallies: Sequence[Tally]) -> dict[str, str | None]:
+    """The service and version that the runs' spans name, where they agree."""
+    attempts = [attempt for tally in tallies for attempt in tally.attempts]
+    services = {one.service for one in attempts if one.service and not one.service.startswith("unknown_service")}
+    versions = {one.version for one in attempts if one.version}
+    return {
+        "service": services.pop() if len(services) == 1 else None,
+        "version": versions.pop() if len(versions) == 1 else None,
+    }
 
 
 def _gated(tallies: Sequence[Tally], limits: Limits, baseline: Baseline | None) -> dict[str, Any]:

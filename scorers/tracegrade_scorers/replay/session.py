@@ -33,6 +33,8 @@ from tracegrade_scorers.replay.threads import TimeLimiter
 from tracegrade_scorers.scoring.custom import Scorer, load_scorer
 from tracegrade_scorers.scoring.judge import Judge
 
+AGENT_FORMS = "module:name, file.py:name, http://... or cmd:COMMAND"
+
 
 @dataclass(frozen=True)
 class Options:
@@ -88,8 +90,9 @@ def replay(agent: object, suite: Suite, config: Config, options: Options) -> Rep
     notes = []
     if runs < planned and not scheduler.partial:
         notes.append(f"Stopped after {runs} of {planned} runs: more could not reasonably change the verdict.")
-    if stray := isinstance(player.agent, PythonAgent) and player.agent.stray_calls:
-        notes.append(f"{stray} model or tool calls were outside every run, and are not counted: they lost their trace.")
+    if baseline == {}:
+        notes.append("Every task in the baseline has been edited since, so nothing was compared with it.")
+    notes += player.agent.notes(any(map(_is_conversation, suite.tasks)))
     if bypassed := ", ".join(sorted(player.bypassed_stubs)):
         notes.append(f"Stubs had no effect on {bypassed}: not wrapped, or in a process not started for replay.")
     about |= {
@@ -136,8 +139,18 @@ def _connect(agent: object, remote: RemoteOptions, limiter: TimeLimiter) -> Agen
     if isinstance(agent, str) and agent.lower().startswith(("http://", "https://")):
         return HttpAgent(agent, remote, limiter)
     if isinstance(agent, str) and agent.startswith("cmd:"):
+        if remote != RemoteOptions(listen=remote.listen, answer_path=remote.answer_path):
+            raise TracegradeError("--header, --body, --spans-from and --span-wait are for a service, not a command")
         return CommandAgent(agent.removeprefix("cmd:"), remote.listen, remote.answer_path)
+    if isinstance(agent, str) and not re.fullmatch(r".+:[^\W\d][\w.]*", agent):
+        raise TracegradeError(f"'{agent}' names no agent. Write {AGENT_FORMS}")
+    if remote != RemoteOptions():
+        raise TracegradeError("the options for a service or a command have no effect on an agent in this process")
     return PythonAgent(agent, limiter)
+
+
+def _is_conversation(task: Case | Scenario) -> bool:
+    return bool(task.history or (isinstance(task, Scenario) and (task.goal or len(task.turns) > 1)))
 
 
 def _judge_for(suite: Suite, config: Config) -> Judge | None:

@@ -18,6 +18,7 @@ from tracegrade_scorers.scoring.matching_values import caseless
 
 _FOLDERS: dict[str, type[Case | Scenario]] = {"unit": Case, "scenarios": Scenario}
 _SETTINGS = ("thresholds", "tools")
+_DEEPEST_PART = 4
 
 
 @dataclass
@@ -51,29 +52,30 @@ def _known(kind: str, asked: Sequence[str], present: Iterable[str]) -> set[str]:
 
 
 def load_suite(path: Path, thresholds_file: Path | None = None) -> Suite:
-    """A suite folder, or one file of cases, scenarios or ADK eval cases."""
+    """A suite folder, or one file of cases, scenarios or ADK eval cases. A part of a suite keeps its settings."""
     if not path.exists():
         raise TracegradeError(f"{path}: there is no such suite. 'tracegrade init' writes a small one.")
     faults: list[str] = []
-    suite = Suite(path.resolve().stem, [])
+    home = _suite_around(path) or path
+    suite = Suite(home.resolve().stem, [], narrowed=home != path)
     places: dict[str, str] = {}
-    for file, kind in _task_files(path, faults):
+    for file, kind in _task_files(path, faults, suite.narrowed):
         with _noting(faults, file):
             document = read_document(file)
             if adk.is_eval_set(document):
                 document, kind = adk.tasks_of(document), None
             entries = document if isinstance(document, list) else [document]
             suite.tasks += _tasks(entries, kind, str(file), file.stem, places, faults)
-    if thresholds_file := thresholds_file or _setting(path, "thresholds"):
+    if thresholds_file := thresholds_file or _setting(home, "thresholds"):
         with _noting(faults, thresholds_file):
             suite.thresholds = Thresholds.model_validate(read_document(thresholds_file))
-    if tools_file := _setting(path, "tools"):
+    if tools_file := _setting(home, "tools"):
         with _noting(faults, tools_file):
             suite.tools = TypeAdapter(Stubs).validate_python(read_document(tools_file))
     refuse(faults)
     if not suite.tasks:
         raise TracegradeError(f"{path}: the suite has no cases. They go in unit/*.json and scenarios/*.json.")
-    suite.hooks_file = path / "hooks.py" if (path / "hooks.py").is_file() else None
+    suite.hooks_file = home / "hooks.py" if (home / "hooks.py").is_file() else None
     return suite
 
 
@@ -139,10 +141,27 @@ def _noting(faults: list[str], place: object) -> Iterator[None]:
         faults.append(f"{place}: {error}")
 
 
-def _task_files(path: Path, faults: list[str]) -> Iterator[tuple[Path, type[Case | Scenario] | None]]:
+def _suite_around(path: Path) -> Path | None:
+    """For a file or folder in `unit/` or `scenarios/`. Without its suite's stubs and hooks it may be unsafe to play."""
+    if path.is_dir() and any(entry.name.lower() in _FOLDERS for entry in path.iterdir()):
+        return None
+    nearest = [path.resolve(), *path.resolve().parents][:_DEEPEST_PART]
+    homes = (folder.parent for folder in nearest if folder.name.lower() in _FOLDERS and folder.is_dir())
+    # Any project may have a tests/unit/, so only settings beside the folder show that it belongs to a suite.
+    return None if _has_settings(path) else next(filter(_has_settings, homes), None)
+
+
+def _has_settings(folder: Path) -> bool:
+    return (folder / "hooks.py").is_file() or any(_setting(folder, name) for name in _SETTINGS)
+
+
+def _task_files(path: Path, faults: list[str], is_part: bool) -> Iterator[tuple[Path, type[Case | Scenario] | None]]:
     """A file that looks like part of the suite is never passed over in silence."""
     if not path.is_dir():
         yield path, None
+        return
+    if is_part:
+        yield from ((file, None) for file in sorted(path.rglob("*")) if _is_document(file))
         return
     for entry in sorted(path.iterdir()):
         name = entry.name.lower()

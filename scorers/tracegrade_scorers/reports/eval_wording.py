@@ -12,21 +12,17 @@ HEADLINES = {"passed": "Passed", "failed": "Blocked", "inconclusive": "Inconclus
 def percent(share: float | None) -> str:
     if share is None:
         return UNKNOWN
-    return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"
+    return f"{share:.0%}" if share == 0 or share >= 1 else f"{min(max(share, 0.001), 0.999):.1%}"
 
 
 def money(usd: float | None) -> str:
     if usd is None:
         return UNKNOWN
-    return (
-        "$0"
-        if usd == 0
-        else f"${usd:,.2f}"
-        if usd >= 1 or round(usd, 2) == round(usd, 8)
-        else f"${usd:.4f}"
-        if usd >= 0.001
-        else f"${usd:.6f}"
-    )
+    if usd == 0:
+        return "$0"
+    if usd >= 1 or round(usd, 2) == round(usd, 8):
+        return f"${usd:,.2f}"
+    return f"${usd:.4f}" if usd >= 0.001 else f"${usd:.6f}"
 
 
 def duration(ms: float | None) -> str:
