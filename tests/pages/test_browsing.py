@@ -211,6 +211,7 @@ def test_the_theme_follows_the_system_until_it_is_switched(page):
     page.goto("/setup")
     expect(page.locator("html")).to_have_css("background-color", dark)
     page.get_by_label("Light or dark").click()
+    expect(page.locator("html")).to_have_css("background-color", light)
     page.reload()
     expect(page.locator("html")).to_have_css("background-color", light)
 

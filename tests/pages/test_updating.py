@@ -1,9 +1,12 @@
 """Pages that are open while data arrives."""
 
+import time
+
 import pytest
 from playwright.sync_api import expect
 
-from tests.pages.scripts import plain, recent, retried, score
+from tests.pages.scripts import MARKUP, chat, plain, recent, retried, score
+from tests.production.helpers import reconfigure
 from tests.support.collector import local  # noqa: F401
 
 
@@ -19,11 +22,10 @@ def own_clock(page):
 
 def soon(page, locator):
     """Skips the waits between the page's updates."""
-    for _ in range(200):
-        page.clock.fast_forward(20_000)
+    deadline = time.monotonic() + 90
+    while not locator.is_visible() and time.monotonic() < deadline:
+        page.clock.fast_forward(61_000)
         page.wait_for_timeout(150)
-        if locator.is_visible():
-            break
     expect(locator).to_be_visible()
 
 
@@ -103,3 +105,48 @@ def test_the_data_stays_while_the_collector_is_away(page, collector):
     expect(page.locator("tbody")).to_contain_text("First")
     page.context.set_offline(False)
     soon(page, page.get_by_role("button", name="Live"))
+
+
+WAITING_SCORER = """
+import pathlib, time
+def patient(run):
+    while not pathlib.Path(__file__).with_name("go").exists():
+        time.sleep(0.05)
+    return 0.25, "worth the wait"
+def broken(run):
+    raise ValueError("no such field")
+"""
+
+
+def test_a_pending_score_says_so_until_it_is_given(page, collector, tmp_path):
+    (tmp_path / "mine.py").write_text(WAITING_SCORER)
+    entries = (f'[[scorers]]\nuse = "{tmp_path}/mine.py:{name}"\ntimeout = 300\n' for name in ("patient", "broken"))
+    reconfigure(collector, "".join(entries))
+    try:
+        score(collector, script := plain("First"))
+        page.goto(f"/runs/{script.trace_id}")
+        patient = page.locator(".scores li", has_text="patient")
+        expect(patient).to_have_text("patient The scorer has not answered yet.pending")
+        assert collector.record(script.trace_id)["scores"]["patient"]["status"] == "pending"
+        (tmp_path / "go").touch()
+        soon(page, page.get_by_text("worth the wait"))
+        expect(patient).to_have_text("patient worth the wait0.25")
+        soon(page, page.get_by_text("ValueError: no such field", exact=True))
+    finally:
+        (tmp_path / "go").touch()
+        collector.extensions.resources.close()
+
+
+def test_an_alert_leads_to_a_turn_that_shows_the_rule_its_conversation_broke(page, collector):
+    reconfigure(collector, 'rules = [{ name = "no-refunds", forbidden = "refund", grave = true }]')
+    score(collector, *(turns := chat()))
+    verdict = {"trace_id": turns[1].trace_id, "name": MARKUP, "value": False}
+    collector.http.post("/api/scores", json=verdict).raise_for_status()
+    collector.run_jobs()
+    page.goto("/")
+    alerts = page.get_by_role("region", name="Alerts")
+    expect(alerts).to_contain_text("no-refunds in shop")
+    alerts.get_by_role("link", name="See the run").click()
+    expect(page.locator(".scores li")).to_contain_text(["no-refunds conversation"])
+    page.get_by_role("link", name="Conversation").click()
+    expect(page.locator(".transcript header .badge")).to_have_text([MARKUP])

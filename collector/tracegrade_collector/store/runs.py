@@ -9,6 +9,7 @@ import orjson
 from tracegrade_collector.store.arrivals import Arrived
 from tracegrade_collector.store.database import Database, instant, literal, literals
 from tracegrade_collector.store.links import find_links, link_key
+from tracegrade_collector.store.pending import PENDING
 from tracegrade_collector.store.results import FIGURES, NAMES, TEXTS, Row, run_rows_of
 from tracegrade_collector.store.verdicts import verdicts_of
 
@@ -137,7 +138,6 @@ def conversation_row(database: Database, run: Row) -> Row | None:
 
 
 def record_of(row: Row, verdicts: dict[str, Any]) -> Row:
-    scores = {s["name"]: {key: s[key] for key in ("value", "passed", "reason")} for s in row["score_list"]}
     return {
         **orjson.loads(row["details"]),
         **{name: row[name] or None for name in NAMES},
@@ -148,7 +148,16 @@ def record_of(row: Row, verdicts: dict[str, Any]) -> Row:
             if s["kind"] == "tool"
         ],
         "cost": {name.removeprefix("cost_"): value for name, value in row.items() if name.startswith("cost_")},
-        "scores": scores | verdicts,
+        "scores": scores_of(row) | verdicts,
+    }
+
+
+def scores_of(row: Row) -> dict[str, Row]:
+    """A pending score's stored reason is its ticket, which means nothing to a reader."""
+    return {
+        score["name"]: {key: score[key] for key in ("value", "passed", "reason")}
+        | ({"reason": None, "status": PENDING} if score["status"] == PENDING else {})
+        for score in row["score_list"]
     }
 
 

@@ -9,7 +9,7 @@ from fastapi import Response
 from pydantic import BaseModel, Field
 
 from tracegrade_collector.store.runs import COUNTED
-from tracegrade_scorers.scoring.graded import Cost, Score
+from tracegrade_scorers.scoring.graded import Cost
 
 
 class ActionRecord(BaseModel):
@@ -31,6 +31,13 @@ class AgentShare(BaseModel):
     output_tokens: int | None
     cost: float | None
     waste: float | None
+
+
+class ScoreRecord(BaseModel):
+    value: float | None
+    passed: bool | None = Field(description="Null if there is no verdict")
+    reason: str | None = Field(description="It starts with `error:` if the scorer raised or overran")
+    status: Literal["pending"] | None = Field(None, description="There only until the scorer or judge has answered")
 
 
 class RunRecord(BaseModel):
@@ -68,7 +75,7 @@ class RunRecord(BaseModel):
     flags: list[Literal["loop", "stuck", "over_3x", "all_waste"]]
     cost: Cost
     agents: list[AgentShare]
-    scores: dict[str, Score]
+    scores: dict[str, ScoreRecord]
 
 
 class RunPage(BaseModel):

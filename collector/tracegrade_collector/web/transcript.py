@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field
 
 from tracegrade_collector.store.arrivals import look_up
 from tracegrade_collector.store.results import Row
-from tracegrade_collector.store.runs import conversation_row, latest_rows, record_of
+from tracegrade_collector.store.runs import conversation_row, latest_rows, record_of, scores_of
 from tracegrade_collector.store.verdicts import verdicts_of
-from tracegrade_collector.web.records import FAULTS, RunRecord, json_reply
+from tracegrade_collector.web.records import FAULTS, RunRecord, ScoreRecord, json_reply
 from tracegrade_collector.web.services import Services, TraceId
 from tracegrade_collector.web.steps import Step, arguments_text, readable_traces, row_ids, run_behind, shown
 from tracegrade_scorers.reading.model_calls import exchanges_in
@@ -38,6 +38,7 @@ class Turn(BaseModel):
     started_at: datetime
     ok: bool | None
     error: str | None
+    scores: dict[str, ScoreRecord]
     entries: list[Entry]
 
 
@@ -60,7 +61,7 @@ def conversation(services: Services, trace_id: TraceId) -> Response:
     steps_of: dict[str, list[Row]] = defaultdict(list)
     for step in task["step_list"]:
         steps_of[trace_ids[step["turn"]]].append(step)
-    turns = []
+    verdicts, turns = verdicts_of(database, trace_ids), []
     for turn in (stored[turn_id] for turn_id in trace_ids if turn_id in stored):
         steps, trace = steps_of[turn["trace_id"]], traces.get(turn["trace_id"])
         run = run_behind(services, trace, steps)
@@ -68,9 +69,9 @@ def conversation(services: Services, trace_id: TraceId) -> Response:
         answer = run.output if run else turn["output"]
         if answer and not any(entry["kind"] == "model" and entry["text"] == answer for entry in entries):
             entries.append({"kind": "answer", "text": answer})
-        turns.append({**{key: turn[key] for key in ("trace_id", "started_at", "ok", "error")}, "entries": entries})
-    verdicts = verdicts_of(database, [trace_id])[trace_id] if len(trace_ids) == 1 else {}
-    return json_reply({"task": record_of(task, verdicts), "turns": turns})
+        facts = {key: turn[key] for key in ("trace_id", "started_at", "ok", "error")}
+        turns.append({**facts, "scores": scores_of(turn) | verdicts[turn["trace_id"]], "entries": entries})
+    return json_reply({"task": record_of(task, turns[0]["scores"] if len(turns) == 1 else {}), "turns": turns})
 
 
 def _entries(steps: list[Row]) -> Iterator[Row]:

@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field
 
 from tracegrade_collector.store.arrivals import Arrived, look_up
 from tracegrade_collector.store.results import EARLIEST_REAL_NS, Row
-from tracegrade_collector.store.runs import latest_rows, record_of
+from tracegrade_collector.store.runs import conversation_row, latest_rows, record_of, scores_of
 from tracegrade_collector.store.verdicts import verdicts_of
-from tracegrade_collector.web.records import FAULTS, RunRecord, json_reply
+from tracegrade_collector.web.records import FAULTS, RunRecord, ScoreRecord, json_reply
 from tracegrade_collector.web.runs import is_cut, restore_texts
 from tracegrade_collector.web.services import Parts, Services, TraceId
 from tracegrade_collector.web.steps import Step, arguments_text, readable_traces, row_ids, run_behind, shown
@@ -43,6 +43,7 @@ class Waterfall(BaseModel):
     outcome: Literal["run", "settling", "waiting_for_root", "not_run", "echo", "replay", "sampled_out", "set_aside"]
     reason: str | None = Field(description="Why it is no run")
     run: RunRecord | None
+    conversation_scores: dict[str, ScoreRecord] = Field(description="Of the conversation that the run is a turn of")
     spans: Literal["kept", "gone", "too_large"]
     rows: list[WaterfallRow] = Field(description="Each is followed by those below it")
 
@@ -79,17 +80,19 @@ def waterfall(services: Services, trace_id: TraceId) -> Response:
     trace_id = trace_id.lower()
     arrived, stored, steps, trace = _find(services, trace_id)
     outcome = stored["outcome"] if stored else "settling" if arrived.has_root else "waiting_for_root"
-    record = None
+    record = conversation = None
     if stored and outcome == "run":
         record = record_of(stored, verdicts_of(services.database, [trace_id])[trace_id])
         if is_cut(record) and (whole := run_behind(services, trace, steps)):
             restore_texts(record, whole)
+        conversation = stored["session_id"] and conversation_row(services.database, stored)
     too_large = arrived.size > services.config.collector.limits.trace_bytes
     return json_reply(
         {
             "outcome": outcome,
             "reason": stored["error"] if stored and not record else None,
             "run": record,
+            "conversation_scores": scores_of(conversation) if conversation else {},
             "spans": "kept" if trace else "too_large" if too_large else "gone",
             "rows": list(_rows(build_tree(trace or Trace()), steps)),
         }

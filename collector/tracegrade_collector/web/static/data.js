@@ -2,6 +2,7 @@
 import { useEffect, useState } from "./view.js";
 
 const REMEMBERED = 12;
+const LONGEST_PAUSE_MS = 60_000; // an answer also seems slow if the computer slept meanwhile
 const recent = new Map(); // so that going back draws at once, at the old scroll position
 
 export const live = { paused: false, report: () => {} };
@@ -47,7 +48,8 @@ export function useData(url, seconds = 5) {
         live.report(!passing);
         setHeld((old) => (passing && old.url === url && old.data ? old : { url, error }));
       }
-      if (seconds) timer = setTimeout(load, Math.max(seconds * 1000, 10 * (performance.now() - began)));
+      const rest = Math.min(10 * (performance.now() - began), LONGEST_PAUSE_MS);
+      if (seconds) timer = setTimeout(load, Math.max(seconds * 1000, rest));
     }
     if (url) load(true);
     return () => {

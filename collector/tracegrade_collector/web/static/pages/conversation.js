@@ -4,8 +4,9 @@ import { count, counted, money } from "../format.js";
 import { useTitle } from "../navigation.js";
 import { Awaited, Fold, Notice, Outcome, Time } from "../parts/basics.js";
 import { Icon } from "../parts/icons.js";
-import { RunMarks, StepMarks } from "../parts/marks.js";
-import { CostCard, Identity, RunTiles, Scores, useCaseDownload } from "../parts/summary.js";
+import { FailedScores, RunMarks, StepMarks } from "../parts/marks.js";
+import { Scores } from "../parts/scores.js";
+import { CostCard, Identity, RunTiles, useCaseDownload } from "../parts/summary.js";
 import { Text, Unrecorded } from "../parts/text.js";
 import { html, useEffect, useRef, useState } from "../view.js";
 
@@ -33,7 +34,7 @@ function Entry({ entry, traceId }) {
   return html`<div class="bubble ${kind === "user" ? "user" : "agent"}">
     <span class="unseen">${kind === "user" ? "User:" : "Agent:"}</span>
     ${text ? html`<${Text} text=${text} />` : html`<${Unrecorded} />`}
-    ${step && html`<a class="small soft" href=${href}>${step.model} · ${step.cost === null ? "cost unknown" : money(step.cost)}</a>`}
+    ${step && html`<a class="small soft" href=${href}>${step.model || "model call"}${step.cost !== null && ` · ${money(step.cost)}`}</a>`}
   </div>`;
 }
 
@@ -56,6 +57,7 @@ function Turns({ id, turns }) {
           <${Outcome} ok=${turn.ok} />
           <a href="/runs/${turn.trace_id}">${turns.length > 1 ? `Turn ${index + 1}` : "Run"}</a>
           <${Time} at=${turn.started_at} seconds />
+          <${FailedScores} scores=${turn.scores} />
         </header>
         ${all[index].slice(0, most - before(index)).map((entry) => html`<${Entry} entry=${entry} traceId=${turn.trace_id} />`)}
         ${turn.ok === false && html`<${Notice} tone="bad" title="The run failed.">${turn.error}<//>`}
@@ -70,6 +72,7 @@ export function ConversationPage({ id }) {
   const [download, fault] = useCaseDownload(id, true);
   if (!data) return html`<${Awaited} error=${error} action=${html`<a class="button" href="/runs/${id}">See the trace</a>`} />`;
   const { task, turns } = data;
+  const turnsScored = turns.some((turn) => Object.keys(turn.scores).length);
   const asked = turns.flatMap((turn) => turn.entries).filter((entry) => entry.kind === "user").length;
   return html`<div class="stack">
     <div>
@@ -85,7 +88,7 @@ export function ConversationPage({ id }) {
       <${Turns} id=${id} turns=${turns} />
       <div class="stack side">
         <${CostCard} run=${task} />
-        <${Scores} scores=${task.scores} />
+        <${Scores} scores=${task.scores} none=${turnsScored && "None for the whole. Those that a turn failed are marked on it."} />
         ${turns.length > 1 && html`<p class="soft small">
           Graded as a whole, so it includes the retries and waste that cross turns, which no single run shows.
         </p>`}

@@ -2,6 +2,7 @@
 import { useData } from "../data.js";
 import { compact, count, counted, decimal, duration, moment, money, percent, roundDuration, roundMoney } from "../format.js";
 import { SCOPE, go, link, only, refined, useTitle } from "../navigation.js";
+import { Alerts } from "../parts/alerts.js";
 import { Awaited, Card, Figure, Path, Tile } from "../parts/basics.js";
 import { Chart, MS_STEPS, WHOLE_STEPS } from "../parts/chart.js";
 import { NoRuns, OldArrivals } from "../parts/elsewhere.js";
@@ -114,5 +115,6 @@ export function OverviewPage({ query: whole }) {
       <h1>Overview</h1>
       <div class="controls"><${ScopeFilters} query=${query} facets=${facets.data} /><${TimeRange} query=${query} /></div>
     </div>
+    <${Alerts} />
     ${body()}`;
 }

@@ -5,7 +5,8 @@ import { useTitle } from "../navigation.js";
 import { Awaited, Card, Empty, Notice, Outcome } from "../parts/basics.js";
 import { Icon } from "../parts/icons.js";
 import { RunMarks } from "../parts/marks.js";
-import { CostCard, Identity, RunTiles, Scores, useCaseDownload } from "../parts/summary.js";
+import { Scores, anyPending } from "../parts/scores.js";
+import { CostCard, Identity, RunTiles, useCaseDownload } from "../parts/summary.js";
 import { Text, Unrecorded } from "../parts/text.js";
 import { Waterfall } from "../parts/waterfall.js";
 import { html, useRef } from "../view.js";
@@ -68,9 +69,10 @@ const Exchange = ({ run }) => html`<${Card} title="Request and answer" kind="exc
 <//>`;
 
 export function RunPage({ id, query }) {
-  const settled = useRef(false);
-  const { data, error } = useData(`/api/traces/${id}/waterfall`, settled.current ? 15 : 2);
-  settled.current = Boolean(data?.run || NO_RUN[data?.outcome]);
+  const unfinished = useRef(true);
+  const { data, error } = useData(`/api/traces/${id}/waterfall`, unfinished.current ? 2 : 15);
+  const settled = Boolean(data?.run || NO_RUN[data?.outcome]);
+  unfinished.current = !settled || anyPending(data.run?.scores, data.conversation_scores);
   useTitle(`Run ${id.slice(0, 8)}`);
   if (error?.status === 404) {
     return html`<${Empty} title="No trace has this id">
@@ -82,8 +84,11 @@ export function RunPage({ id, query }) {
   const { run, rows, spans } = data;
   return html`<div class="stack">
     ${run ? html`<${Head} run=${run} />` : html`<${NoRun} id=${id} outcome=${data.outcome} reason=${data.reason} />`}
-    ${settled.current && NO_SPANS[spans] && html`<${Notice} tone="doubt">${NO_SPANS[spans]}<//>`}
-    ${run && html`<div class="trio"><${Exchange} run=${run} /><${CostCard} run=${run} /><${Scores} scores=${run.scores} /></div>`}
+    ${settled && NO_SPANS[spans] && html`<${Notice} tone="doubt">${NO_SPANS[spans]}<//>`}
+    ${run && html`<div class="trio">
+      <${Exchange} run=${run} /><${CostCard} run=${run} />
+      <${Scores} scores=${run.scores} ofConversation=${data.conversation_scores} />
+    </div>`}
     ${rows.length > 0 && html`<${Waterfall} key="waterfall" id=${id} rows=${rows} query=${query} />`}
   </div>`;
 }

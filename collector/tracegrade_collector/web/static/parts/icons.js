@@ -9,6 +9,7 @@ const STROKES = {
   ok: "M3.5 8.5l3 3 6-7",
   failed: "M4.5 4.5l7 7M11.5 4.5l-7 7",
   unknown: "M4 8h8",
+  pending: "M8 2a6 6 0 100 12A6 6 0 008 2zM8 5v3.2l2 1.3",
   next: "M6 4l4 4-4 4",
   download: "M8 2.5v8M4.5 7l3.5 3.5L11.5 7M3 13.5h10",
   copy: "M5.5 5.5h8v8h-8zM10.5 3V2.5h-8v8H3",

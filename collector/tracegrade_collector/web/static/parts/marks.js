@@ -10,11 +10,13 @@ export const FLAGS = {
   all_waste: ["all waste", "None of its cost belongs to an ideal run"],
 };
 
+export const FailedScores = ({ scores }) =>
+  Object.entries(scores).map(([name, { passed, reason }]) => passed === false && html`<${Badge} tone="bad" title=${reason}>${name}<//>`);
+
 export function RunMarks({ run, scores = false }) {
-  const failedScores = scores ? Object.entries(run.scores).filter(([, score]) => score.passed === false) : [];
   return [
     run.flags.map((flag) => html`<${Badge} tone="waste" title=${FLAGS[flag][1]}>${FLAGS[flag][0]}<//>`),
-    failedScores.map(([name, score]) => html`<${Badge} tone="bad" title=${score.reason}>${name}<//>`),
+    scores && html`<${FailedScores} scores=${run.scores} />`,
     run.human_interventions > 0 && html`<${Badge} title=${counted(run.human_interventions, "human intervention")}>human<//>`,
     !run.complete && html`<${Badge} title="A span's parent is missing">incomplete<//>`,
     run.weight > 1 && html`<${Badge} title="Under sampling it stands for so many runs">×${decimal(run.weight, 0)}<//>`,

@@ -1,9 +1,9 @@
-// The identity, figures, cost and scores of a run or a conversation.
+// The identity, figures and cost of a run or a conversation.
 import { fetchText } from "../data.js";
 import { count, counted, decimal, duration, money, percent, sentence } from "../format.js";
 import { link } from "../navigation.js";
 import { html, useState } from "../view.js";
-import { Card, CopyButton, Notice, Outcome, Tile, Time } from "./basics.js";
+import { Card, CopyButton, Notice, Tile, Time } from "./basics.js";
 import { Icon } from "./icons.js";
 
 const IDENTITY = ["service", "agent", "version", "environment", "tenant", "user"];
@@ -68,21 +68,6 @@ export function CostCard({ run: { cost, agents } }) {
     ${agents.length > 1 && html`<dl class="amounts apart">
       ${agents.map((share) => html`<dt><${Icon} name="agent" />${share.agent ?? "no agent"}</dt><dd>${money(share.cost)}</dd>`)}
     </dl>`}
-  <//>`;
-}
-
-export function Scores({ scores }) {
-  const rank = ([, score]) => (score.passed === false ? 0 : score.passed ? 2 : 1);
-  const ranked = Object.entries(scores).sort((one, other) => rank(one) - rank(other));
-  return html`<${Card} title="Scores">
-    ${!ranked.length && html`<p class="soft">None. Rules, judges and <code>tracegrade.score()</code> add them.</p>`}
-    <ul class="scores">
-      ${ranked.map(([name, { value, passed, reason }]) => html`<li key=${name}>
-        <${Outcome} ok=${passed} words=${["Passed", "Failed", "No verdict"]} />
-        <div><strong>${name}</strong>${reason && html`<p class="soft" dir="auto">${reason}</p>`}</div>
-        <span class=${value === null ? "unknown" : ""}>${value === null ? passed === null && "unknown" : +value.toFixed(3)}</span>
-      </li>`)}
-    </ul>
   <//>`;
 }
 
