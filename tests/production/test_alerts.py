@@ -28,7 +28,7 @@ def watch(local, webhook, monkeypatch):
 
 def test_a_threshold_needs_a_sample_and_speaks_once_at_each_end(local, watch):
     text = '[alerts]\nmin_sample = 10\nthresholds = [{ metric = "failure_rate", max = 0.2, service = "shop" }]'
-    name = "failure_rate <= 0.2, service shop"
+    name = "failure_rate above 0.2, service shop"
     assert watch(text, *(task(local, error="down") for _ in range(9)), task(local, service="other")) == []
     assert watch(text, task(local)) == [("firing", name)]
     assert watch(text, task(local, error="down")) == []

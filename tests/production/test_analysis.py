@@ -12,6 +12,7 @@ from tests.support.command import tracegrade
 from tests.support.traces import Script
 from tracegrade_collector.production.coverage import coverage
 from tracegrade_collector.production.differences import difference
+from tracegrade_collector.production.wording import dollars
 from tracegrade_collector.store.figures import Sample
 from tracegrade_scorers.replay.suite_files import suite_of
 
@@ -57,6 +58,33 @@ def test_an_unknown_cost_is_never_shown_as_zero_nor_span_text_as_markup(local):
     assert local.get("/api/findings")["findings"][0]["title"] == "pay fails in 100% of calls, at an unknown cost"
     shown = tracegrade("cost", "--by", "Tenant", "--url", local.url, env={"COLUMNS": "80"}).stdout
     assert "[red]\\x1b[2J" in shown and "unknown" in shown and max(map(len, shown.splitlines())) <= 80
+
+
+def test_small_and_partly_priced_amounts_stay_true(local):
+    partly = task(local, ("pay", {}, "!down"), "pay", ago=10 * 86400)
+    partly.spans[-1].attributes["gen_ai.request.model"] = "invented"
+    play(local, partly, task(local, service="dear", tokens=10**6))
+    spend = local.get("/api/cost", by="model", since="30d")
+    assert spend["total"]["waste"] == spend["rows"][0]["waste"] == pytest.approx(0.0026)
+    assert local.get("/api/findings", since="30d")["findings"][0]["title"].endswith("wasted $0.0026 in all")
+    assert [dollars(amount, like=5) for amount in (0, 0.004, 0.006)] == ["$0.00", "<$0.01", "$0.01"]
+
+
+def test_an_empty_answer_says_where_the_runs_are(local, tmp_path):
+    nothing = tracegrade("promote", "--uncovered", "1", "--suite", tmp_path / "golden", "--url", local.url)
+    assert nothing.returncode == 2 and "the collector has scored none yet" in nothing.stderr
+    play(local, task(local, "look", ago=10 * 86400))
+    assert "but 1 run from 2027-01-05 to 2027-01-05. Try --since 2027-01-05" in (
+        tracegrade("findings", "--url", local.url).stdout
+    )
+    assert "with --service shpo. The latest have: shop" in (
+        tracegrade("cost", "--service", "shpo", "--url", local.url).stdout
+    )
+
+
+def test_a_faulty_verdict_is_told_plainly(local):
+    refused = local.http.post("/api/scores", json={"trace_id": "a" * 32, "name": "thumb", "valu": 1})
+    assert refused.json()["detail"] == "body.score.valu: Extra inputs are not permitted"
 
 
 def test_compare_gates_on_what_is_significantly_worse(local):

@@ -76,7 +76,7 @@ def test_a_regression_in_production_becomes_a_case_that_blocks_it(tmp_path, webh
             "SELECT trace_id FROM runs WHERE path = ['search_tax_law'] AND input LIKE '%IVA%' ORDER BY input LIMIT 1"
         )
         wishes = ("--expect", "check_vat_rate", "--forbid", "search_tax_law", "--agent", f"{AGENTS}:regressed")
-        [case] = command("promote", lost, "--suite", suite, *wishes, "--json")["cases"]
+        [case] = command("promote", lost[:8].upper(), "--suite", suite, *wishes, "--json")["cases"]
         assert case["replay"]["successes"] < case["replay"]["runs"] / 2
         assert any("forbidden" in reason for reason in case["replay"]["reasons"])
 

@@ -7,6 +7,7 @@ import typer
 from tracegrade._errors import TracegradeError
 from tracegrade_collector.client import DEFAULT_URL, Client, Url
 from tracegrade_collector.commands import shared
+from tracegrade_collector.commands.screen import Screen, print_json
 from tracegrade_collector.production.metrics import label_of, unit_of
 from tracegrade_collector.production.wording import counted, figure, percent
 
@@ -48,14 +49,14 @@ def compare(
     if fail_on_shift and result["transitions"]["shifted"] and result["verdict"] != "regressed":
         result |= {"verdict": "regressed", "reason": "the mix of transitions has shifted"}
     if as_json:
-        shared.print_json(result)
+        print_json(result)
     else:
         _print(result)
     raise typer.Exit(_ENDINGS[result["verdict"]][0])
 
 
 def _print(result: dict[str, Any]) -> None:
-    screen = shared.Screen()
+    screen = Screen()
     old, new = (f"{result[side]['name']} ({counted(result[side]['tasks'], 'task')})" for side in ("before", "after"))
     screen.say(f"{result['service'] + ': ' if result['service'] else ''}{new} against {old}", "bold")
     screen.say()

@@ -7,6 +7,7 @@ import typer
 
 from tracegrade_collector.client import DEFAULT_URL, Client, Url
 from tracegrade_collector.commands import shared
+from tracegrade_collector.commands.screen import Screen, print_json
 from tracegrade_collector.production.wording import dollars, figure, percent
 
 
@@ -22,36 +23,30 @@ class By(StrEnum):
     DAY = "day"
 
 
+@shared.scoped(since="7d")
 def cost(
+    scope: shared.Scope,
     by: Annotated[
         By, typer.Option(case_sensitive=False, metavar="WHAT", help=f"Group by {', '.join(By)}.")
     ] = By.SERVICE,
-    since: shared.Since = "7d",
-    until: shared.Until = None,
-    service: shared.Service = None,
-    agent: shared.Agent = None,
-    version: shared.Version = None,
-    environment: shared.Environment = None,
-    tenant: shared.Tenant = None,
     limit: Annotated[int, typer.Option(min=1, max=50_000, help="The most rows.")] = 30,
     url: Url = DEFAULT_URL,
     as_json: shared.Json = False,
 ) -> None:
     """Show spend and waste by tenant, user, model, tool, agent or version."""
-    names = {"service": service, "agent": agent, "version": version, "environment": environment, "tenant": tenant}
     with Client(url) as client:
-        spend = client.get("/api/cost", by=by.value, since=since, until=until, limit=limit, **names)
-    if as_json:
-        return shared.print_json(spend)
-    screen, total, period = shared.Screen(), spend["total"], shared.period_text(since, until)
-    if not total["tasks"]:
-        return screen.say(f"No runs {period}.")
+        spend = client.get("/api/cost", by=by.value, limit=limit, **scope.query)
+        if as_json:
+            return print_json(spend)
+        screen, total = Screen(), spend["total"]
+        if not total["tasks"]:
+            return screen.say(f"There are {scope.why_empty(client)}.")
     unit = "call" if by in (By.MODEL, By.TOOL) else "task"
     rows = spend["rows"] + [{**total, "name": "Total"}] * (by is not By.TOOL)
     columns = _columns(by.value.capitalize(), rows, unit)
     if sum(max(map(len, [title, *cells])) + 2 for title, cells in columns.items()) - 2 > screen.width:
         del columns[f"A {unit}"]
-    screen.say(f"Spend {period}", "bold")
+    screen.say(f"Spend {scope.period}", "bold")
     screen.table(list(columns), zip(*columns.values(), strict=True), styles=[""] * len(spend["rows"]) + ["bold"])
     if hidden := spend["groups"] - len(spend["rows"]):
         screen.say(f"{hidden:,} more are not shown; see --limit.", "dim")

@@ -9,18 +9,14 @@ import typer
 from tracegrade._errors import TracegradeError
 from tracegrade_collector.client import DEFAULT_URL, Client, Url
 from tracegrade_collector.commands import shared
+from tracegrade_collector.commands.screen import Screen, print_json
 from tracegrade_collector.production.wording import counted, money, percent
 
 
+@shared.scoped(since="7d")
 def coverage(
+    scope: shared.Scope,
     suite: Annotated[Path, typer.Argument(metavar="SUITE_DIR", help="The golden suite.")],
-    since: shared.Since = "7d",
-    until: shared.Until = None,
-    service: shared.Service = None,
-    agent: shared.Agent = None,
-    version: shared.Version = None,
-    environment: shared.Environment = None,
-    tenant: shared.Tenant = None,
     limit: Annotated[int, typer.Option(min=1, help="The most paths, tools and transitions.")] = 8,
     url: Url = DEFAULT_URL,
     as_json: shared.Json = False,
@@ -29,22 +25,21 @@ def coverage(
     from tracegrade_collector.production.coverage import coverage as measure
     from tracegrade_scorers.replay.suite_files import load_suite
 
-    golden, period = load_suite(suite), shared.period_text(since, until)
-    names = {"service": service, "agent": agent, "version": version, "environment": environment, "tenant": tenant}
+    golden = load_suite(suite)
     with Client(url) as client:
-        live = client.get("/api/paths", since=since, until=until, **names)
-    if not live["runs"]:
-        raise TracegradeError(f"there are no runs {period} to hold the suite against")
+        live = client.get("/api/paths", **scope.query)
+        if not live["runs"]:
+            raise TracegradeError(f"there are {scope.why_empty(client)}")
     result = measure(golden, live)
     result |= {key: result[key][:limit] for key in ("paths", "tools", "transitions")}
     if as_json:
-        shared.print_json(result)
+        print_json(result)
     else:
-        _print(result, period, suite)
+        _print(result, scope.period, suite)
 
 
 def _print(result: dict[str, Any], period: str, suite: Path) -> None:
-    screen, uncovered = shared.Screen(), result["uncovered"]
+    screen, uncovered = Screen(), result["uncovered"]
     unpriced = f"{percent(result['unpriced_share'])} of runs unpriced"
     screen.say(f"{counted(result['runs'], 'run')} {period}: {money(result['cost'])} spent, {unpriced}", "dim")
     shares = f"{percent(uncovered['run_share'])} of runs and {percent(uncovered['cost_share'])} of spend"

@@ -6,33 +6,29 @@ import typer
 
 from tracegrade_collector.client import DEFAULT_URL, Client, Url
 from tracegrade_collector.commands import shared
+from tracegrade_collector.commands.screen import Screen, print_json
 from tracegrade_collector.production.wording import counted, money, percent
 
 
+@shared.scoped(since="24h")
 def findings(
-    since: shared.Since = "24h",
-    until: shared.Until = None,
-    service: shared.Service = None,
-    agent: shared.Agent = None,
-    version: shared.Version = None,
-    environment: shared.Environment = None,
-    tenant: shared.Tenant = None,
+    scope: shared.Scope,
     limit: Annotated[int, typer.Option(min=1, max=1000, help="The most findings.")] = 10,
     url: Url = DEFAULT_URL,
     as_json: shared.Json = False,
 ) -> None:
     """Rank where the money and the failures go, with example runs."""
-    names = {"service": service, "agent": agent, "version": version, "environment": environment, "tenant": tenant}
     with Client(url) as client:
-        result = client.get("/api/findings", since=since, until=until, limit=limit, **names)
-    if as_json:
-        return shared.print_json(result)
-    screen, period = shared.Screen(), shared.period_text(since, until)
-    if not result["tasks"]:
-        return screen.say(f"No runs {period}.")
-    sums = f"{money(result['cost'])} spent, {money(result['waste'])} wasted"
+        result = client.get("/api/findings", limit=limit, **scope.query)
+        if as_json:
+            return print_json(result)
+        screen = Screen()
+        if not result["tasks"]:
+            return screen.say(f"There are {scope.why_empty(client)}.")
+    least = "at least " * bool(result["unpriced_share"] and result["waste"] is not None)
+    sums = f"{least}{money(result['cost'])} spent, {least}{money(result['waste'])} wasted"
     unpriced = f"{percent(result['unpriced_share'])} of calls unpriced"
-    screen.say(f"{counted(result['tasks'], 'task')} {period}: {sums}, {unpriced}", "dim")
+    screen.say(f"{counted(result['tasks'], 'task')} {scope.period}: {sums}, {unpriced}", "dim")
     for rank, finding in enumerate(result["findings"], 1):
         screen.say()
         screen.say(finding["title"], "bold", indent=4, lead=f"{rank}. ")

@@ -11,6 +11,7 @@ import typer
 from tracegrade._errors import TracegradeError
 from tracegrade_collector.client import DEFAULT_URL, Client, Url
 from tracegrade_collector.commands import shared
+from tracegrade_collector.commands.screen import Screen, print_json
 
 _SHOULD, _CHECK = "What should have happened", "Check it"
 
@@ -60,17 +61,21 @@ def promote(
         raise TracegradeError("give either a trace id or --uncovered N")
     if uncovered and (case_id or any(wish is not None for wish in wishes.values())):
         raise TracegradeError("--id, --expect, --forbid and --until-turn are about one run, not about --uncovered")
-    if trace_id is not None and not re.fullmatch("[0-9a-fA-F]{32}", trace_id := trace_id.strip()):
-        raise TracegradeError(f"'{trace_id[:70]}' is no trace id, which has 32 hex digits")
+    if trace_id is not None and not re.fullmatch("[0-9a-fA-F]{8,32}", trace_id := trace_id.strip()):
+        raise TracegradeError(f"'{trace_id[:70]}' is no trace id, which has 32 hex digits. Its first 8 will do")
     if both := set(_names(expect) or ()) & set(_names(forbid) or ()) - {""}:
         raise TracegradeError(f"{min(both)} cannot be both expected and forbidden")
     additions = Additions(suite, force)
     with Client(url) as client:
         if trace_id:
+            trace_id = _whole_id(client, trace_id.lower())
             document = client.get(f"/api/runs/{trace_id}/case", conversation=not single, replace=replace, **wishes)
-            additions.add(trace_id.lower(), document, case_id)
+            additions.add(trace_id, document, case_id)
         else:
-            live = client.get("/api/paths", since=since, service=service, version=version)
+            scope = shared.Scope(since=since, service=service, version=version)
+            live = client.get("/api/paths", **scope.query)
+            if not live["runs"]:
+                raise TracegradeError(f"there are {scope.why_empty(client)}")
             additions.add_uncovered(
                 live, uncovered or 0, lambda example: client.get(f"/api/runs/{example}/case", replace=replace)
             )
@@ -80,9 +85,20 @@ def promote(
                 additions.replay(agent, iterations, config)
     finally:
         if as_json:
-            shared.print_json({"cases": additions.written, "skipped": additions.skipped})
+            print_json({"cases": additions.written, "skipped": additions.skipped})
         else:
             _print(additions.written, additions.skipped)
+
+
+def _whole_id(client: Client, start: str) -> str:
+    """The pages and `tracegrade score` show only the start of an id."""
+    if len(start) == 32:
+        return start
+    runs = client.get("/api/runs", q=start, limit=100)["runs"]
+    ids: list[str] = [run["trace_id"] for run in runs if run["trace_id"].startswith(start)]
+    if len(ids) != 1:
+        raise TracegradeError(f"{'more than one' if ids else 'no'} run has an id that starts with {start}")
+    return ids[0]
 
 
 def _names(given: list[str] | None) -> list[str] | None:
@@ -91,7 +107,7 @@ def _names(given: list[str] | None) -> list[str] | None:
 
 
 def _print(written: list[dict[str, Any]], skipped: list[str]) -> None:
-    screen = shared.Screen()
+    screen = Screen()
     for case in written:
         screen.say(f"Wrote {case['file']}", "bold")
         for note in case["notes"]:

@@ -8,6 +8,7 @@ import typer
 from tracegrade._errors import TracegradeError
 from tracegrade_collector.client import DEFAULT_URL, Client, CollectorError, Url
 from tracegrade_collector.commands import shared
+from tracegrade_collector.commands.screen import Screen, print_json
 from tracegrade_collector.production.wording import counted
 
 _LINE_SECONDS = 10
@@ -35,8 +36,8 @@ def rescore(
             except CollectorError as error:
                 raise TracegradeError(f"the rescore was started, but cannot be followed: {error}") from error
     if as_json:
-        return shared.print_json(status)
-    screen = shared.Screen()
+        return print_json(status)
+    screen = Screen()
     if not status["finished"]:
         return screen.say(f"The collector is rescoring {counted(status['total'], 'trace')}.")
     screen.say(f"Rescored {counted(status['done'] - status['without_spans'], 'trace')}.")

@@ -1,20 +1,20 @@
-"""Options and output that the analysis commands have in common."""
+"""The options that the analysis commands have in common."""
 
-import json
-import os
-import sys
+import functools
+import inspect
 import time
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any
 
 import typer
 
 from tracegrade._errors import TracegradeError
-from tracegrade._terminal import one_line
+from tracegrade_collector.client import Client
 from tracegrade_collector.moments import parse_moment
+from tracegrade_collector.production.wording import counted
 
-if TYPE_CHECKING:
-    from rich.text import Text
+Command = Callable[..., None]
 
 
 def _checked_moment(parameter: typer.CallbackParam, text: str | None) -> str | None:
@@ -40,57 +40,57 @@ Tenant = Annotated[str | None, _narrowing("Only this tenant.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
 
 
-def print_json(document: object) -> None:
-    print(json.dumps(document, indent=2))
+@dataclass(frozen=True, kw_only=True)
+class Scope:
+    """Which runs a command looks at."""
+
+    since: Since
+    until: Until = None
+    service: Service = None
+    agent: Agent = None
+    version: Version = None
+    environment: Environment = None
+    tenant: Tenant = None
+
+    @property
+    def query(self) -> dict[str, str]:
+        return {key: value for key, value in asdict(self).items() if value}
+
+    @property
+    def period(self) -> str:
+        if self.until:
+            return f"from {self.since} to {self.until}"
+        return f"in the last {self.since}" if self.since[-1:].lower() in "smhdw" else f"since {self.since}"
+
+    def why_empty(self, client: Client) -> str:
+        """Completes "There are", and says where to look instead."""
+        facets, none = client.get("/api/facets", **self.query), f"no runs {self.period}"
+        if not facets["any_runs"]:
+            return f"{none}: the collector has scored none yet"
+        if found := facets["elsewhere"]:
+            first, last = found["first"][:10], found["last"][:10]
+            return f"{none}, but {counted(found['runs'], 'run')} from {first} to {last}. Try --since {first}"
+        for key, known in client.get("/api/facets")["values"].items():
+            if key in self.query and self.query[key] not in known:
+                return f"{none} with --{key} {self.query[key]}. The latest have: {', '.join(known[:10]) or 'none'}"
+        return f"{none} that have all these names"
 
 
-def period_text(since: str, until: str | None) -> str:
-    is_age = since[-1:].lower() in "smhdw"
-    return f"from {since} to {until}" if until else f"in the last {since}" if is_age else f"since {since}"
+def scoped(since: str) -> Callable[[Command], Command]:
+    """Makes options of the fields of Scope, and passes them as the command's first parameter."""
 
+    def decorate(command: Command) -> Command:
+        _, *own = inspect.signature(command).parameters.values()
+        fields = dict(inspect.signature(Scope).parameters)
+        fields["since"] = fields["since"].replace(default=since)
+        parameters = [*own, *fields.values()]
 
-class Screen:
-    """Whatever it is given stays text: no markup, no control characters."""
+        @functools.wraps(command)
+        def with_scope(**given: Any) -> None:
+            command(Scope(**{name: given.pop(name) for name in fields}), **given)
 
-    def __init__(self) -> None:
-        from rich.console import Console
+        with_scope.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_scope.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return with_scope
 
-        piped = not sys.stdout.isatty() and "COLUMNS" not in os.environ
-        self._console = Console(highlight=False, markup=False, emoji=False, width=160 if piped else None)
-        self.width = self._console.width
-
-    def say(self, text: str = "", style: str = "", indent: int = 0, lead: str = "") -> None:
-        """`lead` stands in the indent of the first line."""
-        from rich.text import Text
-
-        for line in Text(_writable(one_line(text, 2000)), style).wrap(self._console, max(20, self.width - indent)):
-            line.rstrip()
-            self._console.print(Text(lead.rjust(indent)) + line, soft_wrap=True)
-            lead = ""
-
-    def table(self, header: Sequence[str], rows: Iterable[Sequence[str]], styles: Sequence[str] = ()) -> None:
-        """Figures go right and are never cut. The first column wraps."""
-        from rich.table import Table
-
-        table = Table(box=None, header_style="dim", pad_edge=False)
-        for position, name in enumerate(header):
-            table.add_column(name, justify="right" if position else "left", overflow="fold", no_wrap=position > 0)
-        for number, row in enumerate(rows):
-            table.add_row(*map(_cell, row), style=styles[number] if styles else None)
-        with self._console.capture() as captured:
-            self._console.print(table)
-        print("\n".join(line.rstrip() for line in captured.get().splitlines()))
-
-
-def _cell(text: str) -> "Text":
-    from rich.text import Text
-
-    return Text(_writable(one_line(text, 300)))
-
-
-def _writable(text: str) -> str:
-    """A Windows pipe or a bare C locale has no arrow, and a crash would exit 1 as a failed gate does."""
-    encoding = sys.stdout.encoding or "ascii"
-    if not encoding.lower().startswith("utf"):
-        text = text.replace("→", "->").replace("×", "x")
-    return text.encode(encoding, "replace").decode(encoding)
+    return decorate

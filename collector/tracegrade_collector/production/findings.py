@@ -50,7 +50,11 @@ def _of_steps(row: Row, calls: dict[tuple[str, str], float], total: Row, days: f
     if waste is None:
         title += ", at an unknown cost"
     elif waste:
-        title += f" and wastes {'at least ' * bool(row['unpriced_share'])}{money(waste / days)} a day"
+        least = "at least " * bool(row["unpriced_share"])
+        thin = days >= 2 and waste / days < 0.01
+        title += (
+            f" and wasted {least}{money(waste)} in all" if thin else f" and wastes {least}{money(waste / days)} a day"
+        )
     return {
         "title": title,
         **_BLANK,

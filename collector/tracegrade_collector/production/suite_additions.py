@@ -1,5 +1,6 @@
 """Writes promoted cases into a suite's folder, and tries them. Needs nothing from the `server` extra."""
 
+import difflib
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -114,4 +115,7 @@ def _notes(task: Case | Scenario) -> list[str]:
         notes.append(f"It expects what happened ({path}). If that was wrong, give --expect or --forbid.")
     if blank := [tool for tool, stubs in task.tools.items() if any(stub.result == UNRECORDED for stub in stubs)]:
         notes.append(f"No result of {', '.join(blank)} was recorded: fill in the stub.")
+    for tool in blank:
+        if close := difflib.get_close_matches(tool, task.tools.keys() - blank, n=1, cutoff=0.85):
+            notes.append(f"By {tool}, did you mean {close[0]}?")
     return notes

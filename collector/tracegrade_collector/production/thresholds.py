@@ -32,10 +32,11 @@ def suite_thresholds(suite: Suite, scope: Selection) -> dict[str, Threshold]:
 
 
 def name_of(threshold: Threshold) -> str:
-    bounds = [f"{sign} {x:g}" for sign, x in ((">=", threshold.min), ("<=", threshold.max)) if x is not None]
+    """It says what is wrong when the alert fires."""
+    bounds = [f"{side} {x:g}" for side, x in (("below", threshold.min), ("above", threshold.max)) if x is not None]
     scope = [f"{key} {', '.join(names)}" for key, names in threshold.names.items()]
     over = f" over {period(threshold.window)}" if threshold.window else ""
-    return f"{threshold.metric or threshold.score} {' and '.join(bounds)}{over}" + "".join(f", {s}" for s in scope)
+    return f"{threshold.metric or threshold.score} {' or '.join(bounds)}{over}" + "".join(f", {s}" for s in scope)
 
 
 class Gauge:

@@ -34,9 +34,11 @@ def figure(value: float | None, unit: str) -> str:
 
 
 def dollars(amount: float | None, like: float | None) -> str:
-    """With the places that `like` needs, so that a column lines up."""
+    """With the places that `like` needs, so that a column lines up. Never zero for an amount that is not."""
     size = abs(like or 0)
     places = 2 if size >= 1 or not size else 4 if size >= 0.0005 else 6
+    if amount is not None and 1e-12 < amount < 10**-places / 2:
+        return f"<${10**-places:.{places}f}"
     return "unknown" if amount is None else f"{'-' * (amount < 0)}${abs(amount):,.{places}f}"
 
 

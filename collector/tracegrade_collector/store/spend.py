@@ -27,13 +27,14 @@ def total_spend(database: Database, where: RunFilter) -> Row:
 
 
 def spend_by(database: Database, by: Dimension, where: RunFilter, limit: int) -> list[Row]:
-    """The dearest groups, or the latest days. Each row also has the number of all `groups`."""
+    """The dearest groups, or the latest days. Each row also has the number of all `groups`, and `all_wasted`."""
     key: str
     if by in ("model", "tool"):
         key, figures, source = by, _OF_STEPS, f"task_steps WHERE kind = '{by}' AND"
     else:
         key, figures, source = "toString(toDate(started_at))" if by == "day" else by, _OF_TASKS, "tasks WHERE"
     return database.records(
-        f"""SELECT {key} AS name, {figures}, count() OVER () AS groups FROM {source} {where.condition()}
+        f"""SELECT {key} AS name, {figures}, count() OVER () AS groups, sum(wasted) OVER () AS all_wasted
+        FROM {source} {where.condition()}
         GROUP BY name ORDER BY {"name DESC" if by == "day" else "spend DESC NULLS LAST, name"} LIMIT {limit}"""
     )

@@ -37,12 +37,14 @@ def cost(services: Services, where: Scope, by: Dimension = "service", limit: Lim
         counts = {key: row[key] for key in ("tasks", "calls")}
         return {**counts, "cost": row["spend"], "waste": row["wasted"], "unpriced_share": row["unpriced_share"]}
 
-    rows = spend_by(services.database, by, where, limit)
+    rows, total = spend_by(services.database, by, where, limit), total_spend(services.database, where)
+    if by == "model" and rows:  # a call's waste may be known where its task's is not, and the rows must add up
+        total["wasted"] = rows[0]["all_wasted"]
     return {
         "by": by,
         "rows": [{"name": row["name"] or None, **figures(row)} for row in rows],
         "groups": rows[0]["groups"] if rows else 0,
-        "total": figures(total_spend(services.database, where)),
+        "total": figures(total),
     }
 
 

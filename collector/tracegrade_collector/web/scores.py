@@ -2,8 +2,8 @@
 
 from typing import Annotated, Self
 
-from fastapi import APIRouter
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, StrictBool, model_validator
+from fastapi import APIRouter, Body
+from pydantic import AliasChoices, BaseModel, ConfigDict, Discriminator, Field, StrictBool, Tag, model_validator
 
 from tracegrade_collector.store.verdicts import OutsideVerdict, add_verdicts, passed_by
 from tracegrade_collector.web.services import Services
@@ -44,8 +44,15 @@ class PostedScore(BaseModel):
         )
 
 
+# With a plain union, an error would list why the body is neither.
+Posted = Annotated[
+    Annotated[PostedScore, Tag("score")] | Annotated[list[PostedScore], Tag("scores")],
+    Discriminator(lambda body: "scores" if isinstance(body, list) else "score"),
+]
+
+
 @router.post("/api/scores")
-def post_scores(services: Services, scores: PostedScore | list[PostedScore]) -> dict[str, int]:
+def post_scores(services: Services, scores: Annotated[Posted, Body()]) -> dict[str, int]:
     """One score or a list. The trace need not have arrived yet. A later score of the same name replaces an earlier."""
     posted = scores if isinstance(scores, list) else [scores]
     if masker := services.intake.masker:

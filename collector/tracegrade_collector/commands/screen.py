@@ -1,0 +1,63 @@
+"""What the analysis commands print."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from tracegrade._terminal import one_line
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(document, indent=2))
+
+
+class Screen:
+    """Whatever it is given stays text: no markup, no control characters."""
+
+    def __init__(self) -> None:
+        from rich.console import Console
+
+        piped = not sys.stdout.isatty() and "COLUMNS" not in os.environ
+        self._console = Console(highlight=False, markup=False, emoji=False, width=160 if piped else None)
+        self.width = self._console.width
+
+    def say(self, text: str = "", style: str = "", indent: int = 0, lead: str = "") -> None:
+        """`lead` stands in the indent of the first line."""
+        from rich.text import Text
+
+        for line in Text(_writable(one_line(text, 2000)), style).wrap(self._console, max(20, self.width - indent)):
+            line.rstrip()
+            self._console.print(Text(lead.rjust(indent)) + line, soft_wrap=True)
+            lead = ""
+
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[str]], styles: Sequence[str] = ()) -> None:
+        """Figures go right and are never cut. The first column wraps."""
+        from rich.table import Table
+
+        table = Table(box=None, header_style="dim", pad_edge=False)
+        for position, name in enumerate(header):
+            table.add_column(name, justify="right" if position else "left", overflow="fold", no_wrap=position > 0)
+        for number, row in enumerate(rows):
+            table.add_row(*map(_cell, row), style=styles[number] if styles else None)
+        with self._console.capture() as captured:
+            self._console.print(table)
+        print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def _cell(text: str) -> "Text":
+    from rich.text import Text
+
+    return Text(_writable(one_line(text, 300)))
+
+
+def _writable(text: str) -> str:
+    """A Windows pipe or a bare C locale has no arrow, and a crash would exit 1 as a failed gate does."""
+    encoding = sys.stdout.encoding or "ascii"
+    if not encoding.lower().startswith("utf"):
+        text = text.replace("→", "->").replace("×", "x")
+    return text.encode(encoding, "replace").decode(encoding)
