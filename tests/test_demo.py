@@ -19,6 +19,9 @@ def test_the_demo_scores_gates_and_serves_until_it_is_stopped(tmp_path):
             url = re.search(r"Open (\S+)", said)[1]
             versions = httpx.post(f"{url}/sql", content="SELECT DISTINCT version FROM runs WHERE retries > 0").text
             verdicts = httpx.post(f"{url}/sql", content="SELECT version, passed FROM evals ORDER BY version").text
+            found = httpx.get(f"{url}/api/findings").json()["findings"]
+            waterfall = f"{url}/api/traces/{httpx.get(f'{url}/api/runs').json()['runs'][0]['trace_id']}/waterfall"
+            model_call = httpx.get(f"{waterfall}/{httpx.get(waterfall).json()['rows'][1]['id']}").json()
         finally:
             demo.send_signal(signal.SIGTERM)
             demo.communicate()
@@ -26,4 +29,7 @@ def test_the_demo_scores_gates_and_serves_until_it_is_stopped(tmp_path):
     assert all(words in said for words in ("is a script", "◀ retry", "BLOCKED", "PASSED"))
     assert sorted(versions.split()) == ["1.0.0", "1.1.0"]
     assert verdicts.split() == ["1.0.0", "true", "1.1.0", "false"]
+    assert {finding["kind"] for finding in found} >= {"score", "run_error", "tool_error", "redundant"}
+    assert {finding["score"] for finding in found} == {None, "golden_path", "check-the-supplier"}
+    assert model_call["inputs"] and model_call["outputs"]
     assert not list(tmp_path.iterdir())

@@ -4,15 +4,20 @@ import random
 import threading
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import tracegrade
+from tracegrade._model_calls import LLMCall
 from tracegrade_collector.demo import tools
 from tracegrade_collector.demo.intents import Call, plan_for
 
+Message = Mapping[str, object]
+
 SUITE = Path(__file__).with_name("golden")
+_SYSTEM_PROMPT = "Eres un asesor fiscal para autónomos en España. Usa las herramientas y no inventes cifras."
 _SYSTEM_PROMPT_TOKENS = 1100
 _CACHED_TOKENS = 1024
 _ATTEMPTS = 3
@@ -35,11 +40,14 @@ REGRESSED = Release("1.1.0", wrong_turn=0.04, vat_wrong_turn=0.7, loop=0.12, ski
 
 
 class TaxAdvisor:
-    """`pace` is the mean seconds that a model call takes."""
+    """`pace` is the mean seconds that a model call takes, and `outages` the chance that the provider ends a run."""
 
-    def __init__(self, release: Release = GOOD, seed: int = 0, model: str = "gpt-4o", pace: float = 0) -> None:
+    def __init__(
+        self, release: Release = GOOD, seed: int = 0, model: str = "gpt-4o", pace: float = 0, outages: float = 0
+    ) -> None:
         self.__name__ = f"tax-advisor {release.version}"
         self._release, self._seed, self._model, self._pace = release, seed, model, pace
+        self._outages = outages
         self._times_asked: Counter[str] = Counter()
         self._lock = threading.Lock()
 
@@ -51,20 +59,32 @@ class TaxAdvisor:
         prompt = _SYSTEM_PROMPT_TOKENS + sum(len(text) for text in (message, *(t["content"] for t in history))) // 3
         cached = _CACHED_TOKENS if history else 0
         findings: dict[str, None] = {}
+        messages: list[Message] = [{"role": "system", "content": _SYSTEM_PROMPT}, *history]
+        messages.append({"role": "user", "content": message})
         for tool, arguments in self._with_faults(plan_for(message, earlier), message, luck):
             for _ in range(_ATTEMPTS):
-                self._think(prompt, cached, luck.randint(28, 60))
+                call = {"id": f"call_{len(messages)}", "name": tool, "arguments": arguments}
+                with self._thinking(messages, prompt, cached, luck.randint(28, 60)) as model:
+                    model.response(tool_calls=[call])
                 prompt, cached = prompt + 180, _CACHED_TOKENS
                 try:
-                    findings[str(getattr(tools, tool)(**arguments))] = None
+                    result, failed = str(getattr(tools, tool)(**arguments)), False
+                except (TimeoutError, RuntimeError) as error:
+                    result, failed = f"Error: {error}", True
+                messages.append({"role": "assistant", "tool_calls": [call]})
+                messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
+                if not failed:
+                    findings[result] = None
                     break
-                except (TimeoutError, RuntimeError):
-                    continue
             else:
                 findings["No he podido completar el trámite. Inténtalo de nuevo más tarde."] = None
                 break
-        self._think(prompt, cached, luck.randint(70, 140))
-        return " ".join(findings) or _GREETING
+        answer = " ".join(findings) or _GREETING
+        with self._thinking(messages, prompt, cached, luck.randint(70, 140)) as model:
+            if luck.random() < self._outages:
+                raise ConnectionError("503: the model is overloaded")
+            model.response(answer)
+        return answer
 
     def _luck_for(self, conversation: str) -> random.Random:
         """By what was asked and how often, so that concurrent runs get the same draws in any order."""
@@ -84,10 +104,12 @@ class TaxAdvisor:
             plan = [plan[0]] * luck.randint(2, 5) + plan
         return plan
 
-    def _think(self, prompt: int, cached: int, reply: int) -> None:
-        with tracegrade.llm_call(model=self._model) as call:
+    @contextmanager
+    def _thinking(self, messages: list[Message], prompt: int, cached: int, reply: int) -> Iterator[LLMCall]:
+        with tracegrade.llm_call(model=self._model, messages=messages) as call:
             if self._pace:
                 time.sleep(self._pace * reply / 70)
+            yield call
             call.usage(input_tokens=prompt, output_tokens=reply, cached_input_tokens=cached)
 
 

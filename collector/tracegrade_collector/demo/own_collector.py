@@ -22,6 +22,7 @@ def own_collector(grpc_port: int | None, http_port: int | None) -> Iterator[str]
         "--http-port": _unless_taken(Settings.http_port) if http_port is None else http_port,
         "--settle": 1,
         "--suite": SUITE,
+        "--config": SUITE.with_name("rules.toml"),
     }
     command = [sys.executable, "-P", "-m", "tracegrade", "serve", *(f"{flag}={value}" for flag, value in flags.items())]
     with (

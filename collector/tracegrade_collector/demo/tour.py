@@ -52,17 +52,15 @@ class Tour:
             for release, report in zip((GOOD, REGRESSED), self._gate(), strict=True):
                 posted = {"report": report.data, "service": SERVICE, "version": release.version}
                 client.request("POST", "/api/evals", "INGEST", json=posted)
-            tracegrade.init(SERVICE, endpoint=url)
-            runs += play_traffic(5, seed=1)
-            tracegrade.flush()
             self._wait_for_scores(client, runs)
         self._heading("3. The pages")
         self._console.print(f"The collector has stored and scored {runs:,} runs. They are deleted when the demo stops.")
         self._console.print(Text.assemble("Open ", (url, "bold underline")), soft_wrap=True)
         if stay:
             with suppress(KeyboardInterrupt):
+                self._console.print(f"In another terminal, try: tracegrade findings --url {url}", soft_wrap=True)
                 self._console.print("The agent keeps working, and your own can send OTLP there. Ctrl-C stops the demo.")
-                _keep_playing()
+                _keep_playing(url)
 
     def _introduce(self) -> list[Trace]:
         self._console.print(
@@ -113,8 +111,9 @@ def _worth_showing(graded: Graded) -> tuple[bool, float]:
     return graded.retries > 0 and len(graded.steps) <= 10, graded.cost.waste or 0
 
 
-def _keep_playing() -> None:
-    for seed in itertools.count(2):
-        play_traffic(1, seed=seed, pace=0.3)
+def _keep_playing(url: str) -> None:
+    tracegrade.init(SERVICE, endpoint=url)
+    for seed in itertools.count(1):
+        play_traffic(1, seed=seed, pace=1.2)
         tracegrade.flush()
         time.sleep(4)

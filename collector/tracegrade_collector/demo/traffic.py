@@ -8,6 +8,7 @@ from tracegrade_collector.demo.agent import GOOD, Release, TaxAdvisor
 from tracegrade_collector.demo.intents import ACTIVITIES, QUARTERS, REGIONS
 
 _MODEL_OF_TENANT = {"gestoria-norte": "gpt-4o", "coworking-sur": "gpt-4o-mini", "banco-levante": "claude-sonnet-4-5"}
+_OUTAGES = 0.012
 # How common each kind of task is, and what its user says.
 _TASKS = (
     (24, ["¿Qué IVA lleva una factura de {product}?"]),
@@ -34,7 +35,7 @@ _TASKS = (
 def play_traffic(tasks: int, release: Release = GOOD, seed: int = 0, pace: float = 0) -> int:
     """Plays that many tasks and returns the number of runs. Call `tracegrade.init()` before and `flush()` after."""
     luck = random.Random(seed)
-    advisors = {tenant: TaxAdvisor(release, seed, model, pace) for tenant, model in _MODEL_OF_TENANT.items()}
+    advisors = {tenant: TaxAdvisor(release, seed, model, pace, _OUTAGES) for tenant, model in _MODEL_OF_TENANT.items()}
     weights, scripts = zip(*_TASKS, strict=True)
     runs = 0
     for number in range(tasks):
@@ -46,9 +47,12 @@ def play_traffic(tasks: int, release: Release = GOOD, seed: int = 0, pace: float
         with tracegrade.context(session=session, user=user, tenant=tenant, channel=channel):
             for line in script:
                 message = line.format(**facts)
-                answer = advisors[tenant].run(message, history)
+                runs += 1
+                try:
+                    answer = advisors[tenant].run(message, history)
+                except ConnectionError:
+                    break
                 history += ({"role": "user", "content": message}, {"role": "assistant", "content": answer})
-        runs += len(script)
     return runs
 
 
