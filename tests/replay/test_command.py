@@ -180,3 +180,8 @@ def test_a_stored_report_names_the_service_and_version_of_its_runs(command, serv
 def test_what_would_be_ignored_is_refused(command, arguments, complaint):
     result = tracegrade("eval", "suite", *arguments)
     assert result.returncode == 2 and complaint in result.stderr
+
+
+def test_a_log_without_unicode_still_shows_which_way_a_gate_bounds(command):
+    result = tracegrade(*command, "--iterations", 1, env={"PYTHONIOENCODING": "ascii"})
+    assert ">= 85.0%" in result.stdout and "?" not in result.stdout

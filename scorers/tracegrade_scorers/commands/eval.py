@@ -116,7 +116,7 @@ def _publish(report: dict[str, Any], out: Path, as_json: bool, url: str | None, 
     from tracegrade._terminal import printable
     from tracegrade_scorers.replay.collector_api import CollectorApi
     from tracegrade_scorers.reports.files import add_to_step_summary, report_json, write_reports
-    from tracegrade_scorers.reports.terminal import print_report, print_verdict
+    from tracegrade_scorers.reports.terminal import for_encoding, print_report, print_verdict
 
     write_reports(report, out)
     add_to_step_summary(report)
@@ -129,7 +129,7 @@ def _publish(report: dict[str, Any], out: Path, as_json: bool, url: str | None, 
     with suppress(BrokenPipeError), stdout:  # `| head` must not change the exit code
         if as_json:
             stdout.buffer.write(report_json(report))
-        console.file.write(re.sub(" +\n", "\n", screen.get()))
+        console.file.write(for_encoding(re.sub(" +\n", "\n", screen.get()), console.encoding))
     if url:
         try:
             with closing(CollectorApi(url)) as collector:

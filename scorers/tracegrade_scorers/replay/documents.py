@@ -83,7 +83,7 @@ def _parse_yaml(text: str) -> Any:
         mark = getattr(error, "problem_mark", None)
         place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
         line = text.split("\n")[mark.line : mark.line + 1] if mark else []
-        cause = _usual_yaml_cause("".join(line), text) or getattr(error, "problem", error)
+        cause = _usual_yaml_cause("".join(line), text) or str(getattr(error, "problem", error))
         raise ValueError(f"{place}not YAML ({cause})") from None
     return documents[0] if len(documents) == 1 else documents
 

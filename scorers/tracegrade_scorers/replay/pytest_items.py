@@ -16,8 +16,8 @@ from tracegrade_scorers.replay.report import Report
 from tracegrade_scorers.replay.session import Options, replay
 from tracegrade_scorers.replay.suite import DEFAULT_LIMITS, Case, Scenario, Thresholds
 from tracegrade_scorers.replay.suite_files import Suite, load_suite
-from tracegrade_scorers.reports.eval_wording import gate_sentence
 from tracegrade_scorers.reports.junit import failures_text
+from tracegrade_scorers.reports.wording import gate_sentence
 
 
 @dataclass(eq=False)

@@ -4,15 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tracegrade._terminal import one_line
-from tracegrade_scorers.reports import eval_wording as say
-from tracegrade_scorers.reports.eval_wording import Entry, money, number, percent
+from tracegrade_scorers.reports import wording as say
+from tracegrade_scorers.reports.wording import WASTE_PARTS, Entry, money, number, percent
 
-WASTE_PARTS = {
-    "retry": "retries",
-    "failed_tool": "failed tools",
-    "redundant": "redundant calls",
-    "carried": "carried context (estimate)",
-}
 _LISTED = 8
 _LINES = 5
 

@@ -7,10 +7,10 @@ import tempfile
 from pathlib import Path
 
 from tracegrade._errors import TracegradeError
-from tracegrade_scorers.reports.eval_wording import Entry
 from tracegrade_scorers.reports.html import html_report
 from tracegrade_scorers.reports.junit import junit_report
 from tracegrade_scorers.reports.markdown import markdown_report
+from tracegrade_scorers.reports.wording import Entry
 
 
 def prepare_folder(folder: Path) -> None:

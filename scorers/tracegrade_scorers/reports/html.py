@@ -6,8 +6,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from tracegrade_scorers.reports import eval_wording as say
-from tracegrade_scorers.reports.eval_tables import WASTE_PARTS, tables
+from tracegrade_scorers.reports import wording as say
+from tracegrade_scorers.reports.eval_tables import tables
 
 _PATHS_CHARTED = 10
 
@@ -18,7 +18,7 @@ def html_report(report: say.Entry) -> str:
         report=report,
         tables=tables(report),
         say=say,
-        cost_parts={"ideal": "ideal run", **WASTE_PARTS},
+        cost_parts={"ideal": "ideal run", **say.WASTE_PARTS},
         paths=_commonest_paths(report),
     )
 

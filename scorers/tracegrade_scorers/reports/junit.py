@@ -4,7 +4,7 @@ import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from tracegrade._terminal import printable
-from tracegrade_scorers.reports import eval_wording as say
+from tracegrade_scorers.reports import wording as say
 
 
 def junit_report(report: say.Entry) -> bytes:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from tracegrade._terminal import one_line
-from tracegrade_scorers.reports import eval_wording as say
+from tracegrade_scorers.reports import wording as say
 from tracegrade_scorers.reports.eval_tables import tables
 
 _MARKS = {"passed": "✅", "failed": "❌", "inconclusive": "⚠️"}

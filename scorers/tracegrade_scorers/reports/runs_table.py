@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import groupby
 
 from rich import box
 from rich.console import Group, RenderableType
@@ -10,7 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from tracegrade._terminal import one_line
-from tracegrade_scorers.reports.steps_table import count, dollars, outcome, plural, waste_parts
+from tracegrade_scorers.reports.steps_table import count, dollars, outcome, waste_parts
+from tracegrade_scorers.reports.wording import counted, path
 from tracegrade_scorers.scoring.graded import Graded
 
 MAX_ROWS = 40
@@ -73,24 +73,22 @@ class RunsTable:
                 "tokens unknown" if counts["uncounted"] == runs else f"{tokens} (unknown in {counts['uncounted']:,})"
             )
         lines = [
-            f"{plural(runs, self.noun)}: {counts['failed']:,} failed, {counts['looped']:,} looped",
-            f"{plural(counts['calls'], 'model call')}, {tokens}",
-            f"{plural(counts['actions'], 'action')}: {counts['failed_actions']:,} failed, "
-            f"{counts['repeats']:,} repeated; {plural(counts['retries'], 'retry')}",
+            f"{counted(runs, self.noun)}: {counts['failed']:,} failed, {counts['looped']:,} looped",
+            f"{counted(counts['calls'], 'model call')}, {tokens}",
+            f"{counted(counts['actions'], 'action')}: {counts['failed_actions']:,} failed, "
+            f"{counts['repeats']:,} repeated; {counted(counts['retries'], 'retry')}",
         ]
         if priced := runs - self.unknown.total():
             ratio = f", {money['total'] / money['ideal']:.2f}× the ideal" if money["ideal"] else ""
             lines.append(f"Cost {dollars(money['total'])}, {dollars(money['total'] / priced)} a {self.noun}{ratio}")
             lines.append(f"Waste {dollars(money['waste'])}{waste_parts(money)}")
         for reason, affected in self.unknown.most_common(3):
-            lines.append(f"Cost unknown for {affected:,} of {plural(runs, self.noun)}: {one_line(reason, 200)}")
+            lines.append(f"Cost unknown for {affected:,} of {counted(runs, self.noun)}: {one_line(reason, 200)}")
         return lines
 
 
-def _row(graded: Graded, path: list[str]) -> list[RenderableType]:
-    stretches = [(tool, len(list(calls))) for tool, calls in groupby(path[:500])]
+def _row(graded: Graded, tools: list[str]) -> list[RenderableType]:
     tokens = None if graded.input_tokens is None else graded.input_tokens + (graded.output_tokens or 0)
-    shown = " → ".join(tool if calls == 1 else f"{tool} ×{calls}" for tool, calls in stretches)
     return [
         graded.runs[0].trace_id[:8],
         outcome(graded),
@@ -99,5 +97,5 @@ def _row(graded: Graded, path: list[str]) -> list[RenderableType]:
         str(graded.retries),
         dollars(graded.cost.total),
         dollars(graded.cost.waste),
-        Text(one_line(shown, 90)) if shown else Text("no tool", "dim"),
+        Text(one_line(path(tools[:500]), 90)) if tools else Text("no tool", "dim"),
     ]

@@ -12,14 +12,8 @@ from rich.text import Text
 from tracegrade._terminal import one_line
 from tracegrade_scorers.reading.run import Action, ModelCall, UserMessage
 from tracegrade_scorers.reading.values import as_text
+from tracegrade_scorers.reports.wording import WASTE_PARTS, counted
 from tracegrade_scorers.scoring.graded import Graded, GradedStep
-
-_WASTE_NAMES = {
-    "retry": "retries",
-    "failed_tool": "failed tools",
-    "redundant": "redundant calls",
-    "carried": "carried context (estimated)",
-}
 
 
 def dollars(amount: float | None) -> str:
@@ -35,12 +29,8 @@ def count(number: int | None) -> str:
     return "unknown" if number is None else f"{number:,}"
 
 
-def plural(number: int, noun: str) -> str:
-    return f"{number:,} " + (noun if number == 1 else noun[:-1] + "ies" if noun.endswith("ry") else noun + "s")
-
-
 def waste_parts(parts: Mapping[str, float]) -> str:
-    named = [f"{name} {dollars(parts[part])}" for part, name in _WASTE_NAMES.items() if parts[part]]
+    named = [f"{name} {dollars(parts[part])}" for part, name in WASTE_PARTS.items() if parts[part]]
     return f": {', '.join(named)}" if named else ""
 
 
@@ -79,7 +69,7 @@ def _row(graded: GradedStep, main_agent: str | None) -> list[RenderableType]:
         label.append(f" failed{': ' + one_line(step.error, 80) if step.error else ''}", "red")
     marks = {"retry": graded.retry, "redundant": graded.redundant, "loop": graded.loop}
     if isinstance(step, ModelCall):
-        marks[plural(step.http_retries, "HTTP retry")] = step.http_retries > 0
+        marks[counted(step.http_retries, "HTTP retry")] = step.http_retries > 0
     if any(marks.values()):
         label.append(f" ◀ {', '.join(mark for mark, raised in marks.items() if raised)}", "bold yellow")
     if isinstance(step, Action):
@@ -100,8 +90,8 @@ def _summary(graded: Graded) -> list[str]:
     cost = graded.cost
     actions = sum(len(run.actions) for run in graded.runs)
     lines = [
-        f"{plural(graded.llm_calls, 'model call')}, {plural(actions, 'action')}, {plural(graded.retries, 'retry')}, "
-        + plural(graded.loops, "loop"),
+        f"{counted(graded.llm_calls, 'model call')}, {counted(actions, 'action')}, {counted(graded.retries, 'retry')}, "
+        + counted(graded.loops, "loop"),
         f"Tokens: {count(graded.input_tokens)} in ({count(graded.cached_input_tokens)} cached), "
         f"{count(graded.output_tokens)} out",
     ]

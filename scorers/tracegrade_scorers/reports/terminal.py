@@ -8,11 +8,12 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from tracegrade._terminal import one_line
-from tracegrade_scorers.reports import eval_wording as say
+from tracegrade_scorers.reports import wording as say
 from tracegrade_scorers.reports.eval_tables import Table, tables
 
 _COLOURS = {"passed": "green", "failed": "red", "inconclusive": "yellow"}
 _FAILURES_SHOWN = 6
+_PLAIN_SIGNS = {"≥": ">=", "≤": "<=", "→": "->", "×": "x", "–": "-", "·": "-", "…": "..."}
 
 
 def print_report(report: say.Entry, console: Console, page: Path | None = None) -> None:
@@ -36,6 +37,12 @@ def print_verdict(report: say.Entry, console: Console) -> None:
         console.print(_text(note, "yellow"), soft_wrap=True)
     word = _text(say.headline(report).upper(), f"bold {_COLOURS[report['verdict']]}")
     console.print(Text.assemble(word, _text(f": {report['reason']}.")), soft_wrap=True)
+
+
+def for_encoding(text: str, encoding: str) -> str:
+    """A log on Windows has no "≥", and "? 85%" would not say which way a gate bounds."""
+    lacking = {sign: plain for sign, plain in _PLAIN_SIGNS.items() if not sign.encode(encoding, "ignore")}
+    return text.translate(str.maketrans(lacking))
 
 
 def _text(text: str, style: str = "") -> Text:

@@ -1,4 +1,4 @@
-"""How an evaluation's figures are worded, in every format."""
+"""How figures are worded, in every format."""
 
 import json
 from itertools import groupby
@@ -6,6 +6,12 @@ from typing import Any
 
 Entry = dict[str, Any]
 UNKNOWN = "unknown"
+WASTE_PARTS = {
+    "retry": "retries",
+    "failed_tool": "failed tools",
+    "redundant": "redundant calls",
+    "carried": "carried context (estimated)",
+}
 HEADLINES = {"passed": "Passed", "failed": "Blocked", "inconclusive": "Inconclusive"}
 
 
@@ -42,7 +48,7 @@ def interval(bounds: list[float] | None) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} " + (noun if count == 1 else noun[:-1] + "ies" if noun.endswith("ry") else noun + "s")
 
 
 def p_value(p: float) -> str:
