@@ -21,6 +21,7 @@ from tracegrade_collector.store.engine import ServerEngine
 from tracegrade_collector.store.migrations import migrate
 from tracegrade_collector.store.schema.tables import TABLES
 from tracegrade_scorers.config.model import Config
+from tracegrade_scorers.reading.otlp import request_from_spans
 from tracegrade_scorers.reading.spans import Event, LogRecord
 
 DAY = 86400
@@ -72,6 +73,30 @@ def test_a_user_is_deleted_from_every_table_scored_or_not(local):
     assert delete(local, "user", ana) == 0
     for arguments in ([], ["--user", "bob", "--tenant", "acme"], ["--tenant", ""], ["--trace", "abc"]):
         assert tracegrade("delete", *arguments, "--url", local.url).returncode == 2
+
+
+@pytest.mark.parametrize("sample", [1, 0])
+@pytest.mark.parametrize("seconds", [0, 11])
+def test_the_turns_that_name_nobody_go_with_their_user_whatever_became_of_them(tmp_path, sample, seconds):
+    with in_process(tmp_path, sample=sample) as local:
+        local.send([*run_of(1, {"user.id": "ana"}, "talk"), *run(2, "talk"), root(3, "talk")])
+        local.send(run_of(4, {"langsmith.metadata.thread_id": "talk"}))
+        local.send([*run_of(5, {"user.id": "bob"}, "talk"), *run(6, "talk", service="another"), *run(7, "other")])
+        local.advance(seconds)
+        assert delete(local, "user", "ana") == 4
+        assert local.sql("SELECT DISTINCT TraceId FROM otel_traces ORDER BY 1") == [[trace_id(n)] for n in (5, 6, 7)]
+
+
+def test_a_restored_turn_joins_its_conversation_again(local, tmp_path):
+    local.send([*run(1, "talk", ok=False), *run(2, "talk", at=60), *run(3, "talk", at=120)])
+    local.advance()
+    tracegrade("backup", tmp_path / "backup.zip", "--url", local.url)
+    delete(local, "trace", trace_id(1))
+    local.advance()
+    assert local.sql("SELECT turns, retries FROM tasks") == [[2, 0]]
+    tracegrade("restore", tmp_path / "backup.zip", "--url", local.url)
+    local.advance()
+    assert local.sql("SELECT turns, retries FROM tasks") == [[3, 1]]
 
 
 def test_deleting_a_turn_grades_its_conversation_again(local):
@@ -194,7 +219,12 @@ def test_masking_at_the_collector_still_tells_calls_and_users_apart(tmp_path):
         local.send([first, chat(1, 2), mail(3, "a@example.com"), mail(4, "b@example.com"), mail(5, "a@example.com")])
         local.send(run_of(2, {"user.id": "bob@example.com"}, status_message="call +34 600 123 456"))
         local.send(logs=[LogRecord(trace_id(2), "", NOW_NS, "note", "write to c@example.com", {}, {})])
-        local.http.post("/api/scores", json={"trace_id": trace_id(1), "name": "a", "value": 1, "reason": "ORD-77"})
+        nested = request_from_spans([span(3, 1)])
+        inbox = nested.resource_spans[0].scope_spans[0].spans[0].attributes.add(key="inbox").value.kvlist_value
+        inbox.values.add(key="d@example.com").value.int_value = 3
+        local.post(nested.SerializeToString()).raise_for_status()
+        score = {"trace_id": trace_id(1), "name": "a", "label": "ORD-77", "reason": "ORD-77"}
+        local.http.post("/api/scores", json=score).raise_for_status()
         local.advance()
         for text in ("example.com", "swordfish", "ORD-77", "sk-a1", "600 123"):
             assert tables_with(local, text) == [], text

@@ -102,6 +102,8 @@ def _mask_value(value: Any, name: str, masker: Masker) -> None:
                 _mask_value(item, name, masker)
         case "kvlist_value":
             _mask_pairs(value.kvlist_value.values, masker)
+            for pair in value.kvlist_value.values:  # unlike an attribute's name, these keys can be data
+                pair.key = _text(pair.key, masker)
 
 
 def _text(text: str, masker: Masker, name: str = "") -> str:

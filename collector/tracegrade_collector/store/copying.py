@@ -116,3 +116,10 @@ def unscored(database: Database, manifest: Manifest, now_ms: int) -> Iterator[li
         done = stored_traces(database, arrived)
         yield [t.trace_id for t in arrived if t.trace_id not in done or done[t.trace_id].last_arrived < t.stamps[-1]]
         after = rows[-1][1]
+
+
+def left_out_of_their_tasks(database: Database) -> list[str]:
+    """Turns that were deleted and have come back. Their conversation, graded since without them, outranks its copy."""
+    turns = "SELECT cityHash64(arrayJoin(trace_ids)) FROM task_rows FINAL WHERE outcome = 'run'"
+    unlisted = f"session_id != '' AND cityHash64(trace_id) GLOBAL NOT IN ({turns})"
+    return [row[0] for row in database.rows(f"SELECT trace_id FROM runs WHERE {unlisted}")]

@@ -92,6 +92,7 @@ async def write_piece(services: Services, table: str, request: Request) -> None:
 def end_restore(services: Services, manifest: copying.Manifest) -> None:
     for trace_ids in copying.unscored(services.database, manifest, services.stamps.now() - 1):
         _score_again(services, trace_ids)
+    _score_again(services, copying.left_out_of_their_tasks(services.database))
 
 
 def _check_table(name: str) -> None:

@@ -58,6 +58,7 @@ def post_scores(services: Services, scores: Annotated[Posted, Body()]) -> dict[s
     if masker := services.intake.masker:
         for score in posted:
             score.reason = score.reason and masker.mask(score.reason)
+            score.label = score.label and masker.mask(score.label)
     now_ns = int(services.clock() * 1e9)
     verdicts = [score.verdict(now_ns + index) for index, score in enumerate(posted)]
     add_verdicts(services.database, verdicts, now_ns // 10**6)
