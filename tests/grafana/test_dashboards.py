@@ -118,7 +118,8 @@ def grafana(tmp_path_factory):
         collector.advance()
         grafana.trace_id = retried.trace_id.upper()
         grafana.looped, grafana.cycle = known[2].trace_id, cycle.trace_id
-        grafana.spans_sent = sum(len(script.spans) for script in (*known, *busy, cycle, retried)) + 1
+        grafana.spans = sum(len(script.spans) for script in (*known, *busy, cycle)) + 1
+        grafana.spans_sent = grafana.spans + len(retried.spans)
         grafana.kept = collector.value("SELECT count() FROM runs WHERE service = 'busy'")
         yield grafana
 
@@ -203,8 +204,8 @@ def test_every_panel_has_its_values_checked():
 
 def test_collector_health(grafana):
     rows = {title: grafana.rows(board, title) for board, title in PANELS if board == "health"}
-    assert rows.pop("Spans received") == [{"Spans received": grafana.spans_sent}]
-    assert rows.pop("Received a second")[0]["Spans"] == approx(grafana.spans_sent / RANGE[2])
+    assert rows.pop("Spans received") == [{"Spans received": grafana.spans}]
+    assert rows.pop("Received a second")[0]["Spans"] == approx(grafana.spans / RANGE[2])
     became = {row["became"]: row["traces"] for row in rows.pop("What became of traces")}
     assert became == {"run": grafana.kept + 5, "sampled_out": 200 - grafana.kept, "set_aside": 1}
     assert rows.pop("Traces set aside")[0]["trace_id"] == grafana.cycle

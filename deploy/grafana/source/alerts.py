@@ -3,7 +3,6 @@
 from typing import Any
 
 from deploy.grafana.source import sql
-from deploy.grafana.source.health import ARRIVALS
 from deploy.grafana.source.panels import DATASOURCE, Query
 
 _MIN_SAMPLE = 20
@@ -45,7 +44,7 @@ def _rule(uid: str, title: str, query: str, minutes: int, test: str, limit: floa
 
 
 def alert_rules() -> dict[str, Any]:
-    spans = f"SELECT $__toTime AS time, toFloat64(sum(Spans)) AS value\n{ARRIVALS}"
+    spans = "SELECT $__toTime AS time, toFloat64(sum(Spans)) AS value\nFROM arrivals\nWHERE $__timeFilter(ArrivedAt)"
     rules = [
         _rule("failures", "Too many runs fail", _by_service(sql.FAILURE_RATE, "runs"), 30, "gt", sql.MAX_FAILURE_RATE),
         _rule(

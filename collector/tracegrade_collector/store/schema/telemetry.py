@@ -36,7 +36,8 @@ SPANS = Table(
         ArrivedAt DateTime64(3, 'UTC')
         Slot UInt32
         INDEX by_trace TraceId TYPE bloom_filter(0.001) GRANULARITY 4
-        INDEX by_time Timestamp TYPE minmax GRANULARITY 4"""),
+        INDEX by_time Timestamp TYPE minmax GRANULARITY 4
+        INDEX by_arrival ArrivedAt TYPE minmax GRANULARITY 4"""),
     order="Slot, TraceId, SpanId",
     engine="ReplacingMergeTree",
     partition="toDate(ArrivedAt)",
@@ -61,7 +62,8 @@ LOGS = Table(
         Position UInt32
         Digest UInt64 DEFAULT cityHash64(Timestamp, SpanId, EventName, Body, toString(LogAttributes))
         INDEX by_trace TraceId TYPE bloom_filter(0.001) GRANULARITY 4
-        INDEX by_time Timestamp TYPE minmax GRANULARITY 4"""),
+        INDEX by_time Timestamp TYPE minmax GRANULARITY 4
+        INDEX by_arrival ArrivedAt TYPE minmax GRANULARITY 4"""),
     order="Slot, TraceId, Digest",
     engine="ReplacingMergeTree",
     partition="toDate(ArrivedAt)",
