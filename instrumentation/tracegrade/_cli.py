@@ -49,7 +49,7 @@ def _run(entry: EntryPoint, arguments: list[str]) -> None:
 
     command = entry.load()
     settings = {"help_option_names": ["-h", "--help"], **getattr(command, "context_settings", {})}
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.command(entry.name, context_settings=settings)(command)
     app(arguments, prog_name=f"tracegrade {entry.name}")
 

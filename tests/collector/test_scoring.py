@@ -1,6 +1,7 @@
 """The scoring loop, on a fake clock."""
 
 import math
+from dataclasses import replace
 
 import pytest
 
@@ -103,6 +104,35 @@ def test_poison_is_set_aside_and_its_neighbours_are_scored(tmp_path):
         ]
         parts = local.sql("SELECT task_id, turns FROM tasks WHERE session_id = 'long' ORDER BY 1")
         assert parts == [["long", 2], ["long#2", 2], ["long#3", 1]]
+
+
+def test_a_step_of_absurd_length_is_set_aside_and_a_root_without_an_end_has_no_duration(local):
+    local.send([root(1), replace(tool(1, 2), end_ns=2**64 - 1), replace(root(2), end_ns=0), tool(2, 2)])
+    local.advance()
+    assert local.sql("SELECT trace_id, outcome FROM skipped_traces") == [[trace_id(1), "set_aside"]]
+    assert local.record(trace_id(2))["duration_ms"] is None
+
+
+def test_a_trace_of_too_many_bytes_is_set_aside(tmp_path):
+    with in_process(tmp_path, Config.model_validate({"collector": {"limits": {"trace_bytes": 9000}}})) as local:
+        local.send([root(1, text="x" * 9000), chat(1, 2), *run(2)])
+        local.advance()
+        assert local.sql("SELECT reason FROM skipped_traces") == [["it is larger than 9,000 bytes"]]
+        assert local.record(trace_id(2))
+
+
+def test_the_metrics_show_lag_and_a_scorer_that_fails(local):
+    local.restart_scoring(added=Extensions(run_scorers=[Scorer("broken", lambda batch: 1 / 0)]))
+    local.send(run(1))
+    local.advance()
+    assert local.metric('scorer_errors_total{scorer="broken"}') == 1
+    local.send(run(2))
+    local.advance(1)
+    local.loop.scorer.score = lambda *_: 1 / 0
+    for _ in range(2):
+        with pytest.raises(ZeroDivisionError):
+            local.advance(30)
+    assert local.metric("scoring_lag_seconds") == pytest.approx(51, abs=0.1)
 
 
 def test_sampling_is_unbiased_and_keeps_errors_runaways_and_whole_conversations(tmp_path):

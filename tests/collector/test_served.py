@@ -2,7 +2,9 @@
 
 import gzip
 import json
+import resource
 import socket
+import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
@@ -210,3 +212,34 @@ def test_acknowledged_spans_survive_a_kill_and_are_scored_once(tmp_path):
     assert acknowledged <= set(runs) and len(runs) == len(set(runs))
     assert second.process.returncode == 0
     assert {path.name for path in tmp_path.iterdir()} == {"data", "serve.log"}
+
+
+def test_sigterm_answers_the_requests_under_way(tmp_path):
+    body = body_of(run(1))
+    head = f"POST /v1/traces HTTP/1.1\r\nContent-Type: application/x-protobuf\r\nContent-Length: {len(body)}\r\n\r\n"
+    with serve(tmp_path) as first, socket.create_connection(("127.0.0.1", httpx.URL(first.url).port), 30) as sender:
+        sender.sendall(head.encode() + body[:-1])
+        while not first.metric("queued_bytes"):
+            time.sleep(0.05)
+        first.process.terminate()
+        with pytest.raises(httpx.TransportError):
+            while True:
+                first.http.get("/healthz")
+        sender.sendall(body[-1:])
+        assert sender.recv(12) == b"HTTP/1.1 200"
+        assert first.process.wait(30) == 0
+    with serve(tmp_path) as second:
+        assert second.value("SELECT count() FROM otel_traces") == 4
+
+
+@embedded_only
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+def test_senders_are_told_to_retry_while_no_file_can_grow(tmp_path):
+    with serve(tmp_path) as served:
+        before = resource.prlimit(served.process.pid, resource.RLIMIT_FSIZE)
+        resource.prlimit(served.process.pid, resource.RLIMIT_FSIZE, (1000, before[1]))
+        assert served.post(body_of(run(1))).status_code == 503
+        resource.prlimit(served.process.pid, resource.RLIMIT_FSIZE, before)
+        served.send(run(1))
+        served.wait_until_scored()
+        assert served.sql("SELECT llm_calls FROM runs") == [[2]]

@@ -7,6 +7,7 @@ import struct
 import grpc
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans
 
 from tests.collector.traces import run, trace_id
 from tests.support.collector import in_process
@@ -121,3 +122,20 @@ def test_limits_refuse_and_count(tmp_path):
             assert silent.recv(100) == b""
         assert local.post(b"").status_code == 200
         assert local.metric('refused_requests_total{reason="too_large"}') == 3
+
+
+def test_a_query_is_stopped_at_its_time_and_its_memory(tmp_path):
+    limits = {"query_seconds": 1, "query_bytes": 2**26}
+    with in_process(tmp_path, Config.model_validate({"collector": {"limits": limits}})) as local:
+        for value, words in (("sum(sipHash64(number))", "TIMEOUT_EXCEEDED"), ("groupArray(number)", "MEMORY_LIMIT")):
+            reply = local.http.post("/sql", content=f"SELECT {value} FROM numbers(1000000000000)")
+            assert (reply.status_code, words in reply.text) == (400, True), reply.text
+        reply = local.http.post("/sql", content="SELECT 1 FORMAT Null")
+        assert (reply.status_code, reply.text) == (200, "")
+
+
+def test_a_request_of_too_many_spans_is_refused(local):
+    spans = b"\x12\x00" * 500_001
+    request = ExportTraceServiceRequest(resource_spans=[{"scope_spans": [ScopeSpans.FromString(spans)]}])
+    reply = local.post(request.SerializeToString())
+    assert (reply.status_code, b"500,000 records" in reply.content) == (413, True)

@@ -193,6 +193,20 @@ def test_transcripts(document, save):
     assert (record["input_tokens"], record["cost"]["total"], record["duration_ms"]) == (None, None, None)
 
 
+def test_a_transcripts_id_does_not_depend_on_the_order_of_its_keys(save):
+    assert records(save(OPENAI_CHAT)) == records(save([dict(reversed(message.items())) for message in OPENAI_CHAT]))
+
+
+def test_other_json_in_a_folder_is_left_out_but_a_damaged_trace_file_is_not(tmp_path):
+    (tmp_path / "traces.pb").write_bytes(PROTOBUF)
+    (tmp_path / "notes.json").write_text('{"cases": []}')
+    result = tracegrade("score", tmp_path, "--json")
+    assert (result.returncode, result.stdout.count("\n")) == (0, 1)
+    assert "notes.json is no trace file" in result.stderr
+    (tmp_path / "more.jsonl").write_text(json.dumps(OPENAI_CHAT) + '\n{"cases": []}')
+    assert tracegrade("score", tmp_path).returncode == 2
+
+
 def test_equal_transcripts_in_one_file_are_separate_runs(save):
     assert len(records(save([OPENAI_CHAT, OPENAI_CHAT]))) == 2
     assert len(records(save(f"{text(OPENAI_CHAT)}\n{text(OPENAI_CHAT)}".encode()))) == 2
@@ -211,8 +225,9 @@ def test_equal_transcripts_in_one_file_are_separate_runs(save):
         (PRETTY.replace('"name": "chat gpt-4o"', '"name": 5').encode(), r"spans\[1\].name: 5 is not a valid"),
         (PRETTY.replace(SPANS[0].trace_id.upper(), "abc").encode(), "no valid trace id"),
         ({"data": [{"traceID": "1", "spans": [{"traceID": "1"}]}]}, "the field 'startTime' is missing"),
+        ([*OPENAI_CHAT[:1], {"role": None, "content": "Hi"}], "message 2 of the transcript has no role"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_an_unreadable_file_is_named_with_the_place(content, message, save):
     with pytest.raises(TracegradeError, match=f"traces.*{message}"):
@@ -238,6 +253,14 @@ def test_damaged_files_read_or_are_refused_clearly(tmp_path, form, data):
 def test_config_files_as_people_save_them(encoding, save):
     config = load_config(save('[Prices."año"]\r\nInput = 1\r\noutput = 2\r\ncachedInput = 0.5\r\n'.encode(encoding)))
     assert config.prices["año"].cached_input == 0.5
+
+
+def test_one_item_stands_for_a_list_and_keywords_take_any_case(save):
+    lines = ('failure.prefixes = "Oops"', 'judge = {model = "m", provider = "Anthropic"}')
+    lines += ('collector = {allowed_hosts = "a.b", masking = {rules = "PII", patterns = "ORD"}}',)
+    config = load_config(save("\n".join(lines).encode()))
+    assert (config.failure.prefixes, config.judge.provider) == (("Oops",), "anthropic")
+    assert (config.collector.allowed_hosts, config.collector.masking.rules) == (("a.b",), ("pii",))
 
 
 @pytest.mark.parametrize(

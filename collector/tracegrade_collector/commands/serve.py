@@ -28,7 +28,9 @@ def serve(
     otel_table: Annotated[
         str | None, _option("otel-table", "Also score this otel_traces table, in place.", metavar="DATABASE.TABLE")
     ] = None,
-    role: Annotated[list[str] | None, _option("role", "Only be a receiver, scorer or web. May be repeated.")] = None,
+    role: Annotated[
+        list[str] | None, _option("role", "Only be a receiver, scorer or web. May be repeated.", metavar="ROLE")
+    ] = None,
     shard: Annotated[str, _option("shard", "Score this share of the traces, from 0/N.", metavar="I/N")] = "0/1",
     host: Annotated[str, _option("host", "The address to listen on.")] = Settings.host,
     grpc_port: Annotated[int, _option("grpc-port", "OTLP over gRPC.", min=0, max=65535)] = Settings.grpc_port,

@@ -2,7 +2,7 @@
 
 import re
 
-from tracegrade_scorers.reading.run import Run
+from tracegrade_scorers.reading.run import EARLIEST_REAL_NS, Run, UserMessage
 from tracegrade_scorers.reading.spans import Trace
 from tracegrade_scorers.reading.values import MAX_COUNT
 
@@ -32,6 +32,11 @@ def check_times(run: Run, arrived_ms: int) -> None:
         raise Poison("it starts more than a year after it arrived")
     if (run.duration_ms or 0) * 10**6 > _YEAR_NS:
         raise Poison("it lasts more than a year")
+    for step in run.steps:
+        if isinstance(step, UserMessage) or step.start_ns < EARLIEST_REAL_NS:
+            continue
+        if step.end_ns - min(step.start_ns, arrived_ms * 10**6) > _YEAR_NS:
+            raise Poison(f"span {step.span_id} lasts more than a year, or lies that far ahead")
 
 
 def check_tokens(run: Run, trace: Trace) -> None:

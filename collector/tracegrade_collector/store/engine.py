@@ -151,7 +151,9 @@ class ServerEngine(Engine):
                 raise TracegradeError(f"{place} knows no cluster {cluster!r}; see its system.clusters")
             self.create_database()
         except StoreError as error:
-            raise TracegradeError(f"cannot use {place}: {str(error).splitlines()[0]}") from error
+            words = str(error).splitlines()[0]
+            unreached = re.search(r"\[Errno -?\d+\] ([\w ]+)", words)  # deep inside urllib3's account of it
+            raise TracegradeError(f"cannot use {place}: {unreached[1] if unreached else words}") from error
 
     def version(self) -> tuple[int, ...]:
         try:
@@ -218,6 +220,8 @@ class EmbeddedEngine(Engine):
     def _take(self, folder: Path) -> None:
         import fcntl
 
+        if folder.is_file():
+            raise TracegradeError("it is a file")
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         lock = self._held.enter_context((folder / "lock").open("a"))
         try:

@@ -65,7 +65,8 @@ class OutsideSql:
         sql = self._canonical(sql)
         if (bound := _PARAMETER.sub(lambda match: _bound(match, parameters), sql)) != sql:
             sql = self._canonical(bound)
-        sql, fmt = match.groups() if (match := re.fullmatch(r"(?s)(.*) FORMAT (\w+)", sql)) else (sql, default_format)
+        named = re.fullmatch(r"(?s)(.*) FORMAT `?(\w+)`?", sql)
+        sql, fmt = named.groups() if named else (sql, default_format)
         if not _FORMATS.fullmatch(fmt):
             raise RefusedQuery(f"the format {fmt} is not allowed")
         sql = self._as_select(sql)

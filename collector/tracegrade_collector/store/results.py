@@ -8,12 +8,11 @@ import orjson
 
 from tracegrade_collector.store.arrivals import Arrived
 from tracegrade_collector.store.database import Database, instant, literals, time_text
-from tracegrade_scorers.reading.run import Action, ModelCall
+from tracegrade_scorers.reading.run import EARLIEST_REAL_NS, Action, ModelCall
 from tracegrade_scorers.scoring.graded import Graded, Score
 from tracegrade_scorers.scoring.record import run_record
 
 PREVIEW = 200  # characters; the full text stays in the spans
-EARLIEST_REAL_NS = 10**9  # transcripts have no times, and count nanoseconds from zero
 NAMES = ("service", "agent", "version", "environment", "session_id", "user", "tenant")  # '' where unknown
 TEXTS = ("input", "output", "error")
 FIGURES = (

@@ -9,7 +9,7 @@ from fastapi import APIRouter, HTTPException, Response
 from pydantic import BaseModel, Field
 
 from tracegrade_collector.store.arrivals import Arrived, look_up
-from tracegrade_collector.store.results import EARLIEST_REAL_NS, Row
+from tracegrade_collector.store.results import Row
 from tracegrade_collector.store.runs import conversation_row, latest_rows, record_of, scores_of
 from tracegrade_collector.store.verdicts import verdicts_of
 from tracegrade_collector.web.records import FAULTS, RunRecord, ScoreRecord, json_reply
@@ -20,7 +20,7 @@ from tracegrade_scorers.reading.conversation import messages_of
 from tracegrade_scorers.reading.dialects.base import Role
 from tracegrade_scorers.reading.messages import Message
 from tracegrade_scorers.reading.model_calls import exchanges_in
-from tracegrade_scorers.reading.run import Action, UserMessage
+from tracegrade_scorers.reading.run import EARLIEST_REAL_NS, Action, UserMessage
 from tracegrade_scorers.reading.spans import Event, Trace
 from tracegrade_scorers.reading.tree import Node, Tree, build_tree
 

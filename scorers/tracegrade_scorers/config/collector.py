@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
+from tracegrade_scorers.config.scoring import keyword, listed
 from tracegrade_scorers.config.section import Section
 
 Rate = Annotated[float, Field(ge=0, le=1)]
@@ -20,12 +21,8 @@ def _days(value: object) -> int | str:
     raise ValueError('expected a whole number of days from 1 to 10000, or "forever"')
 
 
-def _names(value: object) -> object:
-    names = [value] if isinstance(value, str) else value
-    return [str(name).strip().lower() for name in names] if isinstance(names, list) else value
-
-
 Days = Annotated[int | Literal["forever"], BeforeValidator(_days)]
+MaskRule = Annotated[Literal["pii", "email", "phone", "card", "iban", "dni"], BeforeValidator(keyword)]
 
 
 class Sampling(Section):
@@ -58,8 +55,8 @@ class Retention(Section):
 class Masking(Section):
     """Secrets are masked as soon as this section is there."""
 
-    rules: Annotated[tuple[Literal["pii", "email", "phone", "card", "iban", "dni"], ...], BeforeValidator(_names)] = ()
-    patterns: tuple[re.Pattern[str], ...] = ()
+    rules: Annotated[tuple[MaskRule, ...], BeforeValidator(listed)] = ()
+    patterns: Annotated[tuple[re.Pattern[str], ...], BeforeValidator(listed)] = ()
 
 
 class CollectorConfig(Section):
@@ -67,4 +64,4 @@ class CollectorConfig(Section):
     limits: Limits = Limits()
     retention: Retention = Retention()
     masking: Masking | None = None
-    allowed_hosts: tuple[str, ...] = ()
+    allowed_hosts: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()

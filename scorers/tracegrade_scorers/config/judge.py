@@ -1,10 +1,11 @@
 """`[judge]`: the model that judges answers and plays simulated users."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import HttpUrl, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, HttpUrl, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from tracegrade_scorers.config.scoring import keyword
 from tracegrade_scorers.config.section import Section
 
 
@@ -12,7 +13,7 @@ class JudgeConfig(Section):
     """`provider` names the protocol: "openai" is any compatible endpoint. The key is read from the environment."""
 
     model: str
-    provider: Literal["openai", "anthropic"] = "openai"
+    provider: Annotated[Literal["openai", "anthropic"], BeforeValidator(keyword)] = "openai"
     base_url: HttpUrl | None = None
     api_key_env: str | None = None
     max_cost: NonNegativeFloat | None = None

@@ -24,8 +24,8 @@ class Price(Section):
 class FailureSigns(Section):
     """What a failed result looks like where nothing says that the call succeeded."""
 
-    prefixes: tuple[str, ...] = ("Error",)
-    keys: tuple[str, ...] = ("error",)
+    prefixes: Annotated[tuple[str, ...], BeforeValidator(listed)] = ("Error",)
+    keys: Annotated[tuple[str, ...], BeforeValidator(listed)] = ("error",)
 
 
 class ToolFacts(Section):

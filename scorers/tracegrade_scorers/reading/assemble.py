@@ -10,12 +10,11 @@ from tracegrade_scorers.reading.dialects.base import Role
 from tracegrade_scorers.reading.identity import identify
 from tracegrade_scorers.reading.labels import label_from
 from tracegrade_scorers.reading.model_calls import Exchange, exchanges_in
-from tracegrade_scorers.reading.run import Action, ModelCall, Run, Step, UserMessage
+from tracegrade_scorers.reading.run import EARLIEST_REAL_NS, Action, ModelCall, Run, Step, UserMessage
 from tracegrade_scorers.reading.spans import Trace
 from tracegrade_scorers.reading.tree import Node, Tree, build_tree
 from tracegrade_scorers.reading.verdicts import verdict_from
 
-_EARLIEST_REAL_NS = 10**9  # transcripts have no times; their spans count nanoseconds from zero
 _STEP_ROLES = (Role.MODEL, Role.TOOL)
 
 
@@ -134,8 +133,9 @@ def _add_outcome(run: Run, tree: Tree) -> None:
     run.error = failed.error if failed else None
     extent = [node.span for node in roots or tree.nodes]
     start = min(span.start_ns for span in extent)
-    if start >= _EARLIEST_REAL_NS:
-        run.start_ns, run.duration_ms = start, (max(span.end_ns for span in extent) - start) / 1e6
+    if start >= EARLIEST_REAL_NS:
+        # A missing end, or one before the start, reads as the start.
+        run.start_ns, run.duration_ms = start, (max(span.end_ns for span in extent) - start) / 1e6 or None
 
 
 def _add_events(run: Run, tree: Tree, trace: Trace) -> None:

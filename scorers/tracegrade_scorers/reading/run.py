@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+EARLIEST_REAL_NS = 10**9  # transcripts have no times; their spans count nanoseconds from zero
+
 
 @dataclass(slots=True)
 class Usage:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from tracegrade_scorers.reading.run import Action, ModelCall, UserMessage
+from tracegrade_scorers.reading.run import EARLIEST_REAL_NS, Action, ModelCall, UserMessage
 from tracegrade_scorers.scoring.grade import token_totals
 from tracegrade_scorers.scoring.graded import Cost, Graded, GradedStep
 
@@ -106,7 +106,7 @@ def _step_record(graded: GradedStep, index_of: dict[object, int]) -> dict[str, A
     record: dict[str, Any] = {"index": index_of[step], "trace_id": graded.trace_id}
     if isinstance(step, UserMessage):
         return record | {"kind": "user", "text": step.text}
-    timed = step.start_ns >= 10**9
+    timed = step.start_ns >= EARLIEST_REAL_NS
     record |= {
         "kind": "model" if isinstance(step, ModelCall) else "tool",
         "span_id": step.span_id,

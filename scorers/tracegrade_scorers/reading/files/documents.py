@@ -14,6 +14,10 @@ _OTLP_KEYS = ("resourceSpans", "resource_spans", "batches", "resourceLogs", "res
 _KNOWN = "OTLP, Jaeger, Tempo, span dumps, chat transcripts, tau-bench and tau2-bench results"
 
 
+class UnknownFormat(ValueError):
+    pass
+
+
 def records_of(documents: Iterable[Any]) -> Iterator[Span | LogRecord]:
     """Messages that stand one after another are one transcript."""
     messages: list[Any] = []
@@ -40,7 +44,7 @@ def _records(document: Any, ordinal: int) -> Iterable[Span | LogRecord]:
             transcript_spans({"messages": document}, ordinal) if is_message(dig(document, 0)) else records_of(document)
         )
     if not isinstance(document, dict):
-        raise ValueError(f"expected an object, not {repr(document)[:40]}")
+        raise UnknownFormat(f"expected an object, not {repr(document)[:40]}")
     if not document:
         return ()
     if any(key in document for key in _OTLP_KEYS):
@@ -61,4 +65,4 @@ def _records(document: Any, ordinal: int) -> Iterable[Span | LogRecord]:
         if isinstance(document.get(wrapper), list | dict):
             return _records(document[wrapper], ordinal)
     keys = ", ".join(list(document)[:5])
-    raise ValueError(f"an object with the keys {keys[:120]} is no format that Tracegrade reads ({_KNOWN})")
+    raise UnknownFormat(f"an object with the keys {keys[:120]} is no format that Tracegrade reads ({_KNOWN})")

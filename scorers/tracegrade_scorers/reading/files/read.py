@@ -15,7 +15,8 @@ from rich.console import Console
 from rich.progress import Progress
 
 from tracegrade._errors import TracegradeError
-from tracegrade_scorers.reading.files.documents import records_of
+from tracegrade._terminal import printable
+from tracegrade_scorers.reading.files.documents import UnknownFormat, records_of
 from tracegrade_scorers.reading.files.json_stream import JsonStream
 from tracegrade_scorers.reading.files.protobuf import ZSTD_MAGIC, ProtobufStream
 from tracegrade_scorers.reading.spans import LogRecord, Span, Trace
@@ -31,7 +32,7 @@ _SUFFIXES = {".pb", ".binpb", ".json", ".jsonl", ".ndjson", ".gz", ".zst"}
 
 def read_traces(paths: Sequence[Path], progress: bool = False) -> Iterator[Trace]:
     """Whole traces from files read together. `-` is standard input; a folder stands for the trace files in it."""
-    return gather(_all_records([file for path in paths for file in _files(path)], progress))
+    return gather(_all_records([file for path in paths for file in _files(path)], set(paths), progress))
 
 
 def _files(path: Path) -> list[Path]:
@@ -43,7 +44,7 @@ def _files(path: Path) -> list[Path]:
     return files
 
 
-def _all_records(paths: list[Path], progress: bool) -> Iterator[Span | LogRecord]:
+def _all_records(paths: list[Path], named: set[Path], progress: bool) -> Iterator[Span | LogRecord]:
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not (progress and console.is_terminal)) as bar:
         task = bar.add_task("Reading")
@@ -55,14 +56,14 @@ def _all_records(paths: list[Path], progress: bool) -> Iterator[Span | LogRecord
                     if path.is_file():
                         bar.reset(task)
                         source = bar.wrap_file(source, path.stat().st_size, task_id=task)
-                    yield from _records(name, source)
+                    yield from _records(name, source, may_be_other=path not in named)
             except (gzip.BadGzipFile, EOFError, zlib.error, zstandard.ZstdError) as error:
                 raise TracegradeError(f"{name}: the compressed data is damaged or cut short ({error})") from error
             except OSError as error:
                 raise TracegradeError(f"{name}: {error.strerror or error}") from error
 
 
-def _records(name: str, source: Any) -> Iterator[Span | LogRecord]:
+def _records(name: str, source: Any, may_be_other: bool) -> Iterator[Span | LogRecord]:
     head, source = _peek(source)
     if head.startswith(b"\x1f\x8b"):
         head, source = _peek(gzip.GzipFile(fileobj=source))
@@ -80,9 +81,12 @@ def _records(name: str, source: Any) -> Iterator[Span | LogRecord]:
         records, place = records_of(text.documents()), lambda: f"line {text.line}"
     try:
         for record in records:
+            may_be_other = False
             yield _checked(record)
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
-        raise TracegradeError(f"{name}, {place()}: {_cause(error)}") from error
+        if not (may_be_other and isinstance(error, UnknownFormat)):
+            raise TracegradeError(f"{name}, {place()}: {_cause(error)}") from error
+        print(f"tracegrade: {printable(name)} is no trace file, and is left out", file=sys.stderr)
 
 
 def _plain_encoding(head: bytes) -> str:

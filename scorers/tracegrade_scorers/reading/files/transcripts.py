@@ -1,6 +1,7 @@
 """Chat transcripts become the spans that an instrumented agent would have sent."""
 
 import hashlib
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +12,7 @@ from tracegrade_scorers.reading.messages import Message, ToolResult, as_semconv,
 from tracegrade_scorers.reading.payloads import usage_from
 from tracegrade_scorers.reading.run import Label
 from tracegrade_scorers.reading.spans import Span, attribute_text
-from tracegrade_scorers.reading.values import as_count, as_text, first
+from tracegrade_scorers.reading.values import as_count, as_name, as_text, first
 
 _ITEM_TYPES = ("function_call", "function_call_output", "reasoning", "human", "ai", "tool", "system")
 
@@ -22,11 +23,10 @@ def is_message(document: Any) -> bool:
 
 def transcript_spans(transcript: dict[str, Any], ordinal: int, label: dict[str, str] | None = None) -> list[Span]:
     """Ids come from the content and its place in the file, so that importing a file twice stores it once."""
-    writer = _Writer(
-        transcript, hashlib.blake2b(f"{ordinal}{as_text(transcript)}".encode(), digest_size=16).hexdigest()
-    )
+    content = json.dumps([ordinal, transcript], sort_keys=True)
+    writer = _Writer(transcript, hashlib.blake2b(content.encode(), digest_size=16).hexdigest())
     for number, raw in enumerate(transcript["messages"], 1):
-        if not is_message(raw):
+        if not is_message(raw) or not (as_name(raw.get("role")) or raw.get("type") in _ITEM_TYPES):
             raise ValueError(f"message {number} of the transcript has no role")
         for message in messages_from([raw]):
             writer.add(message, raw)
