@@ -88,7 +88,7 @@ export function ConversationPage({ id }) {
       <${Turns} id=${id} turns=${turns} />
       <div class="stack side">
         <${CostCard} run=${task} />
-        <${Scores} scores=${task.scores} none=${turnsScored && "None for the whole. Those that a turn failed are marked on it."} />
+        <${Scores} scores=${task.scores} none=${turnsScored && "Only its turns have scores. Failed ones are marked beside the turn."} />
         ${turns.length > 1 && html`<p class="soft small">
           Graded as a whole, so it includes the retries and waste that cross turns, which no single run shows.
         </p>`}
