@@ -10,6 +10,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from tests.pages.scripts import chat, hostile, plain, recent, retried, score
+from tests.production.helpers import reconfigure
 from tests.support.collector import local  # noqa: F401
 from tracegrade_collector.store import runs as stored_runs
 
@@ -55,6 +56,16 @@ def test_the_overview_is_weighted_and_keeps_unknown_costs_apart(collector):
     earlier, later = (bucket for bucket in overview["buckets"] if bucket["runs"])
     assert (earlier["start"], earlier["runs"]) == ("2027-01-15T06:30:00Z", 2 * sampled)
     assert (later["cost"], later["waste"], later["cost_per_task"], later["unpriced_share"]) == (None, None, None, 1)
+
+
+def test_runs_are_found_by_a_score_that_they_or_their_conversation_failed(collector):
+    reconfigure(collector, 'rules = [{ name = "mild", forbidden = ["refund", "generate_form"] }]')
+    lone, turns = retried(), chat()
+    score(collector, lone, *turns, plain("Passes"))
+    for name, expected in (("mild", [lone.trace_id, turns[0].trace_id]), ("' OR 1 --", [])):
+        assert [run["trace_id"] for run in collector.get("/api/runs", failed_score=name)["runs"]] == expected
+        assert collector.get("/api/overview", failed_score=name)["total"]["runs"] == len(expected)
+        assert collector.get("/api/facets", failed_score=name, since="1h")["elsewhere"] is None
 
 
 def test_the_overview_counts_waste_across_turns(collector):

@@ -62,6 +62,9 @@ def test_the_overview_leads_to_the_runs_behind_it(page, seen):
     page.locator(".findings li", has_text="AEAT is down").get_by_role("link", name="Example run").click()
     expect(page).to_have_url(f"/runs/{seen.retried}")
     page.go_back()
+    page.locator(".findings li", has_text="polite").get_by_role("link", name="All that failed it").click()
+    expect(rows(page)).to_have_text([re.compile("Alta de autónomo")])
+    page.go_back()
     rows(page).filter(has_text="generate_form ×2").get_by_role("link").click()
     expect(rows(page)).to_have_text([re.compile("Alta de autónomo")])
 

@@ -29,6 +29,7 @@ class RunFilter:
     tools: Sequence[str] = ()
     path: Sequence[str] | None = None
     metadata: Mapping[str, str] = field(default_factory=dict)
+    failed_score: str | None = None  # a conversation's score counts for its first turn
     text: str | None = None
     since_ms: int | None = None
     until_ms: int | None = None
@@ -45,6 +46,10 @@ class RunFilter:
         if self.text:
             texts = f"arrayConcat({_SEARCHED}, path, mapValues(metadata))"
             parts.append(f"arrayExists(text -> positionCaseInsensitiveUTF8(text, {literal(self.text)}) > 0, {texts})")
+        if self.failed_score:
+            failed = f"name = {literal(self.failed_score)} AND NOT passed"
+            period = RunFilter(since_ms=self.since_ms, until_ms=self.until_ms).condition()
+            parts.append(f"trace_id IN (SELECT trace_id FROM scores WHERE {failed} AND {period})")
         if self.since_ms is not None:
             parts.append(f"started_at >= {instant(self.since_ms)}")
         if self.until_ms is not None:

@@ -7,7 +7,7 @@ import { html } from "../view.js";
 
 const URL = location.origin;
 const WAYS = [
-  ["A Python agent, unchanged", `pip install tracegrade\ntracegrade run --url ${URL} -- python agent.py`],
+  ["A Python agent, unchanged", `pip install .   # in a clone of Tracegrade\ntracegrade run --url ${URL} -- python agent.py`],
   ["Or two lines at its start", `import tracegrade\n\ntracegrade.init("my-agent", endpoint="${URL}")`],
   [
     "An agent with OpenTelemetry tracing, in any language",

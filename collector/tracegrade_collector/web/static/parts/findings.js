@@ -6,8 +6,15 @@ import { Awaited, Card } from "./basics.js";
 
 const FIRST = 5;
 
-function Finding({ title, kind, tool, error, runs, examples, waste, unpriced_share: gap, list }) {
-  const more = tool ? list({ tool, sort: "cost_waste" }) : kind === "run_error" && list({ ok: "false" });
+/** [a link's words, its filters] */
+function runsBehind({ kind, tool, score }) {
+  if (tool) return ["Runs with this tool", { tool, sort: "cost_waste" }];
+  if (score) return ["All that failed it", { failed_score: score }];
+  return kind === "run_error" ? ["All failed runs", { ok: "false" }] : [];
+}
+
+function Finding({ title, kind, tool, score, error, runs, examples, waste, unpriced_share: gap, list }) {
+  const [words, filters] = runsBehind({ kind, tool, score });
   return html`<li class=${kind === "run_error" || kind === "score" ? "failure" : "waste"}>
     <strong>${title}</strong>
     ${error && html`<code class="clipped" title=${error}>${error}</code>`}
@@ -15,7 +22,7 @@ function Finding({ title, kind, tool, error, runs, examples, waste, unpriced_sha
       <span>${counted(runs, "run")}</span>
       ${gap > 0 && waste !== null && html`<span class="doubt">${percent(gap)} unpriced</span>`}
       <span>${examples.map((id) => html`<a key=${id} class="id" href="/runs/${id}" aria-label="Example run ${id}">${id.slice(0, 8)}</a>`)}</span>
-      ${more && html`<a href=${more}>${tool ? "Runs with this tool" : "All failed runs"}</a>`}
+      ${words && html`<a href=${list(filters)}>${words}</a>`}
     </p>
   </li>`;
 }

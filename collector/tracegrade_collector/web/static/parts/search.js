@@ -3,7 +3,7 @@ import { go, refined } from "../navigation.js";
 import { html, useEffect, useLayoutEffect, useRef } from "../view.js";
 import { Icon } from "./icons.js";
 
-const FIELD = /(?<=^|\s)(user|tenant|session|service|agent|version|environment|tool|meta\.[^\s:]+):("[^"]*"|\S+)/g;
+const FIELD = /(?<=^|\s)(user|tenant|session|service|agent|version|environment|tool|failed_score|meta\.[^\s:]+):("[^"]*"|\S+)/g;
 
 /** `user:ana meta.plan:gold refund` becomes two filters and a text. */
 function changesFor(typed, query) {
@@ -49,7 +49,7 @@ export function Search({ query }) {
 }
 
 export function Chips({ query }) {
-  const chips = [...query].filter(([key]) => ["user", "session", "path", "metadata"].includes(key));
+  const chips = [...query].filter(([key]) => ["user", "session", "path", "metadata", "failed_score"].includes(key));
   const without = (key, value) => refined(query, { [key]: query.getAll(key).filter((other) => other !== value) });
   return chips.map(([key, value]) => html`
     <a key=${key + value} class="chip" href=${without(key, value)} title="Remove this filter">
