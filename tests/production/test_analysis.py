@@ -116,7 +116,8 @@ def test_compare_gates_on_what_is_significantly_worse(local):
     assert shifted.returncode == 1 and json.loads(shifted.stdout)["transitions"]["distance"] == 1
     narrow = tracegrade("compare", "old", "other", "--url", local.url, env={"PYTHONIOENCODING": "ascii"})
     assert narrow.returncode == 0 and "(start) -> guess" in narrow.stdout
-    assert tracegrade("compare", "old", "few", "--url", local.url).returncode == 3
+    few = tracegrade("compare", "old", "few", "--url", local.url)
+    assert few.returncode == 3 and "too few tasks to compare the mix" in few.stdout
 
 
 @pytest.mark.parametrize("is_rate", [True, False])

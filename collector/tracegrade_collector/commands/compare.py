@@ -74,6 +74,8 @@ def _print(result: dict[str, Any]) -> None:
         screen.say(f"The mix of transitions has shifted: {percent(transitions['distance'])} of it differs.")
         shifts = [(f"{move['from']} → {move['to']}", *_figures(move, "share")) for move in moves]
         screen.table(("Tasks with the transition", *header[:-1]), shifts)
+    elif all(entry["verdict"] == "unknown" for entry in result["metrics"]):
+        screen.say("There are too few tasks to compare the mix of transitions.")
     else:
         screen.say("The mix of transitions shows no significant shift.")
     screen.say()
