@@ -101,6 +101,8 @@ def _private_ca() -> ssl.SSLContext | None:
 
 def _cause(response: httpx.Response) -> str:
     text = response.text.strip()
+    if response.headers.get("content-type", "").startswith("text/html"):
+        return f"{response.url.netloc.decode()} answered {response.status_code} with a web page. Is it the collector?"
     if response.headers.get("content-type") == "application/x-protobuf":
         from google.rpc.status_pb2 import Status
 

@@ -133,7 +133,8 @@ def test_a_run_by_keyboard_alone(page, seen):
     for key in ("Tab", "ArrowDown"):
         page.keyboard.press(key)
     expect(inspector).to_contain_text(re.compile(r"1,600 \(1,024 cached\).*Done.*Date prisa"))
-    expect(page).to_have_url(re.compile("step="))
+    chosen = page.get_by_role("treeitem", selected=True).get_attribute("id").removeprefix("row-")
+    expect(page).to_have_url(re.compile(f"step={chosen}"))
     page.reload()
     expect(inspector).to_contain_text("Date prisa")
     for key in ("Home", "ArrowLeft"):

@@ -101,6 +101,7 @@ def main() -> None:
     for job in jobs_of(context, added, loop.progress):
         _start(job, loop.progress)
     collect_seldom()
+    sys.setswitchinterval(0.0005)  # a reply comes through the pipe in 64 KiB reads, each of which waits for the GIL
 
     def step() -> float:
         return 0 if loop.step(parent.call("report", loop.progress)) else _IDLE_SECONDS

@@ -23,6 +23,7 @@ from tracegrade_collector.store.schema.layout import Layout
 
 DEFAULT_DATABASE = "tracegrade"
 OLDEST_SERVER = (24, 8)
+_WIDE_MERGES = (25, 3)
 _INLINE_SCHEMAS = (25, 6)
 _OWN_SETTINGS = {
     "async_insert": 0,
@@ -140,7 +141,7 @@ class ServerEngine(Engine):
             "send_receive_timeout": 120,
         }
         super().__init__(address, name)
-        self.layout, self._always = Layout(cluster), _CLUSTER_SETTINGS if cluster else _SERVER_SETTINGS
+        self._always = _CLUSTER_SETTINGS if cluster else _SERVER_SETTINGS
         logging.getLogger("clickhouse_connect").setLevel(logging.ERROR)  # it logs what it then raises
         place = f"ClickHouse at {parts.hostname}:{port}"
         try:
@@ -149,6 +150,7 @@ class ServerEngine(Engine):
                 raise TracegradeError(f"{place} is version {found}; {needed} or newer is needed")
             if cluster and not self._has_cluster(cluster):
                 raise TracegradeError(f"{place} knows no cluster {cluster!r}; see its system.clusters")
+            self.layout = Layout(cluster, can_widen_merges=version >= _WIDE_MERGES)
             self.create_database()
         except StoreError as error:
             words = str(error).splitlines()[0]

@@ -74,7 +74,7 @@ def verdicts_of(database: Database, trace_ids: Collection[str]) -> dict[str, dic
     """By trace id, in the form of a run record's `scores`."""
     scores: dict[str, dict[str, Any]] = defaultdict(dict)
     for trace_id, name, value, verdict, reason in database.rows(
-        f"""SELECT trace_id, name, value, passed, reason
+        f"""SELECT trace_id, name, value, passed, coalesce(reason, label)
         FROM verdict_rows FINAL WHERE trace_id IN {literals(trace_ids)}"""
     ):
         scores[trace_id][name] = {"value": value, "passed": verdict, "reason": reason}

@@ -53,7 +53,7 @@ def grade(runs: Sequence[Run], config: Config) -> Graded:
         loops=loops,
         human_interventions=handovers + sum([len(run.interventions) for run in ordered]),
         flags=[flag for flag, raised in flags.items() if raised],
-        scores={v.name: Score(v.value, passed(v), v.reason) for run in ordered for v in run.verdicts},
+        scores={v.name: Score(v.value, passed(v), v.reason or v.label) for run in ordered for v in run.verdicts},
     )
 
 

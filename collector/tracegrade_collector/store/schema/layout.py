@@ -20,6 +20,7 @@ _FEEDS_ARRIVALS = re.compile(r"(?s) TO arrivals (AS .*\bFROM (?:span|log)_rows)\
 @dataclass(frozen=True)
 class Layout:
     cluster: str | None = None
+    can_widen_merges: bool = True
 
     @property
     def on_cluster(self) -> str:
@@ -52,6 +53,8 @@ class Layout:
     def _stored(self, table: Table, engine: str, settings: str) -> str:
         ttl = table.expiry.ttl(FIRST_DAYS[table.expiry.kind]) if table.expiry else ""
         whole_parts = int(table.partition != "tuple()")
+        if table.wide_merges and self.can_widen_merges:
+            settings += ", merge_selector_base = 25"
         return f"""CREATE TABLE IF NOT EXISTS {self.local(table)}{self.on_cluster} ({table.columns}) ENGINE = {engine}
             PARTITION BY {table.partition} ORDER BY ({table.order}) {ttl}
             SETTINGS index_granularity = {table.granularity}, ttl_only_drop_parts = {whole_parts}, {settings}"""

@@ -29,6 +29,7 @@ class Table:
     granularity: int = 1024
     shard_by: str = ""
     expiry: Expiry | None = None
+    wide_merges: bool = False  # fewer rewrites of each row, for more parts to read
 
 
 def compressed(columns: str) -> str:

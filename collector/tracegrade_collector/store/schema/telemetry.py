@@ -43,6 +43,7 @@ SPANS = Table(
     partition="toDate(ArrivedAt)",
     shard_by="TraceId",
     expiry=Expiry("ArrivedAt", "spans"),
+    wide_merges=True,  # at the default width, merges take a third of the CPU under load
 )
 
 LOGS = Table(
