@@ -16,7 +16,7 @@ from tracegrade._destination import Destination
 from tracegrade._replay import is_replaying
 from tracegrade._scrubbing import scrubbed, scrubbed_attributes
 from tracegrade._sender import Sender, remaining
-from tracegrade._tracing import SCOPE, adopted_scopes, harmless, scope_of
+from tracegrade._tracing import SCOPE, adopted_scopes, harmless, note_fault, scope_of
 
 _SPAN_OVERHEAD_BYTES = 2048
 _EXIT_SECONDS = 1.5
@@ -52,7 +52,7 @@ class Processor(SpanProcessor):
             self._verdicts.put(record, _SPAN_OVERHEAD_BYTES)
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        with harmless:
+        try:
             current = get_current()
             parent = current if parent_context is None else parent_context
             # Some libraries build a parent context from a span alone.
@@ -61,6 +61,8 @@ class Processor(SpanProcessor):
                 span.set_attributes(attributes)
             if is_replaying(parent) or (is_other and is_replaying(current)):
                 span.set_attribute(_attributes.REPLAY, True)
+        except Exception as fault:
+            note_fault(fault)
 
     def _on_ending(self, span: Span) -> None:
         if adopted_scopes and scope_of(span) in adopted_scopes:
@@ -74,7 +76,7 @@ class Processor(SpanProcessor):
                     event._attributes = scrubbed_attributes(event.attributes)
 
     def on_end(self, span: ReadableSpan) -> None:
-        with harmless:
+        try:
             if self.listeners:
                 for listener in tuple(self.listeners):
                     listener(self._prepared(span))
@@ -87,6 +89,8 @@ class Processor(SpanProcessor):
                         if type(value) is str:
                             size += len(value)
                     self._spans.put(span, size)
+        except Exception as fault:
+            note_fault(fault)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         deadline = time.monotonic() + timeout_millis / 1000

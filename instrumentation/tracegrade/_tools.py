@@ -12,7 +12,7 @@ from tracegrade import _attributes, _exchanges
 from tracegrade._content import digest, looks_failed, policy
 from tracegrade._errors import TracegradeError
 from tracegrade._replay import Stubbed, intercept
-from tracegrade._tracing import OPERATION, harmless, set_plain_attributes, tracer
+from tracegrade._tracing import OPERATION, note_fault, set_plain_attributes, tracer
 from tracegrade._wrapping import Arguments, Keywords, Operation, traced
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -37,8 +37,10 @@ class ToolCall(Operation):
         if self.span.is_recording():
             attributes: dict[str, Any] = {OPERATION: "execute_tool", "gen_ai.tool.name": name, **facts}
             # Written out now, because the tool may change its arguments.
-            with harmless:
+            try:
                 policy.record(attributes, ARGUMENTS, _attributes.ARGUMENTS_DIGEST, arguments)
+            except Exception as fault:
+                note_fault(fault)
             set_plain_attributes(self.span, attributes)
 
     def returned(self, result: Any) -> None:
@@ -144,7 +146,7 @@ def argument_reader(function: Callable[..., Any]) -> Callable[[Arguments, Keywor
     hidden += [name for name in positional[:1] if name in ("self", "cls")]
 
     def read(args: Arguments, kwargs: Keywords) -> dict[str, object]:
-        arguments = dict(zip(positional, args, strict=False), **kwargs)
+        arguments = dict(zip(positional, args, strict=False), **kwargs) if args else kwargs.copy()
         if len(args) > len(positional):
             arguments["args"] = args[len(positional) :]
         for name in hidden:
@@ -185,25 +187,22 @@ def _trace_tool(function: Any, name: str | None, facts: Mapping[str, object]) ->
     side_effects = _attributes.SIDE_EFFECTS in facts
 
     def begin(args: Arguments, kwargs: Keywords) -> Operation:
-        arguments = read_arguments(args, kwargs)
-        current = get_current_span()
         operation: _Stubbable
-        if getattr(current, "name", None) == span_name and current not in _claimed:
-            operation = _FrameworkCall(current, facts)
-        else:
-            operation = _OwnCall(tool_name, arguments, facts)
+        arguments = kwargs
+        try:
+            arguments = read_arguments(args, kwargs)
+            current = get_current_span()
+            if getattr(current, "name", None) == span_name and current not in _claimed:
+                operation = _FrameworkCall(current, facts)
+            else:
+                operation = _OwnCall(tool_name, arguments, facts)
+        except Exception as fault:  # it must not let a side effect through in a replay
+            note_fault(fault)
+            operation = _FrameworkCall(NonRecordingSpan(get_current_span().get_span_context()), {})
         operation.call = (tool_name, arguments, side_effects)
         return operation
 
-    def begin_safely(args: Arguments, kwargs: Keywords) -> Operation:
-        # A fault in tracing must not let a side effect through in a replay.
-        with harmless:
-            return begin(args, kwargs)
-        untraced = _FrameworkCall(NonRecordingSpan(get_current_span().get_span_context()), {})
-        untraced.call = (tool_name, kwargs, side_effects)
-        return untraced
-
-    wrapper = traced(function, begin_safely)
+    wrapper = traced(function, begin)
     setattr(wrapper, _ORIGINAL, (wrapper, function, facts))
     return wrapper
 

@@ -11,7 +11,7 @@ from opentelemetry.context import Context, attach, detach, get_current
 from opentelemetry.trace import Span, set_span_in_context
 
 from tracegrade._replay import Stubbed
-from tracegrade._tracing import harmless, is_failure, mark_failed
+from tracegrade._tracing import harmless, is_failure, mark_failed, note_fault
 
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
@@ -51,14 +51,18 @@ class Operation:
             self.span.end()
 
     def finish(self, result: object = None, error: BaseException | None = None) -> None:
-        if self.span.is_recording():
-            with harmless:
+        try:
+            try:
+                if not self.span.is_recording():
+                    return
                 if error is None:
                     self.returned(result)
                 elif is_failure(error):
                     self.failed(error)
-        with harmless:
-            self.close()
+            finally:
+                self.close()
+        except Exception as fault:
+            note_fault(fault)
 
 
 Begin = Callable[[Arguments, Keywords], Operation | None]
@@ -68,9 +72,11 @@ def traced(function: Callable[..., Any], begin: Begin) -> Any:
     """A function of the same kind and signature. Where `begin` gives None, the call is not traced."""
 
     def start(args: Arguments, kwargs: Keywords) -> Operation | None:
-        with harmless:
+        try:
             return begin(args, kwargs)
-        return None
+        except Exception as fault:
+            note_fault(fault)
+            return None
 
     def call(*args: Any, **kwargs: Any) -> Any:
         operation = start(args, kwargs)

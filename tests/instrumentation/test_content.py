@@ -13,7 +13,7 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 import tracegrade
 from tests.instrumentation.task import records
 from tracegrade._content import policy
-from tracegrade._masking import Masker
+from tracegrade._masking import _LONG_NUMBER, Masker, _has_long_number
 
 KEY = "sk-proj-" + "a1B2" * 8
 JSON = st.recursive(
@@ -182,3 +182,8 @@ def test_no_value_breaks_the_agent_or_the_batch(spans, kind):
 
 def test_an_iterator_is_not_used_up(spans):
     assert list(echo(iter([1, 2]))) == [1, 2]
+
+
+@given(st.text("0123456789 .()-+a", max_size=24))
+def test_the_quick_look_for_a_long_number_misses_none(text):
+    assert _has_long_number(text) or not _LONG_NUMBER.search(text)

@@ -1,13 +1,13 @@
 """What the replay needs of an agent, wherever it runs."""
 
 import json
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from tracegrade import _attributes
 from tracegrade_scorers.reading.spans import Trace
+from tracegrade_scorers.replay.ids import new_id
 from tracegrade_scorers.replay.stubs import RunStubs
 
 # Every OpenTelemetry SDK copies the trace state to its spans, so it marks a replay in any language.
@@ -28,8 +28,8 @@ class Request:
     context: dict[str, Any]
     stubs: RunStubs
     kept: dict[str, Any]  # whatever an adapter keeps from turn to turn of one conversation
-    trace_id: str = field(default_factory=lambda: os.urandom(16).hex())
-    span_id: str = field(default_factory=lambda: os.urandom(8).hex())
+    trace_id: str = field(default_factory=lambda: new_id(32))
+    span_id: str = field(default_factory=lambda: new_id(16))
 
     @property
     def fields(self) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import os
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from opentelemetry import baggage, context, trace
 from tracegrade import _replay
 from tracegrade._errors import TracegradeError
 from tracegrade_scorers.replay.agents import TRACE_STATE
+from tracegrade_scorers.replay.ids import new_id
 from tracegrade_scorers.replay.threads import TimeLimiter
 from tracegrade_scorers.scoring.custom import Scorer
 from tracegrade_scorers.scoring.custom_loading import load_module
@@ -38,7 +38,7 @@ class Hooks:
     def _call(self, name: str, arguments: tuple[object, ...]) -> None:
         """A hook may call real tools, to prepare data: that is asked for, and is no part of any run."""
         hook = self._members[name]
-        run = os.urandom(16).hex()
+        run = new_id(32)
         _replay.local_runs[run] = lambda tool, arguments, side_effects: None
         context.attach(trace.set_span_in_context(_OUTSIDE_ANY_RUN, baggage.set_baggage(_replay.RUN_KEY, run)))
         try:

@@ -1,6 +1,5 @@
 """Plays one case or scenario once against the agent, and grades it."""
 
-import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ from tracegrade_scorers.replay.agents import Agent, AgentFailed, Request
 from tracegrade_scorers.replay.attempt import Attempt, Failure, Miss, attempt_of
 from tracegrade_scorers.replay.checks import check_expectations, check_quality
 from tracegrade_scorers.replay.hooks import Hooks
+from tracegrade_scorers.replay.ids import new_id
 from tracegrade_scorers.replay.spans_to_run import outage_in, run_of
 from tracegrade_scorers.replay.stubs import RunStubs, StubPolicy
 from tracegrade_scorers.replay.suite import Case, Expectations, Scenario, Task
@@ -31,7 +31,7 @@ from tracegrade_scorers.scoring.rules import broken_rules
 class _Conversation:
     task: Task
     stubs: RunStubs
-    session_id: str = field(default_factory=lambda: "replay-" + os.urandom(8).hex())
+    session_id: str = field(default_factory=lambda: "replay-" + new_id(16))
     said: list[dict[str, str]] = field(default_factory=list)
     kept: dict[str, Any] = field(default_factory=dict)
     runs: list[Run] = field(default_factory=list)

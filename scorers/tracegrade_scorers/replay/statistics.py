@@ -9,8 +9,7 @@ Z_95 = 1.959964
 def mean(values: Iterable[float | None]) -> float | None:
     """None if there are no values or any is unknown."""
     listed = list(values)
-    known = [value for value in listed if value is not None]
-    return math.fsum(known) / len(known) if known and len(known) == len(listed) else None
+    return math.fsum(filter(None, listed)) / len(listed) if listed and None not in listed else None
 
 
 def mean_of_known(values: Iterable[float | None]) -> float | None:
