@@ -20,6 +20,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import grpc
+from environments import environment
 from load import SPANS_PER_REQUEST, SPANS_PER_TRACE, Load
 
 EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
@@ -53,13 +54,15 @@ class Served:
 
 
 @contextmanager
-def serve(settle: str) -> Iterator[Served]:
+def serve(settle: str, config: str = "") -> Iterator[Served]:
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "log")
         flags = ["--data", f"{folder}/data", "--http-port", "0", "--grpc-port", "0", "--settle", settle]
+        Path(folder, "tracegrade.toml").write_text(config)
+        command, variables = [sys.executable, "-m", "tracegrade", "serve", *flags], environment(TRACEGRADE_MASK_KEY="k")
         started = time.monotonic()
         with log.open("w") as stderr:
-            process = subprocess.Popen([sys.executable, "-m", "tracegrade", "serve", *flags], stderr=stderr)
+            process = subprocess.Popen(command, stderr=stderr, cwd=folder, env=variables)
         try:
             while not (ready := re.search(r"HTTP: http://(\S+)\s+gRPC: http://(\S+)\s", log.read_text())):
                 if process.poll() is not None:

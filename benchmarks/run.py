@@ -9,7 +9,9 @@ import argparse
 import compileall
 import os
 import platform
+from collections import defaultdict
 from pathlib import Path
+from statistics import median
 
 import file_growth
 import ingest
@@ -18,6 +20,8 @@ import store_growth
 import workloads
 from environments import probe
 from load import Load
+
+ROUNDS = 3  # in turns, because a shared machine's speed drifts
 
 
 def servers(load: Load) -> None:
@@ -28,27 +32,33 @@ def servers(load: Load) -> None:
             f"{peer.bytes_per_span:,.0f} bytes of disk a span"
         )
     fastest = max(peer.spans_per_second for peer in peers.values())
-    floor = ingest.floor(load, 20)
+    rates, starts = defaultdict(list), []
+    for _ in range(ROUNDS):
+        rates["floor"].append(ingest.floor(load, 15))
+        for protocol in ("grpc", "http"):
+            with ingest.serve(ingest.NEVER) as served:
+                spans, seconds = ingest.flood(served, protocol, load, 32, 20)
+                rates[protocol].append(spans / seconds)
+                starts.append(served.ready_seconds)
+    floor = median(rates.pop("floor"))
     print(f"the engine's floor: {floor:,.0f} spans/s")
-    starts = []
-    for protocol in ("grpc", "http"):
-        with ingest.serve(ingest.NEVER) as served:
-            spans, seconds = ingest.flood(served, protocol, load, 32, 20)
-            starts.append(served.ready_seconds)
-        rate = spans / seconds
+    for protocol, measured in rates.items():
+        rate = median(measured)
         print(
-            f"{protocol}: {rate:,.0f} spans/s, {rate / fastest:.0f}× the faster peer, {rate / floor:.0%} of the floor"
+            f"{protocol}: {rate:,.0f} spans/s ({min(measured):,.0f} to {max(measured):,.0f}), "
+            f"{rate / fastest:.0f}× the faster peer, {rate / floor:.0%} of the floor"
         )
     rate, disk = workloads.scored(load, 60)
     print(f"every trace scored: {rate:,.0f} spans/s, {rate / fastest:.1f}× the faster peer's ingest alone")
     quickest, smallest = min(p.ready_seconds for p in peers.values()), min(p.bytes_per_span for p in peers.values())
-    print(f"ready in {min(starts):.1f} s, 1/{quickest / min(starts):.1f} of the quicker peer's time")
-    print(f"disk: {disk:.0f} bytes a span, 1/{smallest / disk:.0f} of the smaller peer's")
+    print(f"ready in {median(starts):.1f} s, 1/{quickest / median(starts):.1f} of the quicker peer's time")
+    print(f"disk: {disk:.0f} bytes a span, 1/{smallest / disk:.1f} of the smaller peer's")
 
 
 def other_loads(load: Load) -> None:
     ingest.latency(load)
     print(f"OTLP/JSON: {workloads.as_json(load, 15):,.0f} spans/s")
+    print(f"masking at the collector: {workloads.masked(load, 15):,.0f} spans/s")
     print(f"long histories: {workloads.long_histories(15)}")
 
 
@@ -64,7 +74,8 @@ def replay(_: Load) -> None:
         ("pydantic-evals", "harness.py", ("sync", "async")),
     ):
         for variant in variants:
-            ours, theirs = (float(probe(name, script, variant)) for name in ("tracegrade", peer))
+            rounds = [[float(probe(name, script, variant)) for name in ("tracegrade", peer)] for _ in range(ROUNDS)]
+            ours, theirs = map(median, zip(*rounds, strict=True))
             label = f"{script.removesuffix('.py')}, {variant}"
             print(f"{label}: {ours:,.0f} µs; {peer} {theirs:,.0f} µs, {theirs / ours:.1f}× ours")
 

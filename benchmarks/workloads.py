@@ -1,4 +1,4 @@
-"""The collector under other loads: every trace scored, OTLP/JSON, long histories, and ten minutes at full load."""
+"""Other loads: every trace scored, OTLP/JSON, masking, long histories, and ten minutes at full load."""
 
 import base64
 import http.client
@@ -89,6 +89,13 @@ def _json_template(body: bytes) -> bytes:
         span |= {key: base64.b64decode(span[key]).hex() for key in ("traceId", "spanId", "parentSpanId") if key in span}
         span["traceId"] = span["traceId"][:24] + "@@@@@@@@"
     return json.dumps(document).encode()
+
+
+def masked(load: Load, seconds: float) -> float:
+    """Spans a second, with secrets and personal data masked before they are stored."""
+    with serve(NEVER, '[collector.masking]\nrules = ["pii"]') as served:
+        spans, elapsed = flood(served, "http", load, 8, seconds)
+        return spans / elapsed
 
 
 def long_histories(seconds: float) -> str:

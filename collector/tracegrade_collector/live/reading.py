@@ -10,6 +10,7 @@ from tracegrade_scorers.reading.spans import Trace
 
 _MEMORY_LIMIT_EXCEEDED = 241
 _SLICE = 500  # traces
+_FIRST_SLICE = 200  # nothing is graded while this one is fetched
 
 Read = list[tuple[str, Trace | None]]
 
@@ -17,9 +18,9 @@ Read = list[tuple[str, Trace | None]]
 def read_ahead(database: Database, arrived: Sequence[Arrived]) -> Iterator[tuple[str, Trace | None]]:
     """By trace id. None stands for a trace that is too large to be read; one whose rows are gone is left out."""
     by_key = sorted(arrived, key=lambda trace: (trace.slots[:1], trace.trace_id))  # so that slices share few granules
-    read = _read(database, by_key[:_SLICE])
+    read = _read(database, by_key[:_FIRST_SLICE])
     with ThreadPoolExecutor(1) as pool:
-        for start in range(_SLICE, len(by_key), _SLICE):
+        for start in range(_FIRST_SLICE, len(by_key), _SLICE):
             following = pool.submit(_read, database, by_key[start : start + _SLICE])
             yield from read
             read = following.result()

@@ -36,5 +36,5 @@ def compressed(columns: str) -> str:
     """Column definitions given one a line, with ZSTD for each that names no codec."""
     lines = (line.strip() for line in columns.strip().splitlines())
     return ", ".join(
-        line if "CODEC" in line or line.startswith("INDEX") else f"{line} CODEC(ZSTD(1))" for line in lines
+        line if "CODEC" in line or line.startswith("INDEX") else f"{line} CODEC(ZSTD(3))" for line in lines
     )
