@@ -14,6 +14,7 @@ from tests.support.collector import in_process
 from tracegrade._errors import TracegradeError
 from tracegrade_collector.otlp import writer
 from tracegrade_collector.otlp.checking import check
+from tracegrade_collector.otlp.refusals import Overloaded
 from tracegrade_collector.store.database import StoreError
 from tracegrade_collector.store.migrations import migrate
 from tracegrade_collector.store.telemetry import fetch_trace
@@ -139,3 +140,16 @@ def test_a_request_of_too_many_spans_is_refused(local):
     request = ExportTraceServiceRequest(resource_spans=[{"scope_spans": [ScopeSpans.FromString(spans)]}])
     reply = local.post(request.SerializeToString())
     assert (reply.status_code, b"500,000 records" in reply.content) == (413, True)
+
+
+def test_a_crowded_queue_refuses_before_reading_until_it_has_room(tmp_path):
+    with in_process(tmp_path, Config.model_validate({"collector": {"limits": {"queued_bytes": 1000}}})) as local:
+        intake = local.collector.parts.intake
+        with intake.admit() as hold:
+            hold(600)
+            with pytest.raises(Overloaded), intake.admit() as another:
+                another(600)
+            with pytest.raises(Overloaded), intake.admit():
+                pass
+            hold(-200)
+            assert local.post(b"").status_code == 200

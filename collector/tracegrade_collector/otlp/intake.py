@@ -1,6 +1,7 @@
 """What both protocols share: admission, checking, the wait for the disk, and the reply. Runs on one event loop."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ from tracegrade_scorers.config.collector import Limits
 _INLINE_BYTES = 2**20  # a thread would cost more than checking this much protobuf
 _QUEUE_SECONDS = 5  # exporters give up after 10
 _WRITE_SECONDS = 60
+_CROWDED_SECONDS = 5
 
 
 class Intake:
@@ -31,6 +33,7 @@ class Intake:
         self._metrics = metrics
         self._held = 0
         self._requests = 0
+        self._fitted, self._crowded_until = 0, 0.0
         self._checker = ThreadPoolExecutor(1, "tracegrade-checker")  # one at a time bounds the memory of parsing
         metrics.queued_bytes.set_function(lambda: self._held)
 
@@ -44,13 +47,17 @@ class Intake:
             if held + size > self.limits.request_bytes:
                 raise TooLarge(f"the request is larger than {self.limits.request_bytes:,} bytes once unpacked")
             if self._held > held and self._held + size > self.limits.queued_bytes:
+                # To refuse a request that is half read is dear. So for a while, admit only as many as did fit.
+                self._fitted, self._crowded_until = self._requests - 1, time.monotonic() + _CROWDED_SECONDS
                 raise Overloaded("the queue is full")
             held += size
             self._held += size
 
         self._requests += 1
         try:
-            if self._requests > self.limits.connections or self._held >= self.limits.queued_bytes:
+            crowded = self._held > self.limits.queued_bytes / 2 and time.monotonic() < self._crowded_until
+            most = self._fitted if crowded else self.limits.connections
+            if self._requests > most or self._held >= self.limits.queued_bytes:
                 raise Overloaded("the queue is full")
             if self._writer.waiting_seconds() > _QUEUE_SECONDS:
                 raise Overloaded("the store is not keeping up")
