@@ -14,6 +14,7 @@ from contextlib import contextmanager
 
 import grpc
 import httpx
+import uvloop
 from ingest import EXPORT
 from load import SPANS_PER_TRACE, Load
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -116,7 +117,7 @@ def offer(url: str, load: Load, ledger: Ledger, seconds: float, connections: int
     async def all_senders() -> None:
         await asyncio.wait_for(asyncio.gather(*(keep_sending() for _ in range(connections))), seconds + 90)
 
-    asyncio.run(all_senders())
+    uvloop.run(all_senders())
     return replies
 
 

@@ -112,7 +112,7 @@ def overload(folder: Path, load: Load) -> bool:
     with serve(folder, "--settle", 86400) as served:
         capacity = offer(served.url, load, ledger, seconds=8, connections=32)[200] / 8
         with running(probe) as probed:
-            replies = offer(served.url, load, ledger, seconds=20, connections=900, rate=10.5 * capacity)
+            replies = offer(served.url, load, ledger, seconds=20, connections=900, rate=12 * capacity)
         multiple, waits, peak = replies.total() / 20 / capacity, probed.result(), peak_megabytes(served)
         print(f"  it takes {capacity:,.0f} requests/s; {multiple:.1f} times that were offered: {dict(replies)}")
         print(f"  peak memory {peak:,.0f} MB; /healthz answered {len(waits)} times, the slowest in {max(waits):.2f} s")

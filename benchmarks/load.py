@@ -7,9 +7,10 @@ worse than real prompts, which repeat their instructions and history.
 import itertools
 import json
 import random
+import re
 import string
 import time
-from collections.abc import Iterator
+from operator import itemgetter
 
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span
@@ -30,23 +31,20 @@ class Load:
         self._corpus = rng.choices(words, [1 / rank for rank in range(1, len(words) + 1)], k=1_500_000)
         self._words, self._position = words_per_message, 0
         self._history_share = history_words / words_per_message
-        self._templates = itertools.cycle([self._template() for _ in range(variety)])
+        self._templates = itertools.cycle([_taken_apart(self._template()) for _ in range(variety)])
         resource = _pairs({"service.name": "support-agent", "service.version": "1.4.2"})
         self._resource = ResourceSpans(resource={"attributes": resource}).SerializeToString()
 
     def request(self, spans: int = SPANS_PER_REQUEST) -> bytes:
-        traces = b"".join(self._trace() for _ in range(spans // SPANS_PER_TRACE))
-        return _field(1, self._resource + _field(2, traces))
-
-    def requests(self, spans: int = SPANS_PER_REQUEST) -> Iterator[bytes]:
-        while True:
-            yield self.request(spans)
+        traces = b"".join([self._trace() for _ in range(spans // SPANS_PER_TRACE)])
+        scope = _head(2, len(traces))
+        return b"".join([_head(1, len(self._resource) + len(scope) + len(traces)), self._resource, scope, traces])
 
     def _trace(self) -> bytes:
-        fresh = self._rng.randbytes
-        trace = next(self._templates).replace(_TRACE, fresh(16)).replace(_SPAN, fresh(7))
-        trace = trace.replace(_RESPONSE.encode(), fresh(11).hex().encode())
-        return trace.replace(_EPOCH, (time.time_ns() >> 32).to_bytes(4, "little"))
+        """Cheap, because the senders share the cores with what they measure."""
+        pieces, in_order = next(self._templates)
+        fresh, epoch = self._rng.randbytes(34), (time.time_ns() >> 32).to_bytes(4, "little")
+        return b"".join(in_order((fresh[:16], fresh[16:23], fresh[23:].hex().encode(), epoch, *pieces)))
 
     def _text(self, share: float = 1) -> str:
         count = int(self._words * share)
@@ -119,9 +117,19 @@ def _pairs(attributes: dict) -> list[KeyValue]:
     ]
 
 
-def _field(number: int, content: bytes) -> bytes:
-    head, size = bytearray([number << 3 | 2]), len(content)
+def _taken_apart(template: bytes) -> tuple[list[bytes], itemgetter]:
+    """Its fixed pieces, and what puts four fresh values and those pieces, given in that order, in their places."""
+    marks = [_TRACE, _SPAN, _RESPONSE.encode(), _EPOCH]
+    # A random byte of a time may equal the mark that follows it.
+    parts = re.split(b"(%s|%s|%s|%s(?!~))" % tuple(marks), template)
+    places = (marks.index(part) if at % 2 else len(marks) + at // 2 for at, part in enumerate(parts))
+    return parts[::2], itemgetter(*places)
+
+
+def _head(number: int, size: int) -> bytes:
+    """Of a protobuf field."""
+    head = bytearray([number << 3 | 2])
     while size > 127:
         head.append(size & 127 | 128)
         size >>= 7
-    return bytes([*head, size]) + content
+    return bytes([*head, size])

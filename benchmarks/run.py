@@ -1,4 +1,4 @@
-"""Tracegrade and its peers, side by side in one run. Linux only; about 35 minutes in all.
+"""Tracegrade and its peers, side by side in one run. Linux only; about 40 minutes in all.
 
     python benchmarks/run.py [PART ...]
 
@@ -9,7 +9,6 @@ import argparse
 import compileall
 import os
 import platform
-from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
@@ -21,38 +20,39 @@ import workloads
 from environments import probe
 from load import Load
 
+PEERS = ("mlflow", "phoenix")
 ROUNDS = 3  # in turns, because a shared machine's speed drifts
 
 
+def one_round(load: Load) -> dict[str, float]:
+    figures = {}
+    for name in PEERS:
+        peer = peer_servers.measure(name, load, 15)
+        figures |= {name: peer.spans_per_second, f"{name} ready": peer.ready_seconds}
+        figures[f"{name} disk"] = peer.bytes_per_span
+    figures["floor"] = ingest.floor(load, 10)
+    for protocol in ("grpc", "http"):
+        with ingest.serve(ingest.NEVER) as served:
+            spans, seconds = ingest.flood(served, protocol, load, 32, 20)
+            figures |= {protocol: spans / seconds, "ready": served.ready_seconds}
+    figures["scored"], figures["disk"] = workloads.scored(load, 40)
+    return figures
+
+
 def servers(load: Load) -> None:
-    peers = {name: peer_servers.measure(name, load, 20) for name in ("mlflow", "phoenix")}
-    for name, peer in peers.items():
-        print(
-            f"{name}: {peer.spans_per_second:,.0f} spans/s, ready in {peer.ready_seconds:.1f} s, "
-            f"{peer.bytes_per_span:,.0f} bytes of disk a span"
-        )
-    fastest = max(peer.spans_per_second for peer in peers.values())
-    rates, starts = defaultdict(list), []
-    for _ in range(ROUNDS):
-        rates["floor"].append(ingest.floor(load, 15))
-        for protocol in ("grpc", "http"):
-            with ingest.serve(ingest.NEVER) as served:
-                spans, seconds = ingest.flood(served, protocol, load, 32, 20)
-                rates[protocol].append(spans / seconds)
-                starts.append(served.ready_seconds)
-    floor = median(rates.pop("floor"))
-    print(f"the engine's floor: {floor:,.0f} spans/s")
-    for protocol, measured in rates.items():
-        rate = median(measured)
-        print(
-            f"{protocol}: {rate:,.0f} spans/s ({min(measured):,.0f} to {max(measured):,.0f}), "
-            f"{rate / fastest:.0f}× the faster peer, {rate / floor:.0%} of the floor"
-        )
-    rate, disk = workloads.scored(load, 60)
-    print(f"every trace scored: {rate:,.0f} spans/s, {rate / fastest:.1f}× the faster peer's ingest alone")
-    quickest, smallest = min(p.ready_seconds for p in peers.values()), min(p.bytes_per_span for p in peers.values())
-    print(f"ready in {median(starts):.1f} s, 1/{quickest / median(starts):.1f} of the quicker peer's time")
-    print(f"disk: {disk:.0f} bytes a span, 1/{smallest / disk:.1f} of the smaller peer's")
+    rounds = [one_round(load) for _ in range(ROUNDS)]
+    middle = {name: median(each[name] for each in rounds) for name in rounds[0]}
+    fastest = max(middle[name] for name in PEERS)
+    for name in (*PEERS, "floor", "grpc", "http", "scored"):
+        lowest, *_, highest = sorted(each[name] for each in rounds)
+        rate = middle[name]
+        ratios = f"{rate / fastest:.1f}× the faster peer, {rate / middle['floor']:.1%} of the floor"
+        print(f"{name}: {rate:,.0f} spans/s ({lowest:,.0f} to {highest:,.0f}), {ratios}")
+    for figure, unit in (("ready", "s"), ("disk", "bytes a span")):
+        theirs = {name: middle[f"{name} {figure}"] for name in PEERS}
+        listed = ", ".join(f"{name} {value:,.1f}" for name, value in theirs.items())
+        share = min(theirs.values()) / middle[figure]
+        print(f"{figure}: {middle[figure]:,.1f} {unit}, 1/{share:.1f} of the better peer's ({listed})")
 
 
 def other_loads(load: Load) -> None:
