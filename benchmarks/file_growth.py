@@ -29,7 +29,7 @@ def seconds_for_one_run(load: Load, steps: int) -> float:
         span.end_ns = span.start_ns + 10**8
     collect_seldom()  # as the command does
     times = []
-    for _ in range(3):
+    for _ in range(9):
         started = time.process_time()
         run_record(grade([read_run(Trace([root, *spans]), Config())], Config()))
         times.append(time.process_time() - started)

@@ -1,5 +1,6 @@
 """Trace files of every kind, and the `score` command."""
 
+import gc
 import gzip
 import json
 from dataclasses import replace
@@ -305,3 +306,19 @@ def test_score_says_when_a_file_has_no_run(content, save):
     result = tracegrade("score", save(content))
     assert (result.returncode, result.stdout) == (2, "")
     assert "no run found" in result.stderr
+
+
+def test_reading_and_grading_leave_no_cycles_behind():
+    gc.collect()
+    gc.disable()
+    try:
+        (run,) = read_runs(traces.group(SPANS), Config())
+        grade([run], Config())
+        del run
+        gc.set_debug(gc.DEBUG_SAVEALL)
+        gc.collect()
+        assert not [each for each in gc.garbage if type(each).__module__.startswith("tracegrade")]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+        gc.enable()

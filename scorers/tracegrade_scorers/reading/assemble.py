@@ -21,6 +21,14 @@ _STEP_ROLES = (Role.MODEL, Role.TOOL)
 def read_run(trace: Trace, config: Config) -> Run | None:
     """None for a trace with no model call and no tool call."""
     tree = build_tree(trace)
+    try:
+        return _run_in(tree, trace, config)
+    finally:
+        for node in tree.nodes:  # or the spans would stay until the cycle collector comes
+            node.children.clear()
+
+
+def _run_in(tree: Tree, trace: Trace, config: Config) -> Run | None:
     exchanges = exchanges_in(tree)
     steps = steps_in(tree, exchanges, config)
     if not steps.ordered:
