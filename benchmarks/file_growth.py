@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 from load import SPANS_PER_REQUEST, SPANS_PER_TRACE, Load
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -29,7 +30,7 @@ def seconds_for_one_run(load: Load, steps: int) -> float:
         span.end_ns = span.start_ns + 10**8
     collect_seldom()  # as the command does
     times = []
-    for _ in range(9):
+    for _ in range(3):
         started = time.process_time()
         run_record(grade([read_run(Trace([root, *spans]), Config())], Config()))
         times.append(time.process_time() - started)
@@ -54,10 +55,12 @@ def score_file(load: Load, runs: int) -> tuple[float, float]:
         return time.monotonic() - started, peak / 1024
 
 
-def report(load: Load) -> None:
-    small, large = (seconds_for_one_run(load, steps) for steps in (2_100, 21_000))
+def report(load: Load, rounds: int) -> None:
+    steps = [[seconds_for_one_run(load, count) for count in (2_100, 21_000)] for _ in range(rounds)]
+    small, large = map(median, zip(*steps, strict=True))
     print(f"one run of 2,100 steps {small * 1000:.0f} ms, of 21,000 {large * 1000:.0f} ms: {large / small:.1f}×")
-    (small, small_peak), (large, large_peak) = (score_file(load, runs) for runs in (6_400, 64_000))
+    files = [[*score_file(load, 6_400), *score_file(load, 64_000)] for _ in range(rounds)]
+    small, small_peak, large, large_peak = map(median, zip(*files, strict=True))
     print(
         f"a file of 6,400 runs {small:.1f} s and {small_peak:.0f} MB, "
         f"of 64,000 {large:.1f} s and {large_peak:.0f} MB: {large / small:.1f}×"

@@ -85,7 +85,7 @@ PARTS = {
     "other-loads": other_loads,
     "tool-call": tool_call,
     "replay": replay,
-    "files": file_growth.report,
+    "files": lambda load: file_growth.report(load, ROUNDS),
     "store": store_growth.report,
     "memory": lambda load: print(workloads.soak(load, 10)),
 }
