@@ -53,6 +53,7 @@ def serve(
     Tokens come from TRACEGRADE_INGEST_TOKEN and TRACEGRADE_READ_TOKEN.
     """
     collect_seldom()
+    sys.setswitchinterval(0.0002)  # while a thread masks or parses JSON, each read of a socket waits this long
     from tracegrade_collector.collector import Collector
     from tracegrade_collector.redaction import Redactor
     from tracegrade_collector.store.retention import describe
