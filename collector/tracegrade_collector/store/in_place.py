@@ -7,20 +7,19 @@ from tracegrade._errors import TracegradeError
 from tracegrade_collector.store.arrivals import SERVER_VISIBILITY_MS, announce_again
 from tracegrade_collector.store.database import Database, instant, literal
 from tracegrade_collector.store.engine import Engine
-from tracegrade_collector.store.schema.telemetry import SPAN_BYTES
+from tracegrade_collector.store.schema.telemetry import ATTRIBUTES, SPAN_BYTES
 from tracegrade_collector.store.state import load_state, save_state
 
 _TABLE, _BACKFILLED = "in_place.table", "in_place.backfilled"
 _BACKFILL_SPANS = 100_000
-_PAIRS = "Map(LowCardinality(String), String)"
 # Each column of `otel_traces`, and how theirs is read where it may be spelt differently.
 _COLUMNS = {
     **dict.fromkeys(("Timestamp", "TraceId", "SpanId", "ParentSpanId", "TraceState", "SpanName"), "{}"),
     "SpanKind": "toLowCardinality(initcap(lower(replaceOne({}, 'SPAN_KIND_', ''))))",
     "ServiceName": "{}",
-    "ResourceAttributes": f"CAST({{}} AS {_PAIRS})",
+    "ResourceAttributes": f"CAST({{}} AS {ATTRIBUTES})",
     **dict.fromkeys(("ScopeName", "ScopeVersion"), "{}"),
-    "SpanAttributes": f"CAST({{}} AS {_PAIRS})",
+    "SpanAttributes": f"CAST({{}} AS {ATTRIBUTES})",
     "Duration": "toUInt64(if(toInt64({0}) < 0, 0, {0}))",
     "StatusCode": "toLowCardinality(initcap(lower(replaceOne({}, 'STATUS_CODE_', ''))))",
     **dict.fromkeys(("StatusMessage", "Events.Timestamp", "Events.Name", "Events.Attributes"), "{}"),

@@ -2,7 +2,7 @@
 
 from tracegrade_collector.store.schema.table import Expiry, Table, compressed
 
-_MAP = "Map(LowCardinality(String), String)"
+ATTRIBUTES = "Map(LowCardinality(String), String)"
 SPAN_BYTES = "byteSize(SpanAttributes, ResourceAttributes, `Events.Attributes`, `Links.Attributes`, StatusMessage)"
 
 # `Slot` is the span's start in tens of seconds. The key keeps a time range, and within it a trace, together, and is
@@ -18,20 +18,20 @@ SPANS = Table(
         SpanName LowCardinality(String)
         SpanKind LowCardinality(String)
         ServiceName LowCardinality(String)
-        ResourceAttributes {_MAP}
+        ResourceAttributes {ATTRIBUTES}
         ScopeName String
         ScopeVersion String
-        SpanAttributes {_MAP}
+        SpanAttributes {ATTRIBUTES}
         Duration UInt64
         StatusCode LowCardinality(String)
         StatusMessage String
         `Events.Timestamp` Array(DateTime64(9, 'UTC'))
         `Events.Name` Array(LowCardinality(String))
-        `Events.Attributes` Array({_MAP})
+        `Events.Attributes` Array({ATTRIBUTES})
         `Links.TraceId` Array(String)
         `Links.SpanId` Array(String)
         `Links.TraceState` Array(String)
-        `Links.Attributes` Array({_MAP})
+        `Links.Attributes` Array({ATTRIBUTES})
         RemoteParent Bool
         ArrivedAt DateTime64(3, 'UTC')
         Slot UInt32
@@ -55,9 +55,9 @@ LOGS = Table(
         EventName LowCardinality(String)
         ServiceName LowCardinality(String)
         Body String
-        ResourceAttributes {_MAP}
+        ResourceAttributes {ATTRIBUTES}
         ScopeName String
-        LogAttributes {_MAP}
+        LogAttributes {ATTRIBUTES}
         ArrivedAt DateTime64(3, 'UTC')
         Slot UInt32
         Position UInt32
