@@ -122,7 +122,7 @@ def floor(load: Load, seconds: float) -> float:
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
     from tracegrade_collector.store.engine import EmbeddedEngine
-    from tracegrade_collector.store.migrations import migrate
+    from tracegrade_collector.store.migrations.runner import migrate
     from tracegrade_collector.store.telemetry import insert_spans
     from tracegrade_scorers.reading.otlp import spans_from_request
 

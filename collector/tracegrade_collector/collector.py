@@ -20,7 +20,7 @@ from tracegrade_collector.store.arrivals import latest_stamp
 from tracegrade_collector.store.checkpoints import load_checkpoint
 from tracegrade_collector.store.engine import open_engine
 from tracegrade_collector.store.in_place import attach
-from tracegrade_collector.store.migrations import migrate
+from tracegrade_collector.store.migrations.runner import migrate
 from tracegrade_collector.store.outside_sql import OutsideSql
 from tracegrade_collector.store.retention import apply_retention
 from tracegrade_collector.tls import load_identity

@@ -18,7 +18,7 @@ from tracegrade_collector.settings import Secrets
 from tracegrade_collector.store import copying
 from tracegrade_collector.store.database import StoreError
 from tracegrade_collector.store.engine import ServerEngine
-from tracegrade_collector.store.migrations import migrate
+from tracegrade_collector.store.migrations.runner import migrate
 from tracegrade_collector.store.schema.tables import TABLES
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.reading.otlp import request_from_spans

@@ -15,8 +15,9 @@ from tests.support.command import tracegrade
 from tracegrade._errors import TracegradeError
 from tracegrade_collector.live.worker import jobs_of
 from tracegrade_collector.store.engine import ServerEngine
+from tracegrade_collector.store.migrations import runner
 from tracegrade_collector.store.schema.layout import Layout
-from tracegrade_collector.store.schema.tables import MIGRATIONS, TABLES
+from tracegrade_collector.store.schema.tables import TABLES
 
 PAIRS = "Map(LowCardinality(String), String)"
 EXPORTERS_TABLE = f"""(Timestamp DateTime64(9), TraceId String, SpanId String, ParentSpanId String, TraceState String,
@@ -60,7 +61,7 @@ def test_the_collector_works_on_a_server_and_on_a_cluster(tmp_path, store_url, c
 
 
 def test_on_a_cluster_everything_is_everywhere_and_replicated():
-    statements = [each for item in MIGRATIONS[0] for each in Layout("main").create(item, "team")]
+    statements = runner.statements(runner.MIGRATIONS[0], Layout("main"), "team")
     assert all(re.match(r"CREATE [A-Z ]+ \w+ ON CLUSTER 'main' ", statement) for statement in statements)
     engines = re.findall(r"ENGINE = (\w+)", " ".join(statements))
     assert set(engines) == {"ReplicatedMergeTree", "ReplicatedReplacingMergeTree", "Distributed", "Null"}

@@ -16,7 +16,7 @@ from tracegrade_collector.otlp import writer
 from tracegrade_collector.otlp.checking import check
 from tracegrade_collector.otlp.refusals import Overloaded
 from tracegrade_collector.store.database import StoreError
-from tracegrade_collector.store.migrations import migrate
+from tracegrade_collector.store.migrations.runner import migrate
 from tracegrade_collector.store.telemetry import fetch_trace
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.reading.otlp import request_from_spans, spans_from_request

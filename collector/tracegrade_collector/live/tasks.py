@@ -13,7 +13,7 @@ from tracegrade_collector.store.arrivals import in_chunks, look_up
 from tracegrade_collector.store.links import TraceLink, add_links, find_links, link_key
 from tracegrade_collector.store.results import Row, graded_row, keyed, score_list, stored_traces
 from tracegrade_collector.store.retention import in_days
-from tracegrade_collector.store.schema.results import TASK_DAYS
+from tracegrade_collector.store.schema.tables import TASK_DAYS
 from tracegrade_collector.store.telemetry import fetch_traces
 from tracegrade_scorers.reading.assemble import read_run
 from tracegrade_scorers.reading.run import Run

@@ -11,9 +11,9 @@ from tracegrade._errors import TracegradeError
 from tracegrade_collector.store.arrivals import arrivals_between, look_up
 from tracegrade_collector.store.checkpoints import load_checkpoint
 from tracegrade_collector.store.database import Database
+from tracegrade_collector.store.migrations.runner import SCHEMA_VERSION
 from tracegrade_collector.store.results import stored_traces
-from tracegrade_collector.store.schema.table import Table
-from tracegrade_collector.store.schema.tables import MIGRATIONS, TABLES
+from tracegrade_collector.store.schema.tables import TABLES, Table
 from tracegrade_collector.store.state import load_state, save_state
 
 PIECE_BYTES = 24 * 2**20
@@ -59,7 +59,7 @@ def plan_backup(database: Database, now_ms: int) -> tuple[Manifest, list[Piece]]
         for table, column in (("span_rows", "ArrivedAt"), ("run_rows", "first_arrived_at"))
     )
     manifest = Manifest(
-        schema_version=len(MIGRATIONS),
+        schema_version=SCHEMA_VERSION,
         store=store,
         taken_at=now_ms,
         scored_until=load_checkpoint(database),
@@ -95,7 +95,7 @@ def read_piece(database: Database, piece: Piece) -> bytes:
 
 def begin_restore(database: Database, manifest: Manifest) -> None:
     """Two stores may hold one trace under two keys, and it would count twice. So they are never mixed."""
-    if manifest.schema_version > len(MIGRATIONS):
+    if manifest.schema_version > SCHEMA_VERSION:
         raise TracegradeError("the backup is from a newer Tracegrade. Upgrade the collector")
     if load_state(database, _STORE_ID) != manifest.store:
         if database.rows("SELECT 1 FROM arrivals LIMIT 1"):

@@ -1,6 +1,5 @@
 """Removes traces from every table. The files are rewritten, so the bytes leave the disk too."""
 
-import re
 import time
 from collections.abc import Collection, Iterator
 
@@ -8,10 +7,7 @@ from tracegrade_collector.store.arrivals import look_up
 from tracegrade_collector.store.database import Database, literals
 from tracegrade_collector.store.links import traces_of_responses
 from tracegrade_collector.store.schema.layout import Layout
-from tracegrade_collector.store.schema.results import LINKS, RUNS, TASKS, VERDICTS
-from tracegrade_collector.store.schema.table import Table
-from tracegrade_collector.store.schema.tables import TABLES
-from tracegrade_collector.store.schema.telemetry import ARRIVALS, LOGS
+from tracegrade_collector.store.schema.tables import ARRIVALS, LINKS, LOGS, RUNS, TABLES, TASKS, VERDICTS, Table
 from tracegrade_collector.store.state import load_state, save_state
 
 _LAST_ERASED = "scoring.last_erased"
@@ -82,8 +78,7 @@ def _with_turn(trace_ids: Collection[str]) -> str:
 
 
 def _id_columns() -> dict[Table, str]:
-    found = {table: re.search(r"(?:^|, )(TraceId|trace_id) ", table.columns) for table in TABLES.values()}
-    return {table: match[1] for table, match in found.items() if match}
+    return {table: table.trace_column for table in TABLES.values() if table.trace_column}
 
 
 def _judged_responses(database: Database, trace_ids: Collection[str]) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from tracegrade_collector.store.database import Database, literal, time_text
-from tracegrade_collector.store.schema.results import EVAL_METRICS
+from tracegrade_collector.store.schema.tables import EVAL_METRICS
 
 
 def add_eval(database: Database, labels: Mapping[str, str], report: Mapping[str, Any], time_ns: int) -> str:

@@ -7,7 +7,7 @@ from tracegrade._errors import TracegradeError
 from tracegrade_collector.store.arrivals import SERVER_VISIBILITY_MS, announce_again
 from tracegrade_collector.store.database import Database, instant, literal
 from tracegrade_collector.store.engine import Engine
-from tracegrade_collector.store.schema.telemetry import ATTRIBUTES, SPAN_BYTES
+from tracegrade_collector.store.schema.tables import ATTRIBUTES, SPAN_BYTES
 from tracegrade_collector.store.state import load_state, save_state
 
 _TABLE, _BACKFILLED = "in_place.table", "in_place.backfilled"
@@ -47,14 +47,15 @@ def attach(engine: Engine, name: str) -> None:
     theirs = ", ".join(f"{form.format(f'theirs.`{column}`')} AS `{column}`" for column, form in _COLUMNS.items())
     # Their insert's own time, rounded up: a stamp must not lie before the moment at which it was taken.
     arrivals = _ARRIVALS.format(at="any(toDateTime64(nowInBlock() + 1, 3, 'UTC'))", source=source, condition=1)
+    on_cluster = engine.layout.on_cluster
     for statement in (
-        f"CREATE OR REPLACE VIEW in_place_spans AS SELECT {theirs} FROM {source} AS theirs",
-        """CREATE OR REPLACE VIEW otel_traces AS SELECT DISTINCT * FROM (
+        f"CREATE OR REPLACE VIEW in_place_spans{on_cluster} AS SELECT {theirs} FROM {source} AS theirs",
+        f"""CREATE OR REPLACE VIEW otel_traces{on_cluster} AS SELECT DISTINCT * FROM (
             SELECT * EXCEPT (RemoteParent, ArrivedAt, Slot) FROM span_rows FINAL
             UNION ALL SELECT * FROM in_place_spans)""",
-        f"CREATE MATERIALIZED VIEW IF NOT EXISTS in_place_arrivals TO arrivals AS {arrivals}",
+        f"CREATE MATERIALIZED VIEW IF NOT EXISTS in_place_arrivals{on_cluster} TO arrivals AS {arrivals}",
     ):
-        engine.execute(engine.layout.create(statement, engine.name)[0])
+        engine.execute(statement)
     save_state(engine, _TABLE, name)
 
 

@@ -6,9 +6,7 @@ import re
 
 from tracegrade._errors import TracegradeError
 from tracegrade_collector.store.engine import Engine
-from tracegrade_collector.store.schema.results import RUNS
-from tracegrade_collector.store.schema.tables import TABLES
-from tracegrade_collector.store.schema.telemetry import SPANS
+from tracegrade_collector.store.schema.tables import RUNS, SPANS, TABLES
 from tracegrade_scorers.config.collector import Days, Retention
 
 logger = logging.getLogger(__name__)

@@ -1,1 +1,1 @@
-"""Table and view definitions, as the migrations create them."""
+"""What the code knows of the tables that the migrations create."""

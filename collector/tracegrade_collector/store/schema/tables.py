@@ -1,8 +1,66 @@
-"""Everything that the migrations create."""
+"""The facts about the stored tables that inserts, backup, erasing and retention rely on.
 
-from tracegrade_collector.store.schema import decoding, results, telemetry
-from tracegrade_collector.store.schema.table import Table
+Nothing here creates or changes a table: that takes a migration. Tests compare these facts with a migrated store.
+"""
 
-# A released migration never changes. Each statement can be repeated, so a migration can be interrupted or raced.
-MIGRATIONS: list[list[Table | str]] = [[*telemetry.FIRST, *decoding.FIRST, *results.FIRST]]
-TABLES = {item.name: item for items in MIGRATIONS for item in items if isinstance(item, Table)}
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+TASK_DAYS = 7  # a conversation that lasts longer goes on as another task
+ATTRIBUTES = "Map(LowCardinality(String), String)"
+SPAN_BYTES = "byteSize(SpanAttributes, ResourceAttributes, `Events.Attributes`, `Links.Attributes`, StatusMessage)"
+
+
+class Expiry(NamedTuple):
+    """Rows go `margin` days after the spans or the runs that arrived at the time in `column`."""
+
+    column: str
+    kind: Literal["spans", "runs"]
+    margin: int = 0
+
+    def ttl(self, days: int) -> str:
+        return f"TTL toDateTime({self.column}) + toIntervalDay({days + self.margin})"
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    order: str  # the sorting key
+    trace_column: str | None = None
+    expiry: Expiry | None = None
+
+
+SPANS = Table("span_rows", "Slot, TraceId, SpanId", "TraceId", Expiry("ArrivedAt", "spans"))
+LOGS = Table("log_rows", "Slot, TraceId, Digest", "TraceId", Expiry("ArrivedAt", "spans"))
+ARRIVALS = Table("arrivals", "TraceId", "TraceId", Expiry("ArrivedAt", "runs", margin=7))
+HANDOVERS = Table("handovers", "ArrivedAt", "TraceId", Expiry("ArrivedAt", "spans"))
+RUNS = Table("run_rows", "first_arrived_at, trace_id", "trace_id", Expiry("first_arrived_at", "runs"))
+TASKS = Table(
+    "task_rows",
+    "first_arrived_at, service, session_id, part",
+    "trace_id",
+    Expiry("first_arrived_at", "runs", TASK_DAYS),
+)
+LINKS = Table("trace_links", "kind, key, trace_id", "trace_id", Expiry("first_arrived_at", "runs", 2 * TASK_DAYS))
+VERDICTS = Table("verdict_rows", "trace_id, name, response_id", "trace_id", Expiry("arrived_at", "runs"))
+EVALS = Table("eval_rows", "id")
+STATE = Table("state", "key")
+TABLES = {table.name: table for table in (SPANS, LOGS, ARRIVALS, HANDOVERS, RUNS, TASKS, LINKS, VERDICTS, EVALS, STATE)}
+
+# The elements of the tuples in `step_list` and `score_list`, which are inserted by position.
+STEP_FIELDS = (
+    *("turn", "kind", "span_id", "step_agent", "tool", "model", "provider", "arguments", "ok", "error"),
+    *("offset_ms", "duration_ms", "input_tokens", "cached_input_tokens", "output_tokens"),
+    *("cost", "waste", "waste_kind", "retry", "repeated", "redundant", "loop"),
+)
+SCORE_FIELDS = ("name", "scorer_version", "value", "passed", "reason", "status", "source")
+# The metrics of a report that have a column of their own in `eval_rows`.
+EVAL_METRICS = (
+    "accuracy",
+    "reliability",
+    "path_consistency",
+    "cost_per_task",
+    "cost_ratio",
+    "scenario_success_rate",
+    "human_interventions_per_scenario",
+)
