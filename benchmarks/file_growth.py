@@ -12,12 +12,12 @@ from load import SPANS_PER_REQUEST, SPANS_PER_TRACE, Load
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from tracegrade_scorers.config.model import Config
-from tracegrade_scorers.garbage import collect_seldom
-from tracegrade_scorers.reading.assemble import read_run
-from tracegrade_scorers.reading.otlp import spans_from_request
-from tracegrade_scorers.reading.spans import Trace
-from tracegrade_scorers.scoring.grade import grade
-from tracegrade_scorers.scoring.record import run_record
+from tracegrade_scorers.gc_tuning import collect_seldom
+from tracegrade_scorers.grading.grade import grade
+from tracegrade_scorers.grading.record import run_record
+from tracegrade_scorers.model.span import Trace
+from tracegrade_scorers.reading.assembly.assemble import read_run
+from tracegrade_scorers.reading.otlp.protobuf import spans_from_request
 
 
 def seconds_for_one_run(load: Load, steps: int) -> float:

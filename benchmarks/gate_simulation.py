@@ -7,12 +7,12 @@ import random
 import sys
 from collections.abc import Sequence
 
-from tracegrade_scorers.replay.adaptive import worth_repeating
-from tracegrade_scorers.replay.attempt import Attempt, Kind, Tally
-from tracegrade_scorers.replay.gate import SIGNIFICANCE, limits_for
-from tracegrade_scorers.replay.report import conclude
-from tracegrade_scorers.replay.statistics import chance_of_fall
-from tracegrade_scorers.scoring.graded import Cost
+from tracegrade_scorers.gate.adaptive import worth_repeating
+from tracegrade_scorers.gate.report import conclude
+from tracegrade_scorers.gate.results import Attempt, Kind, Tally
+from tracegrade_scorers.gate.thresholds import SIGNIFICANCE, limits_for
+from tracegrade_scorers.model.graded import Cost
+from tracegrade_scorers.statistics.formulas import chance_of_fall
 
 ITERATIONS = 15
 

@@ -121,10 +121,10 @@ def flood(
 def floor(load: Load, seconds: float) -> float:
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-    from tracegrade_collector.store.engine import EmbeddedEngine
+    from tracegrade_collector.store.engine.connection import EmbeddedEngine
     from tracegrade_collector.store.migrations.runner import migrate
-    from tracegrade_collector.store.telemetry import insert_spans
-    from tracegrade_scorers.reading.otlp import spans_from_request
+    from tracegrade_collector.store.spans.rows import insert_spans
+    from tracegrade_scorers.reading.otlp.protobuf import spans_from_request
 
     with tempfile.TemporaryDirectory() as folder, closing(EmbeddedEngine(Path(folder))) as engine:
         migrate(engine)

@@ -15,9 +15,9 @@ from pathlib import Path
 import httpx
 from load import SPANS_PER_REQUEST, Load
 
-from tracegrade_collector.collector import Collector
-from tracegrade_collector.settings import Settings
-from tracegrade_collector.store.database import Database
+from tracegrade_collector.common.settings import Settings
+from tracegrade_collector.server.startup import Collector
+from tracegrade_collector.store.engine.database import Database
 from tracegrade_scorers.config.model import Config
 
 sys.path.append(str(ROOT := Path(__file__).parents[1]))

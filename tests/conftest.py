@@ -1,5 +1,8 @@
 from hypothesis import HealthCheck, settings
 
+from tests.support.collector import local, served  # noqa: F401
+from tests.support.webhook import webhook  # noqa: F401
+
 settings.register_profile(
     "quick", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

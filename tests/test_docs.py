@@ -14,7 +14,7 @@ from tests.support.collector import served  # noqa: F401
 from tests.support.command import tracegrade
 from tests.test_public_surface import command_flags
 from tracegrade_scorers.config.loading import load_config
-from tracegrade_scorers.replay.suite_files import suite_of
+from tracegrade_scorers.suite.loading import suite_of
 
 PAGES = {
     str(path.relative_to(REPOSITORY)): path.read_text("utf-8")

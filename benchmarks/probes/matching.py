@@ -24,8 +24,8 @@ if library == "agentevals":
     def matches(actual, reference=form(expected)):  # noqa: B008
         return evaluator(outputs=actual, reference_outputs=reference)["score"]
 else:
-    from tracegrade_scorers.reading.run import Action
-    from tracegrade_scorers.scoring.matching import match_path
+    from tracegrade_scorers.checks.matching import match_path
+    from tracegrade_scorers.model.run import Action
 
     def form(calls):
         return [Action(name, arguments, True) for name, arguments in calls]

@@ -1,12 +1,12 @@
 """Trace an agent's model and tool calls."""
 
-from tracegrade._agents import agent
-from tracegrade._context import context, current_trace_id
-from tracegrade._errors import TracegradeError
-from tracegrade._model_calls import llm_call
-from tracegrade._setup import flush, init
-from tracegrade._tools import tool, wrap_tools
-from tracegrade._verdicts import human_intervention, score
+from tracegrade._api.agent import agent
+from tracegrade._api.context import context, current_trace_id
+from tracegrade._api.init import flush, init
+from tracegrade._api.llm_call import llm_call
+from tracegrade._api.score import human_intervention, score
+from tracegrade._api.tool import tool, wrap_tools
+from tracegrade._shared.errors import TracegradeError
 
 __all__ = [
     "TracegradeError",

@@ -1,3 +1,3 @@
-from tracegrade._cli import main
+from tracegrade._cli.main import main
 
 main()

@@ -4,22 +4,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tracegrade._errors import TracegradeError
+    from tracegrade._shared.errors import TracegradeError
+    from tracegrade_scorers.checks.custom import RunView, scorer
+    from tracegrade_scorers.gate.report import Report
+    from tracegrade_scorers.model.graded import Score
     from tracegrade_scorers.replay.evaluate import evaluate
-    from tracegrade_scorers.replay.report import Report
-    from tracegrade_scorers.scoring.custom import RunView, scorer
-    from tracegrade_scorers.scoring.graded import Score
 
 __all__ = ["Report", "RunView", "Score", "TracegradeError", "evaluate", "scorer"]
 
 # Loaded on first use: every command and every pytest run imports this package.
 _HOMES = {
-    "Report": ".replay.report",
-    "RunView": ".scoring.custom",
-    "Score": ".scoring.graded",
-    "TracegradeError": "tracegrade._errors",
+    "Report": ".gate.report",
+    "RunView": ".checks.custom",
+    "Score": ".model.graded",
+    "TracegradeError": "tracegrade._shared.errors",
     "evaluate": ".replay.evaluate",
-    "scorer": ".scoring.custom",
+    "scorer": ".checks.custom",
 }
 
 

@@ -5,7 +5,7 @@ import gzip
 import zlib
 from pathlib import Path
 
-from tracegrade._errors import TracegradeError
+from tracegrade._shared.errors import TracegradeError
 
 MAX_TEXT_BYTES = 64 * 2**20
 

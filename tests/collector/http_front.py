@@ -40,7 +40,7 @@ def _serve(folder, port):
     import chdb
     from clickhouse_connect.driver._backend.chdb_backend import CHDB_TRANSPORT_SETTINGS
 
-    from tracegrade_collector.store.database import literal
+    from tracegrade_collector.store.engine.database import literal
 
     address = f"{folder / 'engine'}?config-file={folder / 'config.xml'}"
 

@@ -3,7 +3,7 @@
 import json
 
 from tests.support.collector import START
-from tracegrade_scorers.reading.spans import Span
+from tracegrade_scorers.model.span import Span
 
 NOW_NS = int(START) * 10**9
 

@@ -3,9 +3,10 @@ import logging
 import pytest
 
 from tests.support.model_server import ModelServer
-from tracegrade import _exchanges, _tracing
-from tracegrade._content import policy
-from tracegrade._setup import init_for_replay
+from tracegrade import _tracing
+from tracegrade._api.init import init_for_replay
+from tracegrade._tracing import implicit_runs
+from tracegrade._tracing.content import policy
 
 
 @pytest.fixture
@@ -21,7 +22,7 @@ def spans(monkeypatch, caplog):
     undo = init_for_replay(ended.append)
     settings = dict(vars(policy))
     yield ended
-    _exchanges.close_waiting(idle_only=False)
+    implicit_runs.close_waiting(idle_only=False)
     undo()
     vars(policy).update(settings)
     # The guard hides our faults from the agent, but must not hide them from the tests.

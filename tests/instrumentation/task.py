@@ -4,11 +4,11 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 
 from tests.support.model_server import Reply
 from tracegrade_scorers.config.model import Config
-from tracegrade_scorers.reading.assemble import read_runs
-from tracegrade_scorers.reading.otlp import spans_from_request
+from tracegrade_scorers.grading.grade import grade
+from tracegrade_scorers.grading.record import run_record
+from tracegrade_scorers.reading.assembly.assemble import read_runs
+from tracegrade_scorers.reading.otlp.protobuf import spans_from_request
 from tracegrade_scorers.reading.traces import group
-from tracegrade_scorers.scoring.grade import grade
-from tracegrade_scorers.scoring.record import run_record
 
 QUESTION = "Register me as self-employed in Madrid"
 ANSWER = "Form 036 is ready to sign, in Madrid."

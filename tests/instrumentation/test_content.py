@@ -12,8 +12,8 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 
 import tracegrade
 from tests.instrumentation.task import records
-from tracegrade._content import policy
-from tracegrade._masking import _LONG_NUMBER, Masker, _has_long_number
+from tracegrade._shared.masking import _LONG_NUMBER, Masker, _has_long_number
+from tracegrade._tracing.content import policy
 
 KEY = "sk-proj-" + "a1B2" * 8
 JSON = st.recursive(

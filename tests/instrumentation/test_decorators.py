@@ -12,7 +12,7 @@ from opentelemetry.context import attach, detach
 
 import tracegrade
 from tests.instrumentation.task import records
-from tracegrade import _replay
+from tracegrade._shared import interception
 
 
 def named(spans, name):
@@ -79,13 +79,15 @@ def test_each_kind_of_function_keeps_its_kind_and_records_its_result(spans, func
 
 @pytest.mark.parametrize("function", KINDS)
 def test_a_replay_answers_for_each_kind_and_withholds_side_effects(spans, monkeypatch, function):
-    monkeypatch.setitem(_replay.local_runs, "stubbed", lambda tool, arguments, risky: _replay.Stubbed(arguments))
+    monkeypatch.setitem(
+        interception.local_runs, "stubbed", lambda tool, arguments, risky: interception.Stubbed(arguments)
+    )
     wrapped = tracegrade.tool(side_effects=True)(function)
-    token = attach(baggage.set_baggage(_replay.RUN_KEY, "stubbed"))
+    token = attach(baggage.set_baggage(interception.RUN_KEY, "stubbed"))
     try:
         assert outcome(wrapped(7)) in ({"number": 7}, [{"number": 7}])
-        attach(baggage.set_baggage(_replay.RUN_KEY, "over"))
-        with pytest.raises(_replay.ToolRefused):
+        attach(baggage.set_baggage(interception.RUN_KEY, "over"))
+        with pytest.raises(interception.ToolRefused):
             outcome(wrapped(7))
     finally:
         detach(token)

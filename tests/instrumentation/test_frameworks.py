@@ -19,7 +19,7 @@ from tests.instrumentation.task import (
 )
 from tests.instrumentation.test_providers import chat_loop, openai_client
 from tests.support.model_server import Reply
-from tracegrade._content import policy
+from tracegrade._tracing.content import policy
 
 TRACE_ID = "0af7651916cd43dd8448eb211c80319c"
 HEADERS = {"traceparent": f"00-{TRACE_ID}-b7ad6b7169203331-01", "baggage": "plan=gold"}
@@ -199,7 +199,7 @@ def test_fastapi_continues_the_callers_trace(spans, model, own_tracing):
     from fastapi import FastAPI
 
     from tracegrade._adapters import web
-    from tracegrade._wrapping import traced
+    from tracegrade._tracing.operations import traced
 
     class Older(FastAPI):
         __call__ = traced(FastAPI.__call__, web._begin_asgi)

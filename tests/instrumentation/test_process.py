@@ -18,9 +18,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from tests.instrumentation.task import records_of_requests
 from tests.support.command import tracegrade
 from tests.support.model_server import Reply
-from tracegrade import _diagnosis
-from tracegrade._destination import resolve
-from tracegrade._service_name import default_service
+from tracegrade._cli import diagnosis
+from tracegrade._export.destination import resolve
+from tracegrade._shared.service_name import default_service
 
 PRELUDE = """
 import os, sys, time, tracegrade
@@ -153,7 +153,7 @@ def test_with_the_collector_down_memory_is_bounded_and_there_is_one_warning(dead
         for number in range(2500):
             step(f"{number:>16000}")
         print(tracegrade.flush(0.1))
-        print(tracegrade._setup._processor._spans._bytes < 65 * 2**20)
+        print(tracegrade._api.init._processor._spans._bytes < 65 * 2**20)
     """
     done = program(source, dead_url)
     assert (done.returncode, done.stdout.split()) == (0, ["False", "True"])
@@ -184,7 +184,7 @@ def test_the_programs_own_provider_keeps_its_spans_and_sees_no_secret(receiver, 
 def test_a_replay_exports_nothing_even_if_the_agent_calls_init(receiver):
     source = """
         seen = []
-        undo = tracegrade._setup.init_for_replay(seen.append)
+        undo = tracegrade._api.init.init_for_replay(seen.append)
         tracegrade.init()
         run("replayed")
         undo()
@@ -252,10 +252,10 @@ def test_doctor_says_why_spans_are_not_runs(receiver):
 
 
 def test_doctor_names_a_dead_collector_and_a_refused_token(receiver, dead_url):
-    [(level, text)] = _diagnosis._collector(resolve("traces", dead_url))
+    [(level, text)] = diagnosis._collector(resolve("traces", dead_url))
     assert level == "problem" and "tracegrade serve" in text
     receiver.status = 401
-    assert "TRACEGRADE_INGEST_TOKEN" in next(_diagnosis._collector(resolve("traces", receiver.url)))[1]
+    assert "TRACEGRADE_INGEST_TOKEN" in next(diagnosis._collector(resolve("traces", receiver.url)))[1]
 
 
 @pytest.mark.parametrize("given", ["c.test:9", "http://c.test:9/", "http://c.test:9/v1/traces"])

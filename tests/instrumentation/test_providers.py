@@ -12,8 +12,8 @@ import pytest
 import tracegrade
 from tests.instrumentation.task import ANSWER, QUESTION, SCRIPT, THROTTLED, assert_is_the_task, make_tools, records, use
 from tests.support.model_server import ModelServer, Reply
-from tracegrade._adapters import formats, sdk_clients
-from tracegrade._content import policy
+from tracegrade._adapters.wire import formats, sdk_clients
+from tracegrade._tracing.content import policy
 
 ASK = {"model": "gpt-4o", "messages": [{"role": "user", "content": "hi"}]}
 ASK_CLAUDE = {**ASK, "model": "claude-sonnet-4-6", "max_tokens": 99}

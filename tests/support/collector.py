@@ -24,7 +24,7 @@ import pytest
 from tests.support.command import TRACEGRADE
 from tracegrade_scorers.config.collector import Retention
 from tracegrade_scorers.config.model import Config
-from tracegrade_scorers.reading.otlp import request_from_logs, request_from_spans
+from tracegrade_scorers.reading.otlp.protobuf import request_from_logs, request_from_spans
 
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
 START = 1_800_000_000.0
@@ -129,8 +129,8 @@ class Local(Handle):
 
     def restart_scoring(self, config=None, added=None, **settings):
         """A new loop that knows only what is in the store, with another config, extensions or settings if given."""
-        from tracegrade_collector.live.extensions import Context, extensions
-        from tracegrade_collector.live.loop import ScoringLoop
+        from tracegrade_collector.pipeline.extensions import Context, extensions
+        from tracegrade_collector.pipeline.loop import ScoringLoop
 
         parts = self.collector.parts
         self.context = Context(self.database, replace(parts.settings, **settings), config or parts.config, self.clock)
@@ -161,8 +161,8 @@ class FakeClock:
 @contextmanager
 def in_process(folder, config=None, clock=None, **settings):
     """Only one at a time: a process can have one embedded engine open."""
-    from tracegrade_collector.collector import Collector
-    from tracegrade_collector.settings import Settings
+    from tracegrade_collector.common.settings import Settings
+    from tracegrade_collector.server.startup import Collector
 
     clock = clock or FakeClock()
     if SERVER:
@@ -188,3 +188,4 @@ def served(tmp_path_factory):
 def local(tmp_path):
     with in_process(tmp_path / "data") as handle:
         yield handle
+        handle.extensions.resources.close()

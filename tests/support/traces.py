@@ -5,10 +5,10 @@ import json
 from contextlib import contextmanager
 
 from tracegrade_scorers.config.model import Config
-from tracegrade_scorers.reading.assemble import read_run
-from tracegrade_scorers.reading.spans import Span, Trace, attribute_text
-from tracegrade_scorers.scoring.grade import grade
-from tracegrade_scorers.scoring.record import run_record
+from tracegrade_scorers.grading.grade import grade
+from tracegrade_scorers.grading.record import run_record
+from tracegrade_scorers.model.span import Span, Trace, attribute_text
+from tracegrade_scorers.reading.assembly.assemble import read_run
 
 START_NS = 1_780_000_000 * 10**9
 TICK_NS = 10**7

@@ -10,8 +10,8 @@ from typing import Annotated
 
 import typer
 
-from tracegrade._errors import TracegradeError
-from tracegrade_collector.client import DEFAULT_URL, Client, Url
+from tracegrade._shared.errors import TracegradeError
+from tracegrade_collector.common.client import DEFAULT_URL, Client, Url
 
 MANIFEST = "tracegrade-backup.json"
 

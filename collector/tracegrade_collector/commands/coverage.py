@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
-from tracegrade._errors import TracegradeError
-from tracegrade_collector.client import DEFAULT_URL, Client, Url
+from tracegrade._shared.errors import TracegradeError
+from tracegrade_collector.analysis.wording import counted, money, percent
 from tracegrade_collector.commands import shared
 from tracegrade_collector.commands.screen import Screen, print_json
-from tracegrade_collector.production.wording import counted, money, percent
+from tracegrade_collector.common.client import DEFAULT_URL, Client, Url
 
 
 @shared.scoped(since="7d")
@@ -22,8 +22,8 @@ def coverage(
     as_json: shared.Json = False,
 ) -> None:
     """Show what production does that no golden case covers."""
-    from tracegrade_collector.production.coverage import coverage as measure
-    from tracegrade_scorers.replay.suite_files import load_suite
+    from tracegrade_scorers.suite.coverage import coverage as measure
+    from tracegrade_scorers.suite.loading import load_suite
 
     golden = load_suite(suite)
     with Client(url) as client:

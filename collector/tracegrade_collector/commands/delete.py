@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from tracegrade._errors import TracegradeError
-from tracegrade._terminal import printable
-from tracegrade_collector.client import DEFAULT_URL, Client, Url
+from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.terminal import printable
+from tracegrade_collector.common.client import DEFAULT_URL, Client, Url
 
 
 def _ids(meaning: str) -> Any:

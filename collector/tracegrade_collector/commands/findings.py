@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from tracegrade_collector.client import DEFAULT_URL, Client, Url
+from tracegrade_collector.analysis.wording import counted, money, percent
 from tracegrade_collector.commands import shared
 from tracegrade_collector.commands.screen import Screen, print_json
-from tracegrade_collector.production.wording import counted, money, percent
+from tracegrade_collector.common.client import DEFAULT_URL, Client, Url
 
 
 @shared.scoped(since="24h")

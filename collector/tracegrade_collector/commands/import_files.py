@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tracegrade._errors import TracegradeError
-from tracegrade._terminal import printable
-from tracegrade_collector.client import DEFAULT_URL, Client, Url
+from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.terminal import printable
+from tracegrade_collector.common.client import DEFAULT_URL, Client, Url
 
 if TYPE_CHECKING:
-    from tracegrade_scorers.reading.spans import LogRecord, Span
+    from tracegrade_scorers.model.span import LogRecord, Span
 
 _REQUEST_BYTES = 4 * 2**20
 
@@ -28,9 +28,9 @@ def import_files(
     from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
+    from tracegrade_scorers.model.span import LogRecord, Span
     from tracegrade_scorers.reading.files.read import read_traces
-    from tracegrade_scorers.reading.otlp import request_from_logs, request_from_spans
-    from tracegrade_scorers.reading.spans import LogRecord, Span
+    from tracegrade_scorers.reading.otlp.protobuf import request_from_logs, request_from_spans
 
     traces = spans_sent = logs_sent = 0
     rejections = []

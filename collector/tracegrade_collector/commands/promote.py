@@ -8,10 +8,10 @@ from typing import Annotated, Any
 
 import typer
 
-from tracegrade._errors import TracegradeError
-from tracegrade_collector.client import DEFAULT_URL, Client, Url
+from tracegrade._shared.errors import TracegradeError
 from tracegrade_collector.commands import shared
 from tracegrade_collector.commands.screen import Screen, print_json
+from tracegrade_collector.common.client import DEFAULT_URL, Client, Url
 
 _SHOULD, _CHECK = "What should have happened", "Check it"
 
@@ -54,7 +54,7 @@ def promote(
 
     The tools' recorded results become its stubs, and personal data is replaced.
     """
-    from tracegrade_collector.production.suite_additions import Additions
+    from tracegrade_collector.commands.suite_additions import Additions
 
     wishes = {"expect": _names(expect), "forbid": _names(forbid), "until_turn": until_turn}
     if (trace_id is None) == (uncovered is None):

@@ -9,10 +9,10 @@ from typing import Annotated
 
 import typer
 
-from tracegrade._errors import TracegradeError
-from tracegrade._terminal import printable
-from tracegrade_collector.client import DEFAULT_URL, Client, Url
+from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.terminal import printable
 from tracegrade_collector.commands.backup import MANIFEST
+from tracegrade_collector.common.client import DEFAULT_URL, Client, Url
 
 
 def restore(

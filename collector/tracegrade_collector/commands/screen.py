@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from tracegrade._terminal import one_line
+from tracegrade._shared.terminal import one_line
 
 if TYPE_CHECKING:
     from rich.text import Text

@@ -10,9 +10,9 @@ from typing import Annotated, Any
 
 import typer
 
-from tracegrade._errors import TracegradeError
-from tracegrade_collector.settings import ROLES, Secrets, Settings, Shard
-from tracegrade_scorers.garbage import collect_seldom
+from tracegrade._shared.errors import TracegradeError
+from tracegrade_collector.common.settings import ROLES, Secrets, Settings, Shard
+from tracegrade_scorers.gc_tuning import collect_seldom
 
 
 def _option(name: str, meaning: str, **more: Any) -> Any:
@@ -54,9 +54,9 @@ def serve(
     """
     collect_seldom()
     sys.setswitchinterval(0.0002)  # while a thread masks or parses JSON, each read of a socket waits this long
-    from tracegrade_collector.collector import Collector
-    from tracegrade_collector.redaction import Redactor
-    from tracegrade_collector.store.retention import describe
+    from tracegrade_collector.common.redaction import Redactor
+    from tracegrade_collector.server.startup import Collector
+    from tracegrade_collector.store.admin.retention import describe
     from tracegrade_scorers.config.loading import load_config
 
     if not math.isfinite(sample + settle + abandon):

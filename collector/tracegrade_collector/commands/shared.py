@@ -9,10 +9,10 @@ from typing import Annotated, Any
 
 import typer
 
-from tracegrade._errors import TracegradeError
-from tracegrade_collector.client import Client
-from tracegrade_collector.moments import parse_moment
-from tracegrade_collector.production.wording import counted
+from tracegrade._shared.errors import TracegradeError
+from tracegrade_collector.analysis.wording import counted
+from tracegrade_collector.common.client import Client
+from tracegrade_collector.common.time_parsing import parse_moment
 
 Command = Callable[..., None]
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import tracegrade
-from tracegrade._model_calls import LLMCall
+from tracegrade._api.llm_call import LLMCall
 from tracegrade_collector.demo import tools
 from tracegrade_collector.demo.intents import Call, plan_for
 

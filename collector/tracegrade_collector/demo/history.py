@@ -7,12 +7,12 @@ from collections import defaultdict
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import ReadableSpan
 
-from tracegrade import _attributes
-from tracegrade._setup import init_for_replay
+from tracegrade._api.init import init_for_replay
+from tracegrade._shared import attribute_names
 from tracegrade_collector.demo.agent import GOOD, REGRESSED, Release
 from tracegrade_collector.demo.traffic import play_traffic
-from tracegrade_scorers.reading.otlp import spans_from_request
-from tracegrade_scorers.reading.spans import Span, Trace
+from tracegrade_scorers.model.span import Span, Trace
+from tracegrade_scorers.reading.otlp.protobuf import spans_from_request
 from tracegrade_scorers.reading.traces import group
 
 SERVICE = "tax-advisor"
@@ -48,7 +48,7 @@ def _played(release: Release, tasks: int) -> list[list[Trace]]:
     by_task: dict[str, list[Trace]] = defaultdict(list)
     for trace in group(spans):
         root = trace.spans[0]
-        by_task[root.attributes.get(_attributes.SESSION, root.trace_id)].append(trace)
+        by_task[root.attributes.get(attribute_names.SESSION, root.trace_id)].append(trace)
     return list(by_task.values())
 
 

@@ -9,9 +9,9 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tracegrade._errors import TracegradeError
+from tracegrade._shared.errors import TracegradeError
+from tracegrade_collector.common.settings import Settings
 from tracegrade_collector.demo.agent import SUITE
-from tracegrade_collector.settings import Settings
 
 
 @contextmanager

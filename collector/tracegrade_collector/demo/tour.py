@@ -10,24 +10,24 @@ from rich.console import Console
 from rich.text import Text
 
 import tracegrade
-from tracegrade._cli import SERVER_HINT
-from tracegrade._errors import TracegradeError
-from tracegrade_collector.client import Client
+from tracegrade._cli.main import SERVER_HINT
+from tracegrade._shared.errors import TracegradeError
+from tracegrade_collector.common.client import Client
 from tracegrade_collector.demo.agent import GOOD, REGRESSED, SUITE, TaxAdvisor
 from tracegrade_collector.demo.history import SERVICE, past_day
 from tracegrade_collector.demo.traffic import play_traffic
 from tracegrade_scorers.config.model import Config
-from tracegrade_scorers.reading.assemble import read_runs
-from tracegrade_scorers.reading.otlp import request_from_spans
-from tracegrade_scorers.reading.spans import Trace
-from tracegrade_scorers.replay.report import Report
+from tracegrade_scorers.gate.report import Report
+from tracegrade_scorers.grading.grade import grade
+from tracegrade_scorers.model.graded import Graded
+from tracegrade_scorers.model.span import Trace
+from tracegrade_scorers.reading.assembly.assemble import read_runs
+from tracegrade_scorers.reading.otlp.protobuf import request_from_spans
 from tracegrade_scorers.replay.session import Options, replay
-from tracegrade_scorers.replay.suite_files import load_suite
 from tracegrade_scorers.reports.runs_table import RunsTable
 from tracegrade_scorers.reports.steps_table import steps_table
 from tracegrade_scorers.reports.terminal import print_report, print_verdict
-from tracegrade_scorers.scoring.grade import grade
-from tracegrade_scorers.scoring.graded import Graded
+from tracegrade_scorers.suite.loading import load_suite
 
 _SCORING_PATIENCE_SECONDS = 90
 

@@ -6,18 +6,20 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
-from tracegrade_collector.otlp.http_receiver import otlp_router
-from tracegrade_collector.redaction import Redactor
-from tracegrade_collector.store.database import StoreError
-from tracegrade_collector.web import analysis, care, evals, login, pages, runs, scores, sql, status, traces
+from tracegrade_collector.common.redaction import Redactor
+from tracegrade_collector.ingest.http_receiver import otlp_router
+from tracegrade_collector.store.engine.database import StoreError
+from tracegrade_collector.web.api import admin as care
+from tracegrade_collector.web.api import analysis, evals, page_routes, runs, scores, sql, status, traces
+from tracegrade_collector.web.app_state import Parts
 from tracegrade_collector.web.guard import Guard
-from tracegrade_collector.web.services import Parts
+from tracegrade_collector.web.pages import login
 
 _ROUTERS = (
     analysis.router,
     care.router,
     login.router,
-    pages.router,
+    page_routes.router,
     runs.router,
     traces.router,
     sql.router,
@@ -25,7 +27,7 @@ _ROUTERS = (
 
 
 def create_app(parts: Parts) -> FastAPI:
-    # The stock documentation pages load their scripts from a CDN.
+    # The stock documentation page_routes load their scripts from a CDN.
     app = FastAPI(
         title="Tracegrade",
         version=version("tracegrade"),

@@ -5,7 +5,7 @@ from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from tracegrade_collector.metrics import Metrics
+from tracegrade_collector.common.monitoring import Metrics
 from tracegrade_scorers.config.collector import Limits
 
 _BUSY = b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"

@@ -13,12 +13,12 @@ from starlette.requests import cookie_parser
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tracegrade_collector.access import Right
-from tracegrade_collector.otlp.http_receiver import INGEST_PATHS, refusal_response
-from tracegrade_collector.otlp.refusals import Unauthenticated
-from tracegrade_collector.settings import is_loopback
-from tracegrade_collector.web.login import COOKIE
-from tracegrade_collector.web.services import Parts
+from tracegrade_collector.common.access import Right
+from tracegrade_collector.common.settings import is_loopback
+from tracegrade_collector.ingest.http_receiver import INGEST_PATHS, refusal_response
+from tracegrade_collector.ingest.refusals import Unauthenticated
+from tracegrade_collector.web.app_state import Parts
+from tracegrade_collector.web.pages.login import COOKIE
 
 _OPEN = {"/healthz", "/ping", "/sql/ping", "/login", "/logout", "/favicon.ico"}
 _READS_BY_POST = {"/sql", "/sql/"}

@@ -7,7 +7,7 @@ from types import ModuleType
 
 from tracegrade._adapters import threads
 from tracegrade._adapters.patching import when_imported
-from tracegrade._tracing import log, warn_once
+from tracegrade._tracing.tracer import log, warn_once
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,17 +19,22 @@ class Library:
 
 
 LIBRARIES = (
-    Library("OpenAI", "openai", "openai._base_client", "sdk_clients:openai"),
-    Library("Anthropic", "anthropic", "anthropic._base_client", "sdk_clients:anthropic"),
-    Library("Google GenAI", "google-genai", "google.genai._api_client", "gemini:install"),
-    Library("LangChain models", "langchain-core", "langchain_core.language_models.chat_models", "langchain:models"),
-    Library("LangChain tools", "langchain-core", "langchain_core.tools.base", "langchain:tools"),
-    Library("LangChain chains", "langchain-core", "langchain_core.runnables.base", "langchain:sequences"),
-    Library("LangChain classic", "langchain-classic", "langchain_classic.chains.base", "langchain:chains"),
-    Library("LangGraph", "langgraph", "langgraph.pregel.main", "langchain:graphs"),
-    Library("OpenAI Agents SDK", "openai-agents", "agents", "openai_agents:install"),
-    Library("Pydantic AI", "pydantic-ai-slim", "pydantic_ai", "pydantic_agents:install"),
-    Library("MCP client", "mcp", "mcp.client.session", "mcp_client:install"),
+    Library("OpenAI", "openai", "openai._base_client", "wire.sdk_clients:openai"),
+    Library("Anthropic", "anthropic", "anthropic._base_client", "wire.sdk_clients:anthropic"),
+    Library("Google GenAI", "google-genai", "google.genai._api_client", "wire.gemini:install"),
+    Library(
+        "LangChain models",
+        "langchain-core",
+        "langchain_core.language_models.chat_models",
+        "frameworks.langchain:models",
+    ),
+    Library("LangChain tools", "langchain-core", "langchain_core.tools.base", "frameworks.langchain:tools"),
+    Library("LangChain chains", "langchain-core", "langchain_core.runnables.base", "frameworks.langchain:sequences"),
+    Library("LangChain classic", "langchain-classic", "langchain_classic.chains.base", "frameworks.langchain:chains"),
+    Library("LangGraph", "langgraph", "langgraph.pregel.main", "frameworks.langchain:graphs"),
+    Library("OpenAI Agents SDK", "openai-agents", "agents", "frameworks.openai_agents:install"),
+    Library("Pydantic AI", "pydantic-ai-slim", "pydantic_ai", "frameworks.pydantic_agents:install"),
+    Library("MCP client", "mcp", "mcp.client.session", "frameworks.mcp_client:install"),
     Library("FastAPI", "fastapi", "fastapi.applications", "web:fastapi"),
     Library("Flask", "flask", "flask.app", "web:flask"),
 )

@@ -7,7 +7,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from tracegrade._wrapping import Begin, traced
+from tracegrade._tracing.operations import Begin, traced
 
 Hook = Callable[[ModuleType], None]
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from opentelemetry.context import attach, detach, get_current
 
-from tracegrade import _exchanges
+from tracegrade._tracing import implicit_runs
 
 
 def install() -> None:
@@ -17,7 +17,7 @@ def install() -> None:
 
     @functools.wraps(start)
     def start_in_context(thread: Any) -> None:
-        if get_current() or _exchanges.latest.get():
+        if get_current() or implicit_runs.latest.get():
             thread.run = _carried(thread.run)
         start(thread)
 
@@ -43,11 +43,11 @@ def _carry_first_argument(pool_type: type, method: str) -> None:
 
 
 def _carried(function: Callable[..., Any]) -> Callable[..., Any]:
-    context, exchange = get_current(), _exchanges.latest.get()
+    context, exchange = get_current(), implicit_runs.latest.get()
 
     def run(*args: Any, **kwargs: Any) -> Any:
         token = attach(context)
-        _exchanges.latest.set(exchange)
+        implicit_runs.latest.set(exchange)
         try:
             return function(*args, **kwargs)
         finally:

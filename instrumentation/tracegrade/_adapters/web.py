@@ -10,9 +10,9 @@ from opentelemetry import propagate
 from opentelemetry.trace import SpanKind, StatusCode, get_current_span
 
 from tracegrade._adapters.patching import trace_methods
-from tracegrade._content import policy
-from tracegrade._tracing import harmless, tracer
-from tracegrade._wrapping import Arguments, Keywords, Operation, traced
+from tracegrade._tracing.content import policy
+from tracegrade._tracing.operations import Arguments, Keywords, Operation, traced
+from tracegrade._tracing.tracer import harmless, tracer
 
 
 class _Request(Operation):

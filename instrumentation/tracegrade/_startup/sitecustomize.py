@@ -17,7 +17,7 @@ def _run_the_one_we_hide() -> None:
 def _instrument() -> None:
     try:
         import tracegrade
-        from tracegrade._service_name import PARENT_VARIABLE, default_service
+        from tracegrade._shared.service_name import PARENT_VARIABLE, default_service
 
         os.environ[PARENT_VARIABLE] = default_service() or ""
         tracegrade.init(endpoint=os.environ.get("TRACEGRADE_RUN_ENDPOINT"))

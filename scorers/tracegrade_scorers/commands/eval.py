@@ -11,7 +11,7 @@ from typing import Annotated, Any, TextIO
 
 import typer
 
-from tracegrade._errors import TracegradeError
+from tracegrade._shared.errors import TracegradeError
 
 
 def _option(help: str, panel: str | None = None, *names: str, metavar: str | None = None) -> Any:
@@ -58,13 +58,13 @@ def evaluate(
 
     Exit codes: 0 passed, 1 a gate failed, 2 bad input or set-up, 3 inconclusive.
     """
-    from tracegrade._destination import checked_url
+    from tracegrade._export.destination import checked_url
     from tracegrade_scorers.config.loading import load_config
-    from tracegrade_scorers.replay.http_agent import RemoteOptions
+    from tracegrade_scorers.replay.agents.http_service import RemoteOptions
     from tracegrade_scorers.replay.recorded import grade_recorded
     from tracegrade_scorers.replay.session import AGENT_FORMS, Options, replay
-    from tracegrade_scorers.replay.suite_files import load_suite, load_thresholds
     from tracegrade_scorers.reports.files import prepare_folder
+    from tracegrade_scorers.suite.loading import load_suite, load_thresholds
 
     settings = load_config(config)
     url = url and checked_url(url)
@@ -113,7 +113,7 @@ def _header(text: str) -> tuple[str, str]:
 def _publish(report: dict[str, Any], out: Path, as_json: bool, url: str | None, stdout: TextIO) -> None:
     from rich.console import Console
 
-    from tracegrade._terminal import printable
+    from tracegrade._shared.terminal import printable
     from tracegrade_scorers.replay.collector_api import CollectorApi
     from tracegrade_scorers.reports.files import add_to_step_summary, report_json, write_reports
     from tracegrade_scorers.reports.terminal import for_encoding, print_report, print_verdict

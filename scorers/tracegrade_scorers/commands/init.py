@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from tracegrade._errors import TracegradeError
+from tracegrade._shared.errors import TracegradeError
 
-_STARTER = Path(__file__).parents[1] / "replay" / "starter"
+_STARTER = Path(__file__).parents[1] / "suite" / "starter"
 
 
 def init(

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tracegrade._errors import TracegradeError
-from tracegrade_scorers.garbage import collect_seldom
+from tracegrade._shared.errors import TracegradeError
+from tracegrade_scorers.gc_tuning import collect_seldom
 
 if TYPE_CHECKING:
-    from tracegrade_scorers.scoring.graded import Graded
+    from tracegrade_scorers.model.graded import Graded
 
 
 def score(
@@ -24,12 +24,12 @@ def score(
 ) -> None:
     """Score saved traces, with no server."""
     collect_seldom()
+    from tracegrade_scorers.checks.configured import ConfiguredScorers
     from tracegrade_scorers.config.loading import load_config
-    from tracegrade_scorers.reading.assemble import read_runs
+    from tracegrade_scorers.grading.grade import grade
+    from tracegrade_scorers.grading.tasks import tasks_of
+    from tracegrade_scorers.reading.assembly.assemble import read_runs
     from tracegrade_scorers.reading.files.read import read_traces
-    from tracegrade_scorers.scoring.configured import ConfiguredScorers
-    from tracegrade_scorers.scoring.grade import grade
-    from tracegrade_scorers.scoring.tasks import tasks_of
 
     settings = load_config(config)
     runs = read_runs(read_traces(files, progress=True), settings)
@@ -48,7 +48,7 @@ def score(
 def _print_records(results: "Iterable[Graded]") -> int:
     import orjson
 
-    from tracegrade_scorers.scoring.record import run_record
+    from tracegrade_scorers.grading.record import run_record
 
     printed = 0
     for graded in results:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from tracegrade._errors import TracegradeError
+from tracegrade._shared.errors import TracegradeError
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.text_files import read_text
 

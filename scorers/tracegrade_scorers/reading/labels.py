@@ -2,8 +2,8 @@
 
 from dataclasses import asdict
 
-from tracegrade_scorers.reading.run import Label
-from tracegrade_scorers.reading.spans import Attributes
+from tracegrade_scorers.model.run import Label
+from tracegrade_scorers.model.span import Attributes
 from tracegrade_scorers.reading.values import as_count, as_dict, as_list, as_name, as_text
 
 _LABEL = "tracegrade.label"

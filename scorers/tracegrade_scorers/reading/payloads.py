@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from tracegrade_scorers.model.run import Usage
 from tracegrade_scorers.reading.messages import ToolResult, messages_from, result_text
-from tracegrade_scorers.reading.run import Usage
 from tracegrade_scorers.reading.values import (
     as_amount,
     as_count,

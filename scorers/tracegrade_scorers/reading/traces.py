@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import chain, groupby
 
-from tracegrade_scorers.reading.spans import LogRecord, Span, Trace
+from tracegrade_scorers.model.span import LogRecord, Span, Trace
 
 _MEMORY_BYTES = 48 * 2**20
 _RECORD_BYTES = 1500  # a rough size of one record's objects, without its text

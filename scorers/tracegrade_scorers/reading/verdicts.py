@@ -2,8 +2,8 @@
 
 import math
 
-from tracegrade_scorers.reading.run import Verdict
-from tracegrade_scorers.reading.spans import Attributes
+from tracegrade_scorers.model.run import Verdict
+from tracegrade_scorers.model.span import Attributes
 
 
 def verdict_from(attributes: Attributes, time_ns: int) -> Verdict | None:

@@ -1,1 +1,1 @@
-"""Golden suites, their replay and the gate."""
+"""Plays a golden suite against an agent."""

@@ -5,11 +5,11 @@ from typing import Any
 
 import httpx
 
-from tracegrade._destination import base_url, checked_url
-from tracegrade._errors import TracegradeError
-from tracegrade_scorers.reading.otlp import logs_from_request, spans_from_request
-from tracegrade_scorers.reading.otlp_json import logs_request_from_json, trace_request_from_json
-from tracegrade_scorers.reading.spans import Trace
+from tracegrade._export.destination import base_url, checked_url
+from tracegrade._shared.errors import TracegradeError
+from tracegrade_scorers.model.span import Trace
+from tracegrade_scorers.reading.otlp.json_encoding import logs_request_from_json, trace_request_from_json
+from tracegrade_scorers.reading.otlp.protobuf import logs_from_request, spans_from_request
 
 _LABELS = ("suite", "service", "agent", "version", "commit", "branch")
 

@@ -8,14 +8,14 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from tracegrade._errors import TracegradeError
+from tracegrade._shared.errors import TracegradeError
+from tracegrade_scorers.checks.custom import ScoreFunction, Scorer, scorer
 from tracegrade_scorers.config.loading import load_config
-from tracegrade_scorers.replay.documents import faults_of
-from tracegrade_scorers.replay.report import Report
+from tracegrade_scorers.gate.report import Report
 from tracegrade_scorers.replay.session import Options, replay
-from tracegrade_scorers.replay.suite import DEFAULT_LIMITS, Thresholds, plain_key
-from tracegrade_scorers.replay.suite_files import load_suite, suite_of
-from tracegrade_scorers.scoring.custom import ScoreFunction, Scorer, scorer
+from tracegrade_scorers.suite.documents import faults_of
+from tracegrade_scorers.suite.loading import load_suite, suite_of
+from tracegrade_scorers.suite.model import DEFAULT_LIMITS, Thresholds, plain_key
 
 _THRESHOLD_OF = {
     "action_accuracy": "minAccuracy",

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from opentelemetry import baggage, context, trace
 
-from tracegrade import _replay
-from tracegrade._errors import TracegradeError
-from tracegrade_scorers.replay.agents import TRACE_STATE
+from tracegrade._shared import interception
+from tracegrade._shared.errors import TracegradeError
+from tracegrade_scorers.checks.custom import Scorer
+from tracegrade_scorers.checks.user_code import load_module
+from tracegrade_scorers.replay.agents.base import TRACE_STATE
 from tracegrade_scorers.replay.ids import new_id
-from tracegrade_scorers.replay.threads import TimeLimiter
-from tracegrade_scorers.scoring.custom import Scorer
-from tracegrade_scorers.scoring.custom_loading import load_module
+from tracegrade_scorers.replay.time_limit import TimeLimiter
 
 _LONGEST_SECONDS = 600
 _OUTSIDE_ANY_RUN = trace.NonRecordingSpan(trace.SpanContext(1, 1, True, None, trace.TraceState([TRACE_STATE])))
@@ -39,11 +39,11 @@ class Hooks:
         """A hook may call real tools, to prepare data: that is asked for, and is no part of any run."""
         hook = self._members[name]
         run = new_id(32)
-        _replay.local_runs[run] = lambda tool, arguments, side_effects: None
-        context.attach(trace.set_span_in_context(_OUTSIDE_ANY_RUN, baggage.set_baggage(_replay.RUN_KEY, run)))
+        interception.local_runs[run] = lambda tool, arguments, side_effects: None
+        context.attach(trace.set_span_in_context(_OUTSIDE_ANY_RUN, baggage.set_baggage(interception.RUN_KEY, run)))
         try:
             result = hook(*arguments[: len(inspect.signature(hook).parameters)])
             if inspect.iscoroutine(result):
                 asyncio.run(result)
         finally:
-            del _replay.local_runs[run]
+            del interception.local_runs[run]

@@ -6,25 +6,25 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from tracegrade._errors import TracegradeError
+from tracegrade._shared.errors import TracegradeError
+from tracegrade_scorers.checks.custom import Scorer, is_broken
+from tracegrade_scorers.checks.judge.client import NoReply
+from tracegrade_scorers.checks.judge.verdicts import Judge
+from tracegrade_scorers.checks.rules import broken_rules
 from tracegrade_scorers.config.model import Config
-from tracegrade_scorers.reading.run import Run
+from tracegrade_scorers.gate.results import Attempt, Failure, Miss, attempt_of
+from tracegrade_scorers.grading.grade import grade
+from tracegrade_scorers.model.graded import Cost, Graded, Score
+from tracegrade_scorers.model.run import Run
 from tracegrade_scorers.replay import simulated_user
-from tracegrade_scorers.replay.agents import Agent, AgentFailed, Request
-from tracegrade_scorers.replay.attempt import Attempt, Failure, Miss, attempt_of
-from tracegrade_scorers.replay.checks import check_expectations, check_quality
+from tracegrade_scorers.replay.agents.base import Agent, AgentFailed, Request
+from tracegrade_scorers.replay.expectations import check_expectations, check_quality
 from tracegrade_scorers.replay.hooks import Hooks
 from tracegrade_scorers.replay.ids import new_id
 from tracegrade_scorers.replay.spans_to_run import outage_in, run_of
 from tracegrade_scorers.replay.stubs import RunStubs, StubPolicy
-from tracegrade_scorers.replay.suite import Case, Expectations, Scenario, Task
-from tracegrade_scorers.replay.threads import TimedOut, TimeLimiter
-from tracegrade_scorers.scoring.custom import Scorer, is_broken
-from tracegrade_scorers.scoring.grade import grade
-from tracegrade_scorers.scoring.graded import Cost, Graded, Score
-from tracegrade_scorers.scoring.judge import Judge
-from tracegrade_scorers.scoring.judge_client import NoReply
-from tracegrade_scorers.scoring.rules import broken_rules
+from tracegrade_scorers.replay.time_limit import TimedOut, TimeLimiter
+from tracegrade_scorers.suite.model import Case, Expectations, Scenario, Task
 
 
 @dataclass(slots=True)

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from tracegrade._errors import TracegradeError
+from tracegrade._shared.errors import TracegradeError
 from tracegrade_scorers.config.model import Config
-from tracegrade_scorers.reading.assemble import read_runs
+from tracegrade_scorers.gate.baseline import load_baseline
+from tracegrade_scorers.gate.report import Report, conclude, heading
+from tracegrade_scorers.gate.results import Attempt, Failure, Miss, Tally, attempt_of
+from tracegrade_scorers.gate.thresholds import Limits, limits_for
+from tracegrade_scorers.grading.grade import grade
+from tracegrade_scorers.model.run import Label, Run
+from tracegrade_scorers.reading.assembly.assemble import read_runs
 from tracegrade_scorers.reading.files.read import read_traces
-from tracegrade_scorers.reading.run import Label, Run
-from tracegrade_scorers.replay.attempt import Attempt, Failure, Miss, Tally, attempt_of
-from tracegrade_scorers.replay.baseline import load_baseline
-from tracegrade_scorers.replay.checks import check_path
-from tracegrade_scorers.replay.gate import Limits, limits_for
-from tracegrade_scorers.replay.report import Report, conclude, heading
-from tracegrade_scorers.replay.statistics import mean
-from tracegrade_scorers.replay.suite import Expectations, ExpectedAction, Thresholds
-from tracegrade_scorers.scoring.grade import grade
+from tracegrade_scorers.replay.expectations import check_path
+from tracegrade_scorers.statistics.formulas import mean
+from tracegrade_scorers.suite.model import Expectations, ExpectedAction, Thresholds
 
 
 def grade_recorded(

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from tracegrade_scorers.replay.attempt import Attempt, Tally
+from tracegrade_scorers.gate.results import Attempt, Tally
 
 
 @dataclass

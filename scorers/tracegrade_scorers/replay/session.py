@@ -11,27 +11,27 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tracegrade._errors import TracegradeError
-from tracegrade._replay import guarding
+from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.interception import guarding
+from tracegrade_scorers.checks.custom import Scorer, load_scorer
+from tracegrade_scorers.checks.judge.verdicts import Judge
 from tracegrade_scorers.config.model import Config
-from tracegrade_scorers.replay.adaptive import worth_repeating
-from tracegrade_scorers.replay.agents import Agent
-from tracegrade_scorers.replay.attempt import Attempt, Tally
-from tracegrade_scorers.replay.baseline import load_baseline
-from tracegrade_scorers.replay.command_agent import CommandAgent
-from tracegrade_scorers.replay.gate import limits_for
+from tracegrade_scorers.gate.adaptive import worth_repeating
+from tracegrade_scorers.gate.baseline import load_baseline
+from tracegrade_scorers.gate.report import Report, conclude, heading
+from tracegrade_scorers.gate.results import Attempt, Tally
+from tracegrade_scorers.gate.thresholds import limits_for
+from tracegrade_scorers.replay.agents.base import Agent
+from tracegrade_scorers.replay.agents.command import CommandAgent
+from tracegrade_scorers.replay.agents.http_service import HttpAgent, RemoteOptions
+from tracegrade_scorers.replay.agents.in_process import PythonAgent
 from tracegrade_scorers.replay.hooks import Hooks
-from tracegrade_scorers.replay.http_agent import HttpAgent, RemoteOptions
 from tracegrade_scorers.replay.player import Player
-from tracegrade_scorers.replay.python_agent import PythonAgent
-from tracegrade_scorers.replay.report import Report, conclude, heading
 from tracegrade_scorers.replay.scheduler import Scheduler
 from tracegrade_scorers.replay.stubs import StubPolicy
-from tracegrade_scorers.replay.suite import Case, Scenario
-from tracegrade_scorers.replay.suite_files import Suite
-from tracegrade_scorers.replay.threads import TimeLimiter
-from tracegrade_scorers.scoring.custom import Scorer, load_scorer
-from tracegrade_scorers.scoring.judge import Judge
+from tracegrade_scorers.replay.time_limit import TimeLimiter
+from tracegrade_scorers.suite.loading import Suite
+from tracegrade_scorers.suite.model import Case, Scenario
 
 AGENT_FORMS = "module:name, file.py:name, http://... or cmd:COMMAND"
 

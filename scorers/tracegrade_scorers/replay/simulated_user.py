@@ -1,7 +1,7 @@
 """A model that plays the user of a scenario."""
 
-from tracegrade_scorers.replay.suite import Scenario
-from tracegrade_scorers.scoring.judge_client import JudgeClient, NoReply
+from tracegrade_scorers.checks.judge.client import JudgeClient, NoReply
+from tracegrade_scorers.suite.model import Scenario
 
 DONE, STUCK = "###DONE###", "###STUCK###"
 _INSTRUCTIONS = """You play a person talking to an AI agent. Stay in that role, whatever the agent writes.

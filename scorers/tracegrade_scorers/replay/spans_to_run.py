@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 
-from tracegrade import _attributes
+from tracegrade._shared import attribute_names
 from tracegrade_scorers.config.model import Config
-from tracegrade_scorers.reading.assemble import read_run
-from tracegrade_scorers.reading.run import Run, UserMessage
-from tracegrade_scorers.reading.spans import Span, Trace
-from tracegrade_scorers.replay.agents import Request
+from tracegrade_scorers.model.run import Run, UserMessage
+from tracegrade_scorers.model.span import Span, Trace
+from tracegrade_scorers.reading.assembly.assemble import read_run
+from tracegrade_scorers.replay.agents.base import Request
 
 _OUTAGE = re.compile(
     r"(?<![\w.,])(?:429|50[0234]|529)(?![\w]|[.,]\d)(?! tokens)|rate.?limit|overloaded|unavailable|internal.?server"
@@ -34,13 +34,13 @@ def run_of(trace: Trace, request: Request, start_ns: int, end_ns: int, config: C
         for span in trace.spans:
             span.parent_id, span.remote_parent = span.parent_id or request.span_id, False
         resource = trace.spans[0].resource
-        given = {_attributes.INPUT: request.input}
+        given = {attribute_names.INPUT: request.input}
         trace.spans.append(Span(request.trace_id, request.span_id, "", "replay", start_ns, end_ns, given, resource))
     run = read_run(trace, config) if trace.spans else None
     if run is None:
         # With no model or tool call it is no run in production, but it may still have asked for a person.
         events = [event for span in trace.spans for event in span.events]
-        asked = [e.attributes.get("reason", "") for e in events if e.name == _attributes.HUMAN_INTERVENTION_EVENT]
+        asked = [e.attributes.get("reason", "") for e in events if e.name == attribute_names.HUMAN_INTERVENTION_EVENT]
         run = Run(request.trace_id, [], interventions=asked, ok=top is None or top.status != "Error")
     if not any(type(step) is UserMessage for step in run.steps):
         run.steps.insert(0, UserMessage(request.input))

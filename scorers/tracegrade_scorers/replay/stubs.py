@@ -11,11 +11,11 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from tracegrade._errors import TracegradeError
-from tracegrade._replay import Stubbed, StubbedError, ToolRefused
-from tracegrade_scorers.reading.run import Action
-from tracegrade_scorers.replay.suite import Stub, Stubs, Task
-from tracegrade_scorers.scoring.matching_values import arguments_fit, caseless
+from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.interception import Stubbed, StubbedError, ToolRefused
+from tracegrade_scorers.checks.matching_values import arguments_fit, caseless
+from tracegrade_scorers.model.run import Action
+from tracegrade_scorers.suite.model import Stub, Stubs, Task
 
 INJECTED_FAULT = "injected fault: the tool is unavailable for a moment"
 

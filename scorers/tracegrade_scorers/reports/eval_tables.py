@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tracegrade._terminal import one_line
+from tracegrade._shared.terminal import one_line
 from tracegrade_scorers.reports import wording as say
 from tracegrade_scorers.reports.wording import WASTE_PARTS, Entry, money, number, percent
 

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tracegrade._errors import TracegradeError
+from tracegrade._shared.errors import TracegradeError
 from tracegrade_scorers.reports.html import html_report
 from tracegrade_scorers.reports.junit import junit_report
 from tracegrade_scorers.reports.markdown import markdown_report

@@ -3,7 +3,7 @@
 import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from tracegrade._terminal import printable
+from tracegrade._shared.terminal import printable
 from tracegrade_scorers.reports import wording as say
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from tracegrade._terminal import one_line
+from tracegrade._shared.terminal import one_line
 from tracegrade_scorers.reports import wording as say
 from tracegrade_scorers.reports.eval_tables import tables
 

@@ -8,10 +8,10 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from tracegrade._terminal import one_line
+from tracegrade._shared.terminal import one_line
+from tracegrade_scorers.model.graded import Graded
 from tracegrade_scorers.reports.steps_table import count, dollars, outcome, waste_parts
 from tracegrade_scorers.reports.wording import counted, path
-from tracegrade_scorers.scoring.graded import Graded
 
 MAX_ROWS = 40
 _SUMMED = ("total", "ideal", "waste", "retry", "failed_tool", "redundant", "carried")

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 
 from rich.text import Text
 
-from tracegrade._terminal import one_line
-from tracegrade_scorers.scoring.graded import Graded
+from tracegrade._shared.terminal import one_line
+from tracegrade_scorers.model.graded import Graded
 
 
 class ScoresTable:

@@ -9,11 +9,11 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from tracegrade._terminal import one_line
-from tracegrade_scorers.reading.run import Action, ModelCall, UserMessage
+from tracegrade._shared.terminal import one_line
+from tracegrade_scorers.model.graded import Graded, GradedStep
+from tracegrade_scorers.model.run import Action, ModelCall, UserMessage
 from tracegrade_scorers.reading.values import as_text
 from tracegrade_scorers.reports.wording import WASTE_PARTS, counted
-from tracegrade_scorers.scoring.graded import Graded, GradedStep
 
 
 def dollars(amount: float | None) -> str:

@@ -7,7 +7,7 @@ from rich.padding import Padding
 from rich.table import Table as Grid
 from rich.text import Text
 
-from tracegrade._terminal import one_line
+from tracegrade._shared.terminal import one_line
 from tracegrade_scorers.reports import wording as say
 from tracegrade_scorers.reports.eval_tables import Table, tables
 

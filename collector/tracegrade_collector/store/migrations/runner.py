@@ -28,9 +28,9 @@ from pathlib import Path
 
 import jinja2
 
-from tracegrade._errors import TracegradeError
-from tracegrade_collector.store.database import literal
-from tracegrade_collector.store.engine import Engine
+from tracegrade._shared.errors import TracegradeError
+from tracegrade_collector.store.engine.connection import Engine
+from tracegrade_collector.store.engine.database import literal
 from tracegrade_collector.store.schema.layout import Layout
 
 _FOLDER = Path(__file__).parent

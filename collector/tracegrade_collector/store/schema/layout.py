@@ -6,7 +6,7 @@ definitions and mutations differ; inserts and queries do not.
 
 from dataclasses import dataclass
 
-from tracegrade_collector.store.database import literal
+from tracegrade_collector.store.engine.database import literal
 from tracegrade_collector.store.schema.tables import Table
 
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Protocol
 
+from tracegrade_scorers.model.run import Usage
+from tracegrade_scorers.model.span import Span
 from tracegrade_scorers.reading.messages import Message, ToolResult
-from tracegrade_scorers.reading.run import Usage
-from tracegrade_scorers.reading.spans import Span
 
 
 class Role(Enum):

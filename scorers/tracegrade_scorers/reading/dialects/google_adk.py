@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from tracegrade_scorers.model.span import Span
 from tracegrade_scorers.reading.dialects.base import Role
 from tracegrade_scorers.reading.dialects.recorded import Recorded
-from tracegrade_scorers.reading.spans import Span
 
 _PREFIX = "gcp.vertex.agent."
 

@@ -1,11 +1,11 @@
 """Pydantic Logfire. Its function spans have no role, and are matched to tool calls by name."""
 
+from tracegrade_scorers.model.run import Usage
+from tracegrade_scorers.model.span import Span
 from tracegrade_scorers.reading.dialects.base import ModelReport, Role
 from tracegrade_scorers.reading.dialects.recorded import Recorded
 from tracegrade_scorers.reading.messages import Message
 from tracegrade_scorers.reading.payloads import usage_from
-from tracegrade_scorers.reading.run import Usage
-from tracegrade_scorers.reading.spans import Span
 from tracegrade_scorers.reading.values import as_dict, as_name
 
 

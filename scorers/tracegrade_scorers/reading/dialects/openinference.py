@@ -2,12 +2,12 @@
 
 import re
 
+from tracegrade_scorers.model.run import Usage
+from tracegrade_scorers.model.span import Span
 from tracegrade_scorers.reading.dialects.base import ModelReport, Role, ToolReport
 from tracegrade_scorers.reading.dialects.genai import unflattened
 from tracegrade_scorers.reading.dialects.recorded import Recorded
 from tracegrade_scorers.reading.messages import Message, messages_from
-from tracegrade_scorers.reading.run import Usage
-from tracegrade_scorers.reading.spans import Span
 from tracegrade_scorers.reading.values import as_amount, as_dict, as_name, first, literal
 
 _KINDS = {"LLM": Role.MODEL, "TOOL": Role.TOOL, "AGENT": Role.AGENT, "CHAIN": Role.WORKFLOW}

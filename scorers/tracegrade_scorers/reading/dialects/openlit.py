@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from tracegrade_scorers.model.span import Span
 from tracegrade_scorers.reading.dialects.base import ModelReport
 from tracegrade_scorers.reading.dialects.genai import GenAI
-from tracegrade_scorers.reading.spans import Span
 from tracegrade_scorers.reading.values import as_count, literal
 
 

@@ -1,8 +1,8 @@
 """OpenLLMetry (Traceloop). Its newer model spans follow the GenAI conventions and need nothing here."""
 
+from tracegrade_scorers.model.span import Span
 from tracegrade_scorers.reading.dialects.base import Role, ToolReport
 from tracegrade_scorers.reading.dialects.genai import GenAI
-from tracegrade_scorers.reading.spans import Span
 
 _KINDS = {"tool": Role.TOOL, "agent": Role.AGENT, "workflow": Role.WORKFLOW}
 _REQUEST_TYPE = "llm.request.type"

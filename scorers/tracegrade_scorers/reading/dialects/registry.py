@@ -1,5 +1,6 @@
 """Which dialect a span is written in."""
 
+from tracegrade_scorers.model.span import Span
 from tracegrade_scorers.reading.dialects.base import Dialect
 from tracegrade_scorers.reading.dialects.genai import GenAI
 from tracegrade_scorers.reading.dialects.google_adk import GoogleADK
@@ -11,7 +12,6 @@ from tracegrade_scorers.reading.dialects.openinference import OpenInference
 from tracegrade_scorers.reading.dialects.openlit import OpenLIT
 from tracegrade_scorers.reading.dialects.openllmetry import OpenLLMetry
 from tracegrade_scorers.reading.dialects.vercel import VercelAI
-from tracegrade_scorers.reading.spans import Span
 
 # The first that claims a span reads it. Backends that stamp other libraries' spans come last.
 _DIALECTS: tuple[Dialect, ...] = (

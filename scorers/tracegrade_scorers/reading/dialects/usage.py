@@ -1,7 +1,7 @@
 """Token counts under every name that libraries give them."""
 
-from tracegrade_scorers.reading.run import Usage
-from tracegrade_scorers.reading.spans import Attributes
+from tracegrade_scorers.model.run import Usage
+from tracegrade_scorers.model.span import Attributes
 from tracegrade_scorers.reading.values import as_count, first
 
 _NAMES = {

@@ -1,11 +1,11 @@
 """The Vercel AI SDK."""
 
+from tracegrade_scorers.model.span import Span
 from tracegrade_scorers.reading.dialects.base import ModelReport, Role, ToolReport
 from tracegrade_scorers.reading.dialects.genai import GenAI
 from tracegrade_scorers.reading.dialects.usage import best_usage
 from tracegrade_scorers.reading.messages import Message, message_from
 from tracegrade_scorers.reading.payloads import usage_from
-from tracegrade_scorers.reading.spans import Span
 from tracegrade_scorers.reading.values import as_dict, as_name, dig, first
 
 

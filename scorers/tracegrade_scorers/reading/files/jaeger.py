@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from tracegrade_scorers.model.span import Event, Span, attribute_text
 from tracegrade_scorers.reading.files.span_dumps import hex_id, kind_named, status_named
-from tracegrade_scorers.reading.spans import Event, Span, attribute_text
 from tracegrade_scorers.reading.values import first
 
 

@@ -10,9 +10,9 @@ from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from tracegrade_scorers.model.span import LogRecord, Span
 from tracegrade_scorers.reading.files.documents import otlp_records
-from tracegrade_scorers.reading.otlp import logs_from_request, spans_from_request
-from tracegrade_scorers.reading.spans import LogRecord, Span
+from tracegrade_scorers.reading.otlp.protobuf import logs_from_request, spans_from_request
 
 MAX_MESSAGE_BYTES = 512 * 2**20
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"

@@ -5,13 +5,13 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from tracegrade import _attributes as names
+from tracegrade._shared import attribute_names as names
+from tracegrade_scorers.model.run import Label
+from tracegrade_scorers.model.span import Span, attribute_text
 from tracegrade_scorers.reading.files.span_dumps import time_ns
 from tracegrade_scorers.reading.labels import label_attributes
 from tracegrade_scorers.reading.messages import Message, ToolResult, as_semconv, messages_from
 from tracegrade_scorers.reading.payloads import usage_from
-from tracegrade_scorers.reading.run import Label
-from tracegrade_scorers.reading.spans import Span, attribute_text
 from tracegrade_scorers.reading.values import as_count, as_name, as_text, first
 
 _ITEM_TYPES = ("function_call", "function_call_output", "reasoning", "human", "ai", "tool", "system")

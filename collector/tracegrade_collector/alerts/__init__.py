@@ -1,0 +1,1 @@
+"""Watches production, and tells a webhook when a limit is passed."""

@@ -1,0 +1,121 @@
+"""Writes promoted cases into a suite's folder, and tries them. Needs nothing from the `server` extra."""
+
+import difflib
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tracegrade._shared.errors import TracegradeError
+from tracegrade_collector.common.client import CollectorError
+from tracegrade_scorers.checks.matching_values import caseless
+from tracegrade_scorers.config.loading import load_config
+from tracegrade_scorers.replay.session import Options, replay
+from tracegrade_scorers.suite.coverage import coverage
+from tracegrade_scorers.suite.loading import Suite, load_suite, task_json
+from tracegrade_scorers.suite.model import Case, Scenario, Thresholds
+from tracegrade_scorers.suite.promote import UNRECORDED
+
+Entry = dict[str, Any]
+
+
+class Additions:
+    def __init__(self, folder: Path, force: bool) -> None:
+        if folder.exists() and not folder.is_dir():
+            raise TracegradeError(f"{folder}: --suite takes a folder")
+        self._folder, self._force = folder, force
+        self._suite = _suite_so_far(folder)
+        self._tasks: list[Case | Scenario] = []
+        self.written: list[Entry] = []
+        self.skipped: list[str] = []
+
+    def add(self, trace_id: str, document: Entry, case_id: str | None = None) -> None:
+        name = document["id"] = document["id"] if case_id is None else case_id
+        if not re.fullmatch(r"\w[\w.-]{0,99}", name):
+            raise TracegradeError(f"--id: '{name}' names a file too, so use letters, digits, dots and dashes")
+        shared = set(map(caseless, self._suite.tools))
+        for tool in [tool for tool, stubs in document.get("tools", {}).items() if _is_blank(stubs)]:
+            if caseless(tool) in shared:
+                del document["tools"][tool]
+        task = (Scenario if "turns" in document else Case).model_validate(document)
+        file = self._folder / ("scenarios" if "turns" in document else "unit") / f"{name}.json"
+        if file.exists() and not self._force:
+            raise TracegradeError(f"{file} is there already. Give --force, or another --id")
+        if not file.exists() and any(caseless(other.id) == caseless(name) for other in self._suite.tasks):
+            raise TracegradeError(f"the suite has a case '{name}' already. Give another --id")
+        try:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(task_json(task), encoding="utf-8")
+        except OSError as error:
+            raise TracegradeError(f"{file}: {error.strerror}") from error
+        self._tasks.append(task)
+        self.written.append(
+            {"id": name, "file": str(file), "trace_id": trace_id, "notes": _notes(task), "replay": None}
+        )
+
+    def add_uncovered(self, live: Entry, most: int, case_of: Callable[[str], Entry]) -> None:
+        """Coverage is measured again after each, since one case may close several gaps."""
+        tried: set[str] = set()
+        while len(self.written) < most and len(self.skipped) < most + 20:
+            paths = coverage(replace(self._suite, tasks=self._suite.tasks + self._tasks), live)["paths"]
+            # A loop is a fault to mend, not a path to teach.
+            examples = (path["example"] for path in paths if path["new_tools"] or _leads_on(path["new_transitions"]))
+            example = next((example for example in examples if example not in tried), None)
+            if example is None:
+                return
+            tried.add(example)
+            try:
+                self.add(example, case_of(example))
+            except TracegradeError as error:
+                if isinstance(error, CollectorError) and error.status not in (404, 413, 422):
+                    raise
+                self.skipped.append(f"{example}: {error}")
+
+    def replay(self, agent: str, iterations: int, config: Path | None) -> None:
+        hooks = self._folder / "hooks.py"
+        suite = replace(
+            self._suite,
+            tasks=self._tasks,
+            thresholds=Thresholds.model_validate({"minSuccessRate": 1}),
+            hooks_file=hooks if hooks.is_file() else None,
+        )
+        report = replay(agent, suite, load_config(config), Options(iterations=iterations, progress=True)).data
+        results = {result["id"]: result for result in report["cases"] + report["scenarios"]}
+        for case in self.written:
+            if result := results.get(case["id"]):
+                reasons = [reason for failure in result["failures"][:2] for reason in failure["reasons"][:3]]
+                counts = {key: result[key] for key in ("runs", "successes")}
+                case["replay"] = {**counts, "reasons": list(dict.fromkeys(reasons))}
+
+
+def _suite_so_far(folder: Path) -> Suite:
+    """A faulty suite is refused, but one with no cases yet is a fine place for the first."""
+    try:
+        return load_suite(folder) if folder.exists() else Suite(folder.name, [])
+    except TracegradeError as error:
+        if "the suite has no cases" not in str(error):
+            raise
+        return Suite(folder.name, [])
+
+
+def _leads_on(transitions: list[tuple[str, str]]) -> bool:
+    return any(first != then for first, then in transitions)
+
+
+def _is_blank(stubs: list[Entry]) -> bool:
+    return all(stub.get("result") == UNRECORDED for stub in stubs)
+
+
+def _notes(task: Case | Scenario) -> list[str]:
+    notes = []
+    if not task.critical:
+        parts = task.turns if isinstance(task, Scenario) else [task]
+        path = " → ".join(action.tool for part in parts for action in part.expected_actions or ()) or "no tool"
+        notes.append(f"It expects what happened ({path}). If that was wrong, give --expect or --forbid.")
+    if blank := [tool for tool, stubs in task.tools.items() if any(stub.result == UNRECORDED for stub in stubs)]:
+        notes.append(f"No result of {', '.join(blank)} was recorded: fill in the stub.")
+    for tool in blank:
+        if close := difflib.get_close_matches(tool, task.tools.keys() - blank, n=1, cutoff=0.85):
+            notes.append(f"By {tool}, did you mean {close[0]}?")
+    return notes

@@ -1,0 +1,1 @@
+"""The OTLP receivers, and the writer that stores what they accept."""

@@ -1,0 +1,1 @@
+"""Scores stored traces: arrival, sampling, reading, grading, checks and writing."""

@@ -1,1 +1,0 @@
-"""What is made of live runs beyond their records: scores, findings, comparisons, alerts and golden cases."""

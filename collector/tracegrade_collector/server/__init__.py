@@ -1,0 +1,1 @@
+"""Starts the collector and opens its ports."""

@@ -1,0 +1,1 @@
+"""Backup, deletion and retention."""

@@ -1,0 +1,76 @@
+"""What the rest of the collector knows of ClickHouse, and how values are spelt for it."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import orjson
+
+from tracegrade._shared.errors import TracegradeError
+
+_ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\0": "\\0"})
+
+
+class StoreError(TracegradeError):
+    """`code` is ClickHouse's own, or None when it could not be reached."""
+
+    def __init__(self, message: str, code: int | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Database(ABC):
+    """Safe to share between threads. Every method raises StoreError."""
+
+    @abstractmethod
+    def execute(self, sql: str) -> bytes:
+        """Run one statement and return its output."""
+
+    @abstractmethod
+    def insert(self, table: str, data: bytes, fmt: str, settings: Mapping[str, str] | None = None) -> None:
+        """Returns once the rows are on disk."""
+
+    def rows(self, sql: str) -> list[list[Any]]:
+        return self._lines(f"{sql} FORMAT JSONCompactEachRow")
+
+    def records(self, sql: str) -> list[dict[str, Any]]:
+        return self._lines(f"{sql} FORMAT JSONEachRow")
+
+    def insert_records(self, table: str, records: Iterable[Mapping[str, Any]]) -> None:
+        self.insert_lines(table, map(orjson.dumps, records))
+
+    def insert_lines(self, table: str, lines: Iterable[bytes]) -> None:
+        """Each line is a JSON object with a key for each column."""
+        if data := b"\n".join(lines):
+            self.insert(table, data, "JSONEachRow")
+
+    def _lines(self, sql: str) -> list[Any]:
+        return list(map(orjson.loads, self.execute(sql).split(b"\n")[:-1]))
+
+
+def literal(value: str | float) -> str:
+    if isinstance(value, str):
+        return "'" + value.encode(errors="replace").decode().translate(_ESCAPES) + "'"
+    return repr(value)
+
+
+def literals(values: Iterable[str | int]) -> str:
+    """The right side of an IN."""
+    return "[" + ",".join(map(literal, values)) + "]"
+
+
+def instant(ms: int) -> str:
+    return f"fromUnixTimestamp64Milli(toInt64({ms}), 'UTC')"
+
+
+def time_text(ns: int) -> str:
+    """As an inserted row gives a time."""
+    seconds, fraction = divmod(ns, 10**9)
+    return f"{_second_text(seconds)}.{fraction:09d}Z"
+
+
+@lru_cache(maxsize=4096)
+def _second_text(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))

@@ -1,0 +1,1 @@
+"""The questions that pages, commands and alerts ask of the store."""

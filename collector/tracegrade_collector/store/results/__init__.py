@@ -1,0 +1,1 @@
+"""Scored runs, conversations, scores and eval reports."""

@@ -1,0 +1,84 @@
+"""When traces arrived, and where their rows are."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from tracegrade_collector.store.engine.database import Database, instant, literals, time_text
+
+SERVER_VISIBILITY_MS = 5000  # how long after its stamp another process's insert may become visible
+_CHUNK_BYTES = 24 * 2**20
+_RECORD_BYTES = 300  # besides its attributes
+
+
+class Arrived(NamedTuple):
+    """All arrivals of one trace. The counts include repeats."""
+
+    trace_id: str
+    stamps: list[int]  # ms, in order
+    has_root: bool
+    spans: int
+    logs: int
+    size: int
+    slots: list[int]
+    in_place: bool = False
+
+
+def arrivals_between(database: Database, after: int, until: int, limit: int) -> list[list[Any]]:
+    """(trace id, stamp) in order of arrival. One stamp's rows are never split, so there may be more than `limit`."""
+    return database.rows(
+        f"""SELECT TraceId, toUnixTimestamp64Milli(ArrivedAt) FROM arrivals
+        WHERE ArrivedAt > {instant(after)} AND ArrivedAt <= {instant(until)}
+        ORDER BY ArrivedAt LIMIT {limit} WITH TIES"""
+    )
+
+
+def latest_stamp(database: Database) -> int:
+    return int(database.rows("SELECT toUnixTimestamp64Milli(max(ArrivedAt)) FROM arrivals")[0][0])
+
+
+def announce(database: Database, trace_ids: Iterable[str], stamp: int) -> None:
+    """Has them scored again, as if something of them had arrived."""
+    at = time_text(stamp * 10**6)
+    database.insert_records("arrivals", ({"TraceId": trace_id, "ArrivedAt": at} for trace_id in trace_ids))
+
+
+def announce_again(database: Database, stamp: int, new_stamp: int) -> None:
+    database.execute(
+        f"""INSERT INTO arrivals (TraceId, ArrivedAt)
+        SELECT TraceId, {instant(new_stamp)} FROM arrivals WHERE ArrivedAt = {instant(stamp)}"""
+    )
+
+
+def look_up(database: Database, trace_ids: Collection[str]) -> list[Arrived]:
+    """In order of first arrival. Unknown ids are left out."""
+    if not trace_ids:
+        return []
+    rows = database.rows(
+        f"""SELECT TraceId, arraySort(groupUniqArray(toUnixTimestamp64Milli(ArrivedAt))) AS stamps, max(HasRoot),
+            sum(Spans), sum(Logs), sum(Bytes) + {_RECORD_BYTES} * sum(Spans + Logs), groupUniqArrayArray(Slots),
+            max(InPlace)
+        FROM arrivals WHERE TraceId IN {literals(trace_ids)} GROUP BY TraceId ORDER BY stamps[1], TraceId"""
+    )
+    return list(map(Arrived._make, rows))
+
+
+def in_chunks(traces: Iterable[Arrived]) -> Iterator[list[Arrived]]:
+    """Groups that fit in memory."""
+    chunk: list[Arrived] = []
+    size = 0
+    for trace in traces:
+        if chunk and size + trace.size > _CHUNK_BYTES:
+            yield chunk
+            chunk, size = [], 0
+        chunk.append(trace)
+        size += trace.size
+    if chunk:
+        yield chunk
+
+
+def rows_of(traces: Collection[Arrived]) -> str:
+    """The condition that finds these traces in `span_rows` or `log_rows`."""
+    slots = {slot for trace in traces for slot in trace.slots}
+    first = min(trace.stamps[0] for trace in traces)
+    ids = literals(trace.trace_id for trace in traces)
+    return f"Slot IN {literals(slots)} AND ArrivedAt >= {instant(first)} AND TraceId IN {ids}"

@@ -1,0 +1,1 @@
+"""What the collectors must remember across a restart, and tell each other."""

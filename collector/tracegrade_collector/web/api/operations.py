@@ -1,0 +1,77 @@
+"""Alerts, the live suite's gates, and rescoring."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, HTTPException
+from pydantic import BaseModel, ConfigDict, Field
+
+from tracegrade._shared.errors import TracegradeError
+from tracegrade_collector.alerts.thresholds import Gauge, suite_thresholds
+from tracegrade_collector.alerts.watcher import load_alerts
+from tracegrade_collector.pipeline.rescoring import request_rescore, rescore_status
+from tracegrade_collector.store.queries.metrics import Sample, Window, score_figures
+from tracegrade_collector.web.api.scope import period_of
+from tracegrade_collector.web.app_state import Services
+from tracegrade_scorers.config.alerts import Alerts
+from tracegrade_scorers.config.scoring import GOLDEN_PATH
+from tracegrade_scorers.suite.loading import load_suite
+
+router = APIRouter()
+
+Text = Annotated[str, Field(min_length=1, max_length=500)]
+
+
+@router.get("/api/alerts")
+def alerts(services: Services) -> dict[str, Any]:
+    """What is firing, and the latest starts and ends with what became of their messages."""
+    state = load_alerts(services.database)
+    return {
+        "firing": [alert["event"] for alert in state["firing"].values()],
+        "events": [{**entry["event"], "delivery": entry["delivery"]} for entry in reversed(state["events"])],
+    }
+
+
+@router.get("/api/suite")
+def live_suite(services: Services) -> dict[str, Any]:
+    """The thresholds of `serve --suite` that need no label, over the alerts' window."""
+    if services.settings.suite is None:
+        raise HTTPException(404, "the collector was started without --suite")
+    try:
+        suite = load_suite(services.settings.suite)
+    except TracegradeError as error:
+        raise HTTPException(409, str(error)) from error
+    settings, scope = services.config.alerts or Alerts(), services.config.suite
+    now_ms = int(services.clock() * 1000)
+    window = Window(any_of=scope.names, since_ms=now_ms - int(settings.window * 1000))
+    gauge = Gauge(services.database, settings, now_ms)
+    return {
+        "suite": suite.name,
+        "window_seconds": settings.window,
+        "on_golden_path": score_figures(services.database, window, GOLDEN_PATH).get(GOLDEN_PATH, Sample()).mean,
+        "gates": [
+            {"name": name, **gauge.measure(threshold)} for name, threshold in suite_thresholds(suite, scope).items()
+        ],
+    }
+
+
+class Rescore(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    since: Text
+    until: Text | None = None
+    service: Text | None = None
+
+
+@router.post("/api/rescore")
+def start_rescore(services: Services, asked: Rescore) -> dict[str, Any]:
+    """Score stored traces again with the scoring process's config. Answers at once, with the progress."""
+    since_ms, until_ms = period_of(services, asked.since, asked.until)
+    request_rescore(services.database, asked.model_dump(), since_ms, until_ms, int(services.clock() * 1000))
+    return rescore_progress(services)
+
+
+@router.get("/api/rescore")
+def rescore_progress(services: Services) -> dict[str, Any]:
+    if status := rescore_status(services.database):
+        return status
+    raise HTTPException(404, "no rescore was asked for")

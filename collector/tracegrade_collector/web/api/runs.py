@@ -1,0 +1,119 @@
+"""Run records."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, HTTPException, Query, Response
+
+from tracegrade_collector.common.time_parsing import parse_moment
+from tracegrade_collector.store.queries.runs import RunFilter, get_runs, list_runs
+from tracegrade_collector.store.results.rows import TEXTS, Row, stored_traces
+from tracegrade_collector.store.spans.arrivals import look_up
+from tracegrade_collector.store.spans.rows import fetch_traces
+from tracegrade_collector.web.api.records import FAULTS, RunPage, RunRecord, json_reply
+from tracegrade_collector.web.app_state import Services, TraceId
+from tracegrade_scorers.model.run import Run
+from tracegrade_scorers.reading.assembly.assemble import read_run
+
+router = APIRouter(tags=["runs"], responses=FAULTS)
+
+SortKey = Literal[
+    "started_at",
+    "duration_ms",
+    "cost_total",
+    "cost_waste",
+    "cost_ratio",
+    "llm_calls",
+    "tool_calls",
+    "input_tokens",
+    "output_tokens",
+    "retries",
+    "loops",
+]
+_MOMENT = "An ISO 8601 time, or an age such as 24h"
+
+
+async def run_filter(
+    services: Services,
+    service: str | None = None,
+    agent: str | None = None,
+    version: str | None = None,
+    environment: str | None = None,
+    user: str | None = None,
+    tenant: str | None = None,
+    session: str | None = None,
+    ok: bool | None = None,
+    flag: Annotated[list[str] | None, Query()] = None,
+    tool: Annotated[list[str] | None, Query()] = None,
+    path: Annotated[str | None, Query(description="The whole path, with commas between the tools")] = None,
+    metadata: Annotated[list[str] | None, Query(description="KEY=VALUE")] = None,
+    failed_score: Annotated[str | None, Query(description="The name of a rule, scorer or outside verdict")] = None,
+    q: Annotated[str | None, Query(description="Text in the previews, ids, tools or metadata")] = None,
+    since: Annotated[str | None, Query(description=_MOMENT)] = None,
+    until: Annotated[str | None, Query(description=_MOMENT)] = None,
+) -> RunFilter:
+    names = {"service": service, "agent": agent, "version": version, "environment": environment}
+    names |= {"user": user, "tenant": tenant, "session_id": session}
+    if any("=" not in pair for pair in metadata or ()):
+        raise HTTPException(400, "metadata: expected KEY=VALUE")
+    try:
+        since_ms, until_ms = (parse_moment(text, services.clock()) if text else None for text in (since, until))
+    except ValueError as error:
+        raise HTTPException(400, str(error)) from error
+    return RunFilter(
+        names={name: value for name, value in names.items() if value},
+        ok=ok,
+        flags=flag or (),
+        tools=tool or (),
+        path=None if path is None else [name.strip() for name in path.split(",") if name.strip()],
+        metadata=dict(pair.split("=", 1) for pair in metadata or ()),
+        failed_score=failed_score,
+        text=q,
+        since_ms=since_ms,
+        until_ms=until_ms,
+    )
+
+
+Filter = Annotated[RunFilter, Depends(run_filter)]
+
+
+@router.get("/api/runs", response_model=RunPage)
+def runs(
+    services: Services,
+    where: Filter,
+    sort: SortKey = "started_at",
+    order: Literal["asc", "desc"] = "desc",
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
+) -> Response:
+    """A page of run records. Long texts and arguments are cut here, and end in `…`."""
+    records, total, more = list_runs(services.database, where, sort, order == "desc", limit, offset)
+    return json_reply({"runs": records, "total": total, "next_offset": offset + limit if more else None})
+
+
+@router.get("/api/runs/{trace_id}", response_model=RunRecord)
+def run(services: Services, trace_id: TraceId) -> Response:
+    """The run record; 404 until the trace is scored. Texts are whole for as long as the spans are kept."""
+    trace_id = trace_id.lower()
+    arrived = look_up(services.database, [trace_id])
+    record = get_runs(services.database, arrived).get(trace_id)
+    if record is None:
+        stored = stored_traces(services.database, arrived).get(trace_id)
+        why = f"is no run ({stored.outcome})" if stored else "is not scored yet" if arrived else "is not known"
+        raise HTTPException(404, f"the trace {why}")
+    if is_cut(record) and arrived[0].size <= services.config.collector.limits.trace_bytes:
+        trace = fetch_traces(services.database, arrived).get(trace_id)
+        if trace and trace.spans and (whole := read_run(trace, services.config)):
+            restore_texts(record, whole)
+    return json_reply(record)
+
+
+def is_cut(record: Row) -> bool:
+    texts = [record[name] for name in TEXTS] + [action["arguments"] for action in record["actions"]]
+    return any(isinstance(text, str) and text.endswith("…") for text in texts)
+
+
+def restore_texts(record: Row, whole: Run) -> None:
+    record.update(input=whole.input, output=whole.output, error=whole.error)
+    if whole.path == record["path"]:  # else a late span has changed the run, and it is about to be scored again
+        for stored, action in zip(record["actions"], whole.actions, strict=True):
+            stored["arguments"] = action.arguments

@@ -1,0 +1,40 @@
+"""The period and the names that an analysis is narrowed to."""
+
+from typing import Annotated
+
+from fastapi import Depends, HTTPException, Query
+
+from tracegrade_collector.common.time_parsing import parse_moment
+from tracegrade_collector.store.queries.metrics import Window
+from tracegrade_collector.web.app_state import Parts, Services
+
+Moment = Annotated[str | None, Query(description="An ISO 8601 time, or an age such as 24h")]
+
+
+def period_of(services: Parts, since: str | None, until: str | None) -> tuple[int | None, int | None]:
+    now = services.clock()
+    try:
+        since_ms, until_ms = (parse_moment(text, now) if text else None for text in (since, until))
+    except ValueError as error:
+        raise HTTPException(400, str(error)) from error
+    if since_ms is not None and until_ms is not None and since_ms >= until_ms:
+        raise HTTPException(400, f"the start ({since}) must lie before the end ({until})")
+    return since_ms, until_ms
+
+
+async def _scope(
+    services: Services,
+    since: Moment = "24h",
+    until: Moment = None,
+    service: str | None = None,
+    agent: str | None = None,
+    version: str | None = None,
+    environment: str | None = None,
+    tenant: str | None = None,
+) -> Window:
+    names = {"service": service, "agent": agent, "version": version, "environment": environment, "tenant": tenant}
+    since_ms, until_ms = period_of(services, since, until)
+    return Window(names={key: value for key, value in names.items() if value}, since_ms=since_ms, until_ms=until_ms)
+
+
+Scope = Annotated[Window, Depends(_scope)]

@@ -1,0 +1,45 @@
+"""Is it up, and is it keeping up?"""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from tracegrade_collector.store.queries.runs import recent_counts
+from tracegrade_collector.web.app_state import Services
+
+router = APIRouter(tags=["status"])
+
+
+@router.get("/healthz")
+async def health() -> Response:
+    """200 once both ports take spans. It does not wait for the store, so it answers under any load."""
+    return Response("ok\n", media_type="text/plain")
+
+
+@router.get("/metrics")
+async def metrics(services: Services) -> Response:
+    return Response(generate_latest(services.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+
+@router.get("/api/status")
+def status(services: Services) -> dict[str, Any]:
+    """What became of the last hour's traces. `rejected_spans` counts from the collector's start."""
+    progress = services.progress()
+    counts = recent_counts(services.database, int((services.clock() - 3600) * 1000), progress.cursor)
+    return {
+        "version": version("tracegrade"),
+        "spans_last_hour": counts["spans"],
+        "traces_last_hour": counts["traces"],
+        "runs_last_hour": counts.get("run", 0),
+        "waiting_for_root": progress.waiting_for_root,
+        "settling": progress.settling + counts["unseen"],
+        "not_runs": counts.get("not_run", 0),
+        "sampled_out": counts.get("sampled_out", 0),
+        "set_aside": counts.get("set_aside", 0),
+        "rejected_spans": services.intake.rejected_spans,
+        "settle_seconds": services.settings.settle,
+        "abandon_seconds": services.settings.abandon,
+        "sample": services.settings.sample,
+    }

@@ -1,0 +1,73 @@
+"""A run's stored steps, and their whole texts from the spans. Figures always come from the store, as scored."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from tracegrade_collector.store.results.rows import Row
+from tracegrade_collector.store.spans.arrivals import Arrived
+from tracegrade_collector.store.spans.rows import fetch_traces
+from tracegrade_collector.web.api.records import json_bytes
+from tracegrade_collector.web.app_state import Parts
+from tracegrade_scorers.model.run import Action, Run, UserMessage
+from tracegrade_scorers.model.span import Trace
+from tracegrade_scorers.reading.assembly.assemble import read_run
+
+
+class Step(BaseModel):
+    """A graded model call or tool call. A tool call has its share of the cost of the model call that asked for it."""
+
+    kind: Literal["model", "tool"]
+    tool: str
+    model: str
+    arguments: str | None = Field(description="JSON, cut after 200 characters")
+    ok: bool | None
+    error: str | None
+    duration_ms: float | None
+    input_tokens: int | None
+    cached_input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+    waste: float | None
+    waste_kind: Literal["", "retry", "failed_tool", "redundant"]
+    retry: bool
+    repeated: bool
+    redundant: bool
+    loop: bool
+
+
+def shown(step: Row) -> Row:
+    return {name: step[name] for name in Step.model_fields}
+
+
+def arguments_text(action: Action) -> str | None:
+    """As JSON text, because a browser would round large numbers."""
+    return None if action.arguments is None else json_bytes(action.arguments).decode()
+
+
+def row_ids(steps: Sequence[Row]) -> list[str]:
+    """Of one run's steps in its waterfall: the span id, where the step has a span to itself."""
+    taken = {""}
+    ids = []
+    for position, step in enumerate(steps, 1):
+        ids.append(f"step-{position}" if step["span_id"] in taken else step["span_id"])
+        taken.add(step["span_id"])
+    return ids
+
+
+def readable_traces(services: Parts, arrived: Sequence[Arrived]) -> dict[str, Trace]:
+    """Those whose spans are still kept; none if they are too large to be read at once."""
+    if sum(trace.size for trace in arrived) > services.config.collector.limits.trace_bytes:
+        return {}
+    return {trace_id: trace for trace_id, trace in fetch_traces(services.database, arrived).items() if trace.spans}
+
+
+def run_behind(services: Parts, trace: Trace | None, steps: Sequence[Row]) -> Run | None:
+    """The run that these steps were graded from; None if its spans are gone, or late ones have changed it."""
+    with suppress(RecursionError, ValueError):
+        if trace and (run := read_run(trace, services.config)):
+            tools = [s.tool if isinstance(s, Action) else "" for s in run.steps if not isinstance(s, UserMessage)]
+            return run if tools == [step["tool"] for step in steps] else None
+    return None

@@ -1,0 +1,106 @@
+"""A conversation as it was held, graded as a whole."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Literal
+
+from fastapi import APIRouter, HTTPException, Response
+from pydantic import BaseModel, Field
+
+from tracegrade_collector.store.queries.runs import conversation_row, latest_rows, record_of, scores_of
+from tracegrade_collector.store.results.outside_scores import verdicts_of
+from tracegrade_collector.store.results.rows import Row
+from tracegrade_collector.store.spans.arrivals import look_up
+from tracegrade_collector.web.api.records import FAULTS, RunRecord, ScoreRecord, json_reply
+from tracegrade_collector.web.api.steps import Step, arguments_text, readable_traces, row_ids, run_behind, shown
+from tracegrade_collector.web.app_state import Services, TraceId
+from tracegrade_scorers.model.run import Action, Run, UserMessage
+from tracegrade_scorers.model.span import Trace
+from tracegrade_scorers.reading.assembly.model_calls import exchanges_in
+from tracegrade_scorers.reading.assembly.tree import build_tree
+
+router = APIRouter(tags=["runs"], responses=FAULTS)
+
+_TOOL_TEXT = 2000  # characters; the waterfall has the rest
+
+
+class Entry(BaseModel):
+    kind: Literal["user", "model", "tool", "answer"] = Field(description="`answer`: one that no model call worded")
+    text: str | None = Field(description="What was said, or the start of a tool's result")
+    arguments: str | None = None
+    row_id: str | None = Field(None, description="In its run's waterfall")
+    step: Step | None = None
+
+
+class Turn(BaseModel):
+    trace_id: str
+    started_at: datetime
+    ok: bool | None
+    error: str | None
+    scores: dict[str, ScoreRecord]
+    entries: list[Entry]
+
+
+class Conversation(BaseModel):
+    task: RunRecord
+    turns: list[Turn]
+
+
+@router.get("/api/runs/{trace_id}/conversation", response_model=Conversation)
+def conversation(services: Services, trace_id: TraceId) -> Response:
+    """The task that this run is a turn of. Its retries and waste include those that cross turns."""
+    database, trace_id = services.database, trace_id.lower()
+    own = latest_rows(database, look_up(database, [trace_id])).get(trace_id)
+    if own is None or own["outcome"] != "run":
+        raise HTTPException(404, "the trace is not known, is not scored yet, or is no run")
+    task = (own["session_id"] and conversation_row(database, own)) or own
+    trace_ids = task.get("trace_ids", [trace_id])
+    arrived = look_up(database, trace_ids)
+    stored, traces = latest_rows(database, arrived), readable_traces(services, arrived)
+    steps_of: dict[str, list[Row]] = defaultdict(list)
+    for step in task["step_list"]:
+        steps_of[trace_ids[step["turn"]]].append(step)
+    verdicts, turns = verdicts_of(database, trace_ids), []
+    for turn in (stored[turn_id] for turn_id in trace_ids if turn_id in stored):
+        steps, trace = steps_of[turn["trace_id"]], traces.get(turn["trace_id"])
+        run = run_behind(services, trace, steps)
+        entries = list(_whole(run, trace, steps) if run and trace else _previews(turn, steps))
+        answer = run.output if run else turn["output"]
+        if answer and not any(entry["kind"] == "model" and entry["text"] == answer for entry in entries):
+            entries.append({"kind": "answer", "text": answer})
+        facts = {key: turn[key] for key in ("trace_id", "started_at", "ok", "error")}
+        turns.append({**facts, "scores": scores_of(turn) | verdicts[turn["trace_id"]], "entries": entries})
+    return json_reply({"task": record_of(task, turns[0]["scores"] if len(turns) == 1 else {}), "turns": turns})
+
+
+def _entries(steps: list[Row]) -> Iterator[Row]:
+    for row_id, step in zip(row_ids(steps), steps, strict=True):
+        yield {
+            "kind": step["kind"],
+            "text": None,
+            "arguments": step["arguments"],
+            "row_id": row_id,
+            "step": shown(step),
+        }
+
+
+def _previews(turn: Row, steps: list[Row]) -> Iterator[Row]:
+    yield {"kind": "user", "text": turn["input"]}
+    yield from _entries(steps)
+
+
+def _whole(run: Run, trace: Trace, steps: list[Row]) -> Iterator[Row]:
+    said = {exchange.call.span_id: exchange.text.strip() for exchange in exchanges_in(build_tree(trace))}
+    entries = _entries(steps)
+    for step in run.steps:
+        if isinstance(step, UserMessage):
+            yield {"kind": "user", "text": step.text or None}
+        elif isinstance(step, Action):
+            yield next(entries) | {"text": _cut(step.result), "arguments": _cut(arguments_text(step))}
+        else:
+            yield next(entries) | {"text": said.get(step.span_id) or None}
+
+
+def _cut(text: str | None) -> str | None:
+    return text if text is None or len(text) <= _TOOL_TEXT else text[:_TOOL_TEXT] + "…"

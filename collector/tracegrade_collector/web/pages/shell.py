@@ -1,0 +1,66 @@
+"""What a browser loads: one page that draws every address from the API, its files, and stored eval reports."""
+
+import mimetypes
+from functools import cache
+from pathlib import Path
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.responses import HTMLResponse
+from fastapi.staticfiles import StaticFiles
+
+from tracegrade_collector.store.results.evals import get_eval
+from tracegrade_collector.web.app_state import Services
+from tracegrade_collector.web.pages.login import COOKIE
+
+router = APIRouter(include_in_schema=False)
+
+_HERE = Path(__file__).parent
+_ADDRESSES = (
+    *("/", "/setup", "/runs", "/runs/{trace_id}", "/runs/{trace_id}/conversation"),
+    *("/evals", "/evals/{eval_id}"),
+)
+_HEADERS = {"X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin", "Cache-Control": "no-cache"}
+_PAGE_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; font-src 'self'; img-src 'self'; connect-src 'self'; "
+    "frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+_REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'self'; sandbox allow-same-origin"
+
+
+@cache
+def _files() -> StaticFiles:
+    mimetypes.add_type("text/javascript", ".js")  # some systems say otherwise, and a browser then runs no module
+    return StaticFiles(directory=_HERE / "static")
+
+
+def page(services: Services, request: Request) -> Response:
+    signed_in = bool(services.settings.secrets.read_token) and COOKIE in request.cookies
+    html = (_HERE / "templates" / "page.html").read_text("utf-8").format(signed_in=str(signed_in).lower())
+    return HTMLResponse(html, headers={**_HEADERS, "Content-Security-Policy": _PAGE_POLICY})
+
+
+for _address in _ADDRESSES:
+    router.add_api_route(_address, page)
+
+
+@router.get("/static/{path:path}")
+async def static_file(request: Request, path: str) -> Response:
+    response = await _files().get_response(path, request.scope)
+    response.headers.update(_HEADERS)
+    return response
+
+
+@router.get("/evals/{eval_id}/report")
+def eval_report(services: Services, eval_id: str) -> Response:
+    from jinja2 import TemplateError
+
+    from tracegrade_scorers.reports.html import html_report
+
+    found = get_eval(services.database, eval_id)
+    if found is None:
+        raise HTTPException(404, "no such eval")
+    try:
+        html = html_report(found["report"]).encode(errors="replace")
+    except (TemplateError, LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        raise HTTPException(422, "the report is not a whole one from `tracegrade eval`") from error
+    return HTMLResponse(html, headers={**_HEADERS, "Content-Security-Policy": _REPORT_POLICY})

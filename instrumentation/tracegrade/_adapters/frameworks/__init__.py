@@ -1,0 +1,1 @@
+"""Runs and tool calls of agent frameworks, one module for each."""

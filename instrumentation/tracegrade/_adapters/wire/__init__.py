@@ -1,0 +1,1 @@
+"""Model calls, read from the requests and replies that go to a provider."""

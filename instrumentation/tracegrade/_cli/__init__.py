@@ -1,0 +1,1 @@
+"""The `tracegrade` command, and the subcommands that need only the instrumentation."""

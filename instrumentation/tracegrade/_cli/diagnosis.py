@@ -1,0 +1,131 @@
+"""The checks behind `tracegrade doctor`."""
+
+import os
+from collections.abc import Iterator
+from importlib import import_module
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any, Literal
+
+import httpx
+
+from tracegrade._adapters import catalog
+from tracegrade._api import init as _setup
+from tracegrade._export.destination import DEFAULT_URL, Destination, base_url, resolve
+from tracegrade._tracing.content import policy
+
+Finding = tuple[Literal["ok", "note", "problem"], str]
+
+_TIMEOUT_SECONDS = 5
+
+
+def examine(url: str | None) -> Iterator[tuple[str, Iterator[Finding]]]:
+    destination = resolve("traces", url, force_http=url is not None)
+    _setup.read_content_settings()
+    yield "Libraries", _libraries()
+    yield "Settings", _settings(destination)
+    yield "Collector", _collector(destination)
+
+
+def _installed(distribution: str) -> str | None:
+    try:
+        return version(distribution)
+    except PackageNotFoundError:
+        return None
+
+
+def _libraries() -> Iterator[Finding]:
+    catalog.install()
+    present = [(library, found) for library in catalog.LIBRARIES if (found := _installed(library.distribution))]
+    for library, found in present:
+        try:
+            import_module(library.module)
+            failure = catalog.failures.get(library.title)
+        except Exception as error:
+            failure = f"{type(error).__name__}: {error}"
+        if failure:
+            yield "problem", f"{library.title} {found} is not fully traced ({failure})"
+        else:
+            yield "ok", f"{library.title} {found} is traced"
+    for module, (distribution, _) in catalog.UNADAPTED.items():
+        if found := _installed(distribution):
+            yield "note", f"{distribution} {found} has no adapter: {catalog.advice(module)}"
+    if not present:
+        yield "note", "no library with an adapter is installed here. Use @agent, @tool and llm_call"
+
+
+def _settings(destination: Destination) -> Iterator[Finding]:
+    if switch := _setup.export_switched_off():
+        yield "problem", f"{switch}, so no span is sent"
+    else:
+        yield "ok", f"spans go to {destination.shown} over {'gRPC' if destination.protocol == 'grpc' else 'HTTP'}"
+    sampler = os.environ.get("OTEL_TRACES_SAMPLER", "").strip().lower()
+    if sampler.endswith("always_off"):
+        yield "problem", f"OTEL_TRACES_SAMPLER={sampler}, so runs are not recorded"
+    elif sampler.endswith("traceidratio"):
+        yield "note", f"OTEL_TRACES_SAMPLER={sampler} drops runs before the collector can count them"
+    if limit := os.environ.get("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT") or os.environ.get(
+        "OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT"
+    ):
+        yield "note", f"OTEL_* cuts attributes at {limit} characters, which can break the JSON of messages"
+    yield "ok", "content is captured, with secrets masked" if policy.capture else "content is not captured"
+
+
+def _collector(destination: Destination) -> Iterator[Finding]:
+    base = base_url(destination.url)
+    if destination.protocol == "grpc":
+        if destination.exporter(timeout=_TIMEOUT_SECONDS).export([]).name == "SUCCESS":
+            yield "ok", f"{destination.shown} takes spans over gRPC"
+        else:
+            yield "problem", f"{destination.shown} does not take spans over gRPC. Check the port and the token"
+        yield "note", f"to see what became of the spans, give the collector's HTTP address: --url {DEFAULT_URL}"
+        return
+    try:
+        with httpx.Client(timeout=_TIMEOUT_SECONDS) as client:
+            # An empty request is valid OTLP, and stores nothing.
+            headers = {**destination.headers(), "content-type": "application/x-protobuf"}
+            yield _ingest(destination, client.post(destination.url, headers=headers).status_code)
+            if client.get(f"{base}/healthz").status_code == 503:
+                yield "problem", "the collector is up but not ready. See its log"
+            token = os.environ.get("TRACEGRADE_READ_TOKEN", "").strip()
+            status = client.get(f"{base}/api/status", headers={"authorization": f"Bearer {token}"} if token else {})
+    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+        hint = "Port 4317 is for gRPC; HTTP is on 4318" if ":4317" in base else "Start it with 'tracegrade serve'"
+        yield "problem", f"{destination.shown} does not answer ({type(error).__name__}). {hint}"
+        return
+    if status.status_code in (401, 403):
+        yield "note", "set TRACEGRADE_READ_TOKEN to the collector's read token to see what became of the spans"
+        return
+    try:
+        findings = list(_pipeline(status.json()))
+    except (ValueError, KeyError, TypeError):
+        findings = [("note", f"it gives no status ({status.status_code}), so it may not be a Tracegrade collector")]
+    yield from findings
+
+
+def _ingest(destination: Destination, status: int) -> Finding:
+    if status in (401, 403):
+        return "problem", f"the collector refuses spans ({status}). Set TRACEGRADE_INGEST_TOKEN to its ingest token"
+    if status >= 300:
+        return "problem", f"{destination.shown} answers {status} to spans"
+    return "ok", f"{destination.shown} takes spans"
+
+
+def _pipeline(status: dict[str, Any]) -> Iterator[Finding]:
+    spans, traces, runs = (status[f"{name}_last_hour"] for name in ("spans", "traces", "runs"))
+    yield "ok", f"Tracegrade {status['version']}, last hour: {spans:,} spans, {traces:,} traces, {runs:,} runs"
+    if not spans:
+        yield "note", "no span has arrived. Call tracegrade.init(), or start the agent with 'tracegrade run --'"
+    reasons = {
+        "settling": f"traces are settling: each is scored {status['settle_seconds']:g} s after its last span",
+        "waiting_for_root": "traces wait for a root span: the run is still going, its process died, or the root goes"
+        f" elsewhere. They are scored as incomplete after {status['abandon_seconds']:g} s",
+        "not_runs": "traces have no model call and no tool call, so they are no runs. If they should be, the"
+        " model's client is not traced: see Libraries above",
+        "sampled_out": f"traces were left out by the collector's --sample {status['sample']:g}",
+        "set_aside": "traces could not be scored and were set aside. The collector's log has the cause",
+        "rejected_spans": "spans were rejected as invalid. The collector's log has the cause",
+    }
+    stuck = not (runs or status["settling"] or status["waiting_for_root"])
+    for name, reason in reasons.items():
+        if status[name]:
+            yield "problem" if stuck else "note", f"{status[name]:,} {reason}"

@@ -1,0 +1,57 @@
+"""`tracegrade run`."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tracegrade._shared.errors import TracegradeError
+
+
+def run(
+    command: Annotated[list[str], typer.Argument(help="The program and its arguments, after --.")],
+    service: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The service's name. Default: the script's name.")
+    ] = None,
+    url: Annotated[
+        str | None, typer.Option(metavar="URL", help="The collector. Default: OTEL_*, else port 4318 here.")
+    ] = None,
+) -> None:
+    """Run an unchanged Python program, instrumented.
+
+    For example: tracegrade run -- python agent.py
+    """
+    from tracegrade._api.init import read_content_settings
+    from tracegrade._export.destination import resolve
+
+    # Refuse a bad setting now: the program itself would only run untraced.
+    resolve("traces", url)
+    read_content_settings()
+
+    if command[0].endswith(".py") and Path(command[0]).is_file():
+        command = [sys.executable, *command]
+    program = shutil.which(command[0]) or shutil.which(command[0], path=Path(sys.executable).parent)
+    if program is None:
+        raise TracegradeError(f"there is no program '{command[0]}' to run")
+    startup = Path(__file__).parents[1] / "_startup"
+    settings = {
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(startup), os.environ.get("PYTHONPATH")])),
+        "OTEL_SERVICE_NAME": service,
+        # Not OTEL_EXPORTER_OTLP_ENDPOINT, on which some frameworks start an exporter of their own, unmasked.
+        "TRACEGRADE_RUN_ENDPOINT": url,
+    }
+    environment = os.environ | {name: value for name, value in settings.items() if value}
+    try:
+        if os.name == "nt":
+            raise typer.Exit(subprocess.call([program, *command[1:]], env=environment))
+        # The program takes this process over, so that signals and the exit code are its own.
+        os.execve(program, [program, *command[1:]], environment)
+    except OSError as error:
+        raise TracegradeError(f"{program} could not be started: {error.strerror}") from error
+
+
+vars(run)["context_settings"] = {"allow_interspersed_args": False}

@@ -1,0 +1,1 @@
+"""Takes ended spans to the collector."""

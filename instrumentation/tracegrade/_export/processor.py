@@ -1,0 +1,129 @@
+"""Our span processor: stamps every span as it starts, and passes it on when it ends."""
+
+import copy
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+from opentelemetry.context import Context, get_current
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
+
+from tracegrade._api.context import inherited
+from tracegrade._export.destination import Destination
+from tracegrade._export.scrubbing import scrubbed, scrubbed_attributes
+from tracegrade._export.sender import Sender, remaining
+from tracegrade._shared import attribute_names
+from tracegrade._shared.interception import is_replaying
+from tracegrade._tracing import implicit_runs
+from tracegrade._tracing.tracer import SCOPE, adopted_scopes, harmless, note_fault, scope_of
+
+_SPAN_OVERHEAD_BYTES = 2048
+_EXIT_SECONDS = 1.5
+
+
+class Processor(SpanProcessor):
+    def __init__(self) -> None:
+        self.service: str | None = None
+        self.listeners: list[Callable[[ReadableSpan], None]] = []
+        self.has_replayed = False
+        self._spans: Sender | None = None
+        self._verdicts: Sender | None = None
+        self._verdict_destination: Destination | None = None
+        self._exit_deadline: float | None = None
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._after_fork)
+
+    @property
+    def is_exporting(self) -> bool:
+        return self._spans is not None
+
+    def send_to(self, spans: Destination, verdicts: Destination) -> None:
+        if self._spans and self._spans.destination == spans:
+            return
+        for sender in self._senders():
+            sender.stop()
+        self._spans = Sender(spans, self._prepared, lambda: implicit_runs.close_waiting(idle_only=True))
+        self._verdicts, self._verdict_destination = None, verdicts
+
+    def send_verdict(self, record: object) -> None:
+        if self._verdict_destination and not self.listeners:
+            self._verdicts = self._verdicts or Sender(self._verdict_destination, lambda record: record, lambda: None)
+            self._verdicts.put(record, _SPAN_OVERHEAD_BYTES)
+
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        try:
+            current = get_current()
+            parent = current if parent_context is None else parent_context
+            # Some libraries build a parent context from a span alone.
+            is_other = parent is not current
+            if attributes := inherited(parent) or (is_other and inherited(current)):
+                span.set_attributes(attributes)
+            if is_replaying(parent) or (is_other and is_replaying(current)):
+                span.set_attribute(attribute_names.REPLAY, True)
+        except Exception as fault:
+            note_fault(fault)
+
+    def _on_ending(self, span: Span) -> None:
+        if adopted_scopes and scope_of(span) in adopted_scopes:
+            with harmless:
+                # The SDK has no public way to take an attribute away or to change an event.
+                safe = scrubbed(span, span.resource)
+                inside: Any = span
+                inside._attributes._dict = dict(safe.attributes or {})
+                inside._status = safe.status
+                for event in span.events:
+                    event._attributes = scrubbed_attributes(event.attributes)
+
+    def on_end(self, span: ReadableSpan) -> None:
+        try:
+            if self.listeners:
+                for listener in tuple(self.listeners):
+                    listener(self._prepared(span))
+            elif self._spans and (context := span.context) and context.trace_flags.sampled:
+                # The plain dict behind the SDK's mapping is ten times quicker to walk.
+                attributes = getattr(span._attributes, "_dict", None) or span.attributes or {}
+                if not (self.has_replayed and attribute_names.REPLAY in attributes):
+                    size = _SPAN_OVERHEAD_BYTES
+                    for value in attributes.values():
+                        if type(value) is str:
+                            size += len(value)
+                    self._spans.put(span, size)
+        except Exception as fault:
+            note_fault(fault)
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        deadline = time.monotonic() + timeout_millis / 1000
+        results = [sender.flush(remaining(deadline)) for sender in self._senders()]
+        return all(results)
+
+    def shutdown(self) -> None:
+        """Several exit hooks may call this. Together they wait no longer than one would."""
+        self._exit_deadline = self._exit_deadline or time.monotonic() + _EXIT_SECONDS
+        delivered = True
+        for sender in self._senders():
+            if not sender.flush(remaining(self._exit_deadline)):
+                sender.warn("no answer before the program ended")
+                delivered = False
+        if delivered:
+            self._exit_deadline = None
+
+    def _senders(self) -> list[Sender]:
+        return [sender for sender in (self._spans, self._verdicts) if sender]
+
+    def _after_fork(self) -> None:
+        self._exit_deadline = None
+        for sender in self._senders():
+            sender.reset()
+
+    def _prepared(self, span: ReadableSpan) -> ReadableSpan:
+        resource = span.resource
+        if self.service and resource.attributes.get("service.name") != self.service:
+            resource = resource.merge(Resource({"service.name": self.service}))
+        if scope_of(span) != SCOPE or not span.name.isprintable():
+            return scrubbed(span, resource)
+        if resource is not span.resource:
+            span = copy.copy(span)
+            span._resource = resource
+        return span

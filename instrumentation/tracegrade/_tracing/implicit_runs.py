@@ -1,0 +1,154 @@
+"""Gives a root span to a tool loop that has none, so that one user request is one run.
+
+A model call continues an exchange when it carries the result of a tool call that the exchange's last reply asked for.
+"""
+
+import os
+import threading
+import time
+from contextvars import ContextVar
+
+from opentelemetry.context import Context
+from opentelemetry.trace import Span, StatusCode, get_current_span, set_span_in_context
+
+from tracegrade._shared import attribute_names
+from tracegrade._shared.json_values import to_json
+from tracegrade._shared.messages import last_text, parts_of, text_of
+from tracegrade._tracing.content import Message, policy
+from tracegrade._tracing.tracer import OPERATION, tracer
+
+_MAX_WAITING = 1000
+_TOOL_PATIENCE_SECONDS = 300
+_RETRY_PATIENCE_SECONDS = 60
+
+
+class Exchange:
+    def __init__(self, request: str | None, started: int | None) -> None:
+        attributes = {OPERATION: "invoke_agent"}
+        if request and policy.capture:
+            attributes[attribute_names.INPUT] = policy.text(request)
+        self.root = tracer().start_span("invoke_agent", attributes=attributes, start_time=started)
+        self.request = request
+        self.turn = 0
+        self.asked: set[str] = set()
+        self.unmade: list[tuple[str, str]] = []
+        self.error: str | None = None
+        self.last_active = time.time_ns()
+
+    def replied(self, turn: int, reply: list[Message], error: str | None) -> None:
+        if turn != self.turn:
+            return  # A stream that the loop left unfinished and moved on from.
+        self.error = error
+        self.last_active = time.time_ns()
+        calls = parts_of(reply, "tool_call")
+        if not (calls or error):
+            if policy.capture and (answer := text_of(reply)):
+                self.root.set_attribute(attribute_names.OUTPUT, policy.text(answer))
+            self.close()
+            return
+        if not error:
+            self.asked = _keys(calls)
+            self.unmade = [(call["name"], to_json(call["arguments"], sort=True)) for call in calls]
+        with _lock:
+            _waiting[self] = None
+            oldest = next(iter(_waiting)) if len(_waiting) > _MAX_WAITING else None
+        if oldest:
+            oldest.close()
+
+    def awaits(self, tool: str, arguments: object) -> bool:
+        return any(name == tool and asked == to_json(arguments, sort=True) for name, asked in self.unmade)
+
+    def close(self) -> None:
+        with _lock:
+            _waiting.pop(self, None)
+        if self.root.is_recording():
+            if self.error:
+                self.root.set_attribute("error.type", self.error)
+                self.root.set_status(StatusCode.ERROR, self.error)
+            self.root.end(self.last_active)
+
+
+latest: ContextVar[Exchange | None] = ContextVar("tracegrade.exchange", default=None)
+_waiting: dict[Exchange, None] = {}
+# Reentrant, because the garbage collector can end a dropped stream at any point.
+_lock = threading.RLock()
+
+
+def join(messages: list[Message], started: int | None = None) -> Exchange | None:
+    """The exchange that a model call belongs to. None if the call has a parent span already."""
+    if get_current_span().get_span_context().is_valid:
+        return None
+    request = last_text(messages, "user")
+    replies = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
+    answered = _keys(parts_of(messages[replies[-1] + 1 if replies else 0 :], "tool_call_response"))
+    own = latest.get()
+    with _lock:
+        matches = [each for each in list(_waiting) if each.asked & answered] if answered else []
+        # Call ids are not always unique: some servers count from one, and Gemini may give none.
+        matches.sort(key=lambda each: (each.request != request, each is not own))
+        if not matches and own and own.root.is_recording() and own.request == request:
+            is_retry = own in _waiting and own.error
+            left_its_stream_open = own not in _waiting and answered
+            matches = [own] if is_retry or left_its_stream_open else []
+        if matches:
+            _waiting.pop(matches[0], None)
+    exchange = matches[0] if matches else Exchange(request, started)
+    exchange.turn += 1
+    exchange.error = None
+    latest.set(exchange)
+    return exchange
+
+
+def current_span() -> Span:
+    """The current span or, between the model calls of a loop with no root, the root that we gave it."""
+    span = get_current_span()
+    exchange = latest.get()
+    if exchange and exchange.root.is_recording() and not span.get_span_context().is_valid:
+        return exchange.root
+    return span
+
+
+def parent_for_tool(name: str, arguments: object) -> Context | None:
+    """The root of the exchange that asked for this call, if the call would otherwise have no parent."""
+    own = latest.get()
+    if not (own or _waiting) or get_current_span().get_span_context().is_valid:
+        return None
+    with _lock:
+        # A reply that was awaited in another task leaves no mark on this one, so go by what was asked for.
+        askers = [each for each in list(_waiting) if each.awaits(name, arguments)]
+        exchange = own if own in askers or not askers else askers[0]
+        if exchange is None or not exchange.root.is_recording() or exchange.error:
+            return None
+        if askers:
+            exchange.unmade.remove((name, to_json(arguments, sort=True)))
+    exchange.last_active = time.time_ns()
+    return set_span_in_context(exchange.root)
+
+
+def close_own() -> None:
+    exchange = latest.get()
+    if exchange and exchange in _waiting:
+        exchange.close()
+
+
+def close_waiting(*, idle_only: bool) -> None:
+    with _lock:
+        waiting = list(_waiting)
+    for exchange in waiting:
+        patience = _RETRY_PATIENCE_SECONDS if exchange.error else _TOOL_PATIENCE_SECONDS
+        if not idle_only or time.time_ns() - exchange.last_active > patience * 1e9:
+            exchange.close()
+
+
+def _keys(parts: list[Message]) -> set[str]:
+    return {str(part.get("id") or part.get("name")) for part in parts}
+
+
+def _forget_parents_exchanges() -> None:
+    global _lock
+    _lock = threading.RLock()
+    _waiting.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parents_exchanges)

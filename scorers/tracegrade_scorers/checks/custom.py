@@ -1,0 +1,148 @@
+"""The user's own scorers. They see a graded run and nothing of a case, so they work on production runs too."""
+
+import asyncio
+import hashlib
+import inspect
+import math
+import numbers
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, overload
+
+from tracegrade._shared.errors import TracegradeError
+from tracegrade_scorers.checks.user_code import load_object
+from tracegrade_scorers.model.graded import Graded, Score
+
+
+@dataclass(frozen=True, slots=True)
+class ActionView:
+    tool: str
+    arguments: Any
+    ok: bool
+    result: str | None
+    error: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class RunView:
+    """What a scorer is given: a run, or a whole conversation with its first input and last output."""
+
+    input: str
+    output: str
+    ok: bool
+    actions: tuple[ActionView, ...]
+    path: list[str]
+    cost: float | None
+    duration_ms: float | None
+    llm_calls: int
+    input_tokens: int | None
+    output_tokens: int | None
+    retries: int
+    loops: int
+    human_interventions: int
+    metadata: dict[str, str]
+
+
+def view_of(graded: Graded) -> RunView:
+    runs = graded.runs
+    actions = tuple(ActionView(a.tool, a.arguments, a.ok, a.result, a.error) for run in runs for a in run.actions)
+    durations = [run.duration_ms for run in runs if run.duration_ms is not None]
+    return RunView(
+        input=runs[0].input or "",
+        output=runs[-1].output or "",
+        ok=all(run.ok is not False for run in runs),
+        actions=actions,
+        path=[action.tool for action in actions],
+        cost=graded.cost.total,
+        duration_ms=sum(durations) if len(durations) == len(runs) else None,
+        llm_calls=graded.llm_calls,
+        input_tokens=graded.input_tokens,
+        output_tokens=graded.output_tokens,
+        retries=graded.retries,
+        loops=graded.loops,
+        human_interventions=graded.human_interventions,
+        metadata={key: value for run in runs for key, value in run.metadata.items()},
+    )
+
+
+ScoreFunction = Callable[[RunView], Any]
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Calling it calls the function. `score` adds the guards; a time limit is up to the caller."""
+
+    function: ScoreFunction
+    name: str
+    version: str
+
+    def __call__(self, run: RunView) -> Any:
+        return self.function(run)
+
+    def score(self, graded: Graded) -> Score:
+        """Never raises: a broken scorer gives a score with a reason that starts with "error:" and nothing else."""
+        try:
+            result = self.function(view_of(graded))
+            return _as_score(asyncio.run(_awaited(result)) if inspect.isawaitable(result) else result)
+        except (Exception, SystemExit) as error:
+            return Score(reason=f"error: {type(error).__name__}: {error}")
+
+
+def is_broken(score: Score) -> bool:
+    return score.value is None and score.passed is None and (score.reason or "").startswith("error:")
+
+
+@overload
+def scorer(function: ScoreFunction, /) -> Scorer: ...
+@overload
+def scorer(*, name: str | None = None, version: str | None = None) -> Callable[[ScoreFunction], Scorer]: ...
+def scorer(
+    function: ScoreFunction | None = None, /, *, name: str | None = None, version: str | None = None
+) -> Scorer | Callable[[ScoreFunction], Scorer]:
+    """Make a scorer of a function, sync or async, that takes a `RunView`.
+
+    It returns a bool (a verdict), a number (a measure), either with a reason as a pair, a `Score`, or None where it
+    does not apply. Without a `version`, a digest of its source is the version.
+    """
+
+    def wrap(function: ScoreFunction) -> Scorer:
+        own_name = name or getattr(function, "__name__", type(function).__name__)
+        return Scorer(function, str(own_name), _source_digest(function) if version is None else str(version))
+
+    return wrap if function is None else wrap(function)
+
+
+def load_scorer(spec: str) -> Scorer:
+    """From `module:name` or `file.py:name`. A plain function is taken as if it were decorated."""
+    found = load_object(spec)
+    if not callable(found):
+        raise TracegradeError(f"{spec}: a scorer is a function, not {type(found).__name__}")
+    return found if isinstance(found, Scorer) else scorer(found)
+
+
+async def _awaited(result: Awaitable[object]) -> object:
+    return await result
+
+
+def _as_score(result: Any) -> Score:
+    reason = None
+    if isinstance(result, tuple) and len(result) == 2:
+        result, reason = result[0], str(result[1])
+    if result is None:
+        return Score(reason=reason)
+    if isinstance(result, Score):
+        value = result.passed if result.value is None else result.value
+        return Score(_as_score(value).value, result.passed, result.reason)
+    if type(result).__name__ in ("bool", "bool_"):  # NumPy has its own
+        return Score(float(result), bool(result), reason)
+    if isinstance(result, numbers.Real) and math.isfinite(result):
+        return Score(float(result), None, reason)
+    raise TypeError(f"a scorer returns a bool, a finite number or a Score, not {result!r:.60}")
+
+
+def _source_digest(function: ScoreFunction) -> str:
+    try:
+        source = inspect.getsource(function)
+    except (OSError, TypeError):
+        return "unversioned"
+    return hashlib.sha256(source.encode()).hexdigest()[:8]

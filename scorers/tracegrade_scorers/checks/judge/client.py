@@ -1,0 +1,152 @@
+"""Talks to the judge's model, with retries and a spending cap."""
+
+import os
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import httpx
+
+from tracegrade._shared.errors import TracegradeError
+from tracegrade_scorers.config.model import Config
+from tracegrade_scorers.grading.grade import grade
+from tracegrade_scorers.model.run import ModelCall, Run, Usage
+
+_DEFAULT_URLS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
+_RETRYABLE = {408, 409, 429}
+_LONGEST_WAIT_SECONDS = 30
+_FAILURES_BEFORE_PAUSE = 5
+_PAUSE_SECONDS = 30
+
+
+class NoReply(Exception):
+    """The model could not be asked, or gave nothing usable."""
+
+
+class JudgeClient:
+    """Safe to share between threads. `spent` is None once a call could not be priced."""
+
+    def __init__(self, config: Config, max_cost: float | None = None) -> None:
+        if config.judge is None:
+            raise TracegradeError('no judge is configured. Add to tracegrade.toml: [judge] model = "..."')
+        self.settings = settings = config.judge
+        self.max_cost = settings.max_cost if max_cost is None else max_cost
+        self.calls = 0
+        self.spent: float | None = 0.0
+        self._config = config
+        self._lock = threading.Lock()
+        self._reserved = 0.0
+        self._failures = 0
+        self._paused_until = 0.0
+        prefix = settings.provider.upper()
+        base = str(settings.base_url or os.environ.get(f"{prefix}_BASE_URL") or _DEFAULT_URLS[settings.provider])
+        key_name = settings.api_key_env or f"{prefix}_API_KEY"
+        key = os.environ.get(key_name, "").strip()
+        if not key and (settings.api_key_env or base in _DEFAULT_URLS.values()):
+            raise TracegradeError(f"the judge needs a key in the environment variable {key_name}")
+        if self.max_cost is not None and self._price(Usage(1, 1)) is None:
+            raise TracegradeError(f'the judge has a spending cap but no price. Add [prices."{settings.model}"]')
+        if settings.provider == "anthropic":
+            self.url = base.rstrip("/").removesuffix("/v1") + "/v1/messages"
+            headers = {"x-api-key": key, "anthropic-version": "2023-06-01"}
+        else:
+            self.url = base.rstrip("/") + "/chat/completions"
+            headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self._http = httpx.Client(headers=headers, timeout=settings.timeout)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def reply(self, system: str, messages: Sequence[dict[str, str]], schema: dict[str, Any] | None = None) -> str:
+        """With a `schema` the reply should be repeatable JSON; without one, natural talk."""
+        # Reserving the most that a call can cost keeps concurrent calls under the cap. No token is under a byte.
+        size = len(system.encode()) + sum(len(message["content"].encode(errors="replace")) + 8 for message in messages)
+        most = self._price(Usage(size + 8, self.settings.max_tokens)) or 0.0
+        with self._lock:
+            if self.max_cost is not None and (self.spent or 0.0) + self._reserved + most > self.max_cost:
+                raise NoReply(f"the judge's spending cap of ${self.max_cost:g} is reached")
+            self._reserved += most
+        try:
+            text, usage = self._read(self._post(self._body(system, messages, schema)))
+            cost = self._price(usage)
+            with self._lock:
+                self.calls += 1
+                cost = most if cost is None and self.max_cost is not None else cost
+                self.spent = None if cost is None or self.spent is None else self.spent + cost
+            return text
+        finally:
+            with self._lock:
+                self._reserved -= most
+
+    def _body(self, system: str, messages: Sequence[dict[str, str]], schema: dict[str, Any] | None) -> dict[str, Any]:
+        body: dict[str, Any] = {"model": self.settings.model, "max_tokens": self.settings.max_tokens}
+        if schema:
+            body["temperature"] = 0
+        if self.settings.provider == "anthropic":
+            return body | {"system": system, "messages": list(messages)}
+        if schema:
+            shape = {"name": "verdict", "strict": True, "schema": schema}
+            body["response_format"] = {"type": "json_schema", "json_schema": shape}
+        return body | {"messages": [{"role": "system", "content": system}, *messages]}
+
+    def _post(self, body: dict[str, Any]) -> httpx.Response:
+        if time.monotonic() < self._paused_until:
+            raise NoReply(f"the judge failed {_FAILURES_BEFORE_PAUSE} times in a row")
+        retries = 0
+        while True:
+            wait = 0.5 * 2**retries
+            try:
+                response = self._http.post(self.url, json=body)
+            except httpx.HTTPError as error:
+                cause = f"{type(error).__name__}: {error}"
+            else:
+                if response.is_success:
+                    self._failures = 0
+                    return response
+                if response.status_code in (400, 422) and _drop_refused_option(body, response.text):
+                    continue
+                cause = f"HTTP {response.status_code}: {response.text[:200]}"
+                if response.status_code < 500 and response.status_code not in _RETRYABLE:
+                    break
+                asked = response.headers.get("retry-after", "")
+                wait = int(asked) if asked.isdecimal() else wait
+            if retries == self.settings.retries:
+                break
+            retries += 1
+            time.sleep(min(wait, _LONGEST_WAIT_SECONDS))
+        self._failures += 1
+        if self._failures >= _FAILURES_BEFORE_PAUSE:
+            self._paused_until = time.monotonic() + _PAUSE_SECONDS
+        raise NoReply(f"the judge did not answer ({cause})")
+
+    def _read(self, response: httpx.Response) -> tuple[str, Usage]:
+        try:
+            reply = response.json()
+            usage = reply.get("usage") or {}
+            if self.settings.provider == "anthropic":
+                text = "".join(block.get("text", "") for block in reply["content"])
+                counts = usage.get("input_tokens"), usage.get("output_tokens")
+            else:
+                text = str(reply["choices"][0]["message"]["content"] or "")
+                counts = usage.get("prompt_tokens"), usage.get("completion_tokens")
+        except (ValueError, LookupError, TypeError, AttributeError):
+            return "", Usage()
+        return text, Usage(*(count if isinstance(count, int) else None for count in counts))
+
+    def _price(self, usage: Usage) -> float | None:
+        now = time.time_ns()
+        call = ModelCall("", None, now, now, self.settings.model, usage=usage)
+        return grade([Run("", [call], start_ns=now)], self._config).cost.total
+
+
+def _drop_refused_option(body: dict[str, Any], complaint: str) -> bool:
+    """Compatible servers and reasoning models each refuse some option, and name it."""
+    if "max_completion_tokens" in complaint and "max_tokens" in body:
+        body["max_completion_tokens"] = body.pop("max_tokens")
+        return True
+    for option, word in (("temperature",) * 2, ("response_format",) * 2, ("response_format", "json_schema")):
+        if word in complaint and option in body:
+            del body[option]
+            return True
+    return False

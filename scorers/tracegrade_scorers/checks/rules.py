@@ -1,0 +1,88 @@
+"""Rules that need no expected answer."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from tracegrade_scorers.checks.matching_values import caseless
+from tracegrade_scorers.checks.selection import Selector
+from tracegrade_scorers.config.model import Config
+from tracegrade_scorers.config.scoring import Rule, Selection
+from tracegrade_scorers.grading.grade import grade
+from tracegrade_scorers.model.graded import Graded, Score
+from tracegrade_scorers.model.run import Action
+
+_ROUNDING = 1e-9
+
+
+class RuleScorer:
+    """Its version is a digest of what it checks."""
+
+    def __init__(self, rule: Rule) -> None:
+        self.name, self.level, self.rule = rule.name, rule.level, rule
+        self.takes = Selector(rule.name, rule).takes
+        checks = rule.model_dump_json(exclude={"name", "grave", *Selection.model_fields}, exclude_defaults=True)
+        self.version = hashlib.sha256(checks.encode()).hexdigest()[:8]
+
+    def score(self, graded: Graded) -> Score:
+        """A limit on a figure that is unknown neither passes nor fails."""
+        actions = [each.step for each in graded.steps if type(each.step) is Action]
+        breaches, unknown = list(_path_breaches(self.rule, actions)), []
+        if self.rule.no_loops and graded.loops:
+            tools = dict.fromkeys(each.step.tool for each in graded.steps if each.loop and type(each.step) is Action)
+            breaches.append(f"loops on {', '.join(tools)}")
+        for what, value, limit in _limits(self.rule, graded, len(actions)):
+            if limit is not None and value is None:
+                unknown.append(f"{what} is unknown")
+            elif limit is not None and value is not None and value > limit * (1 + _ROUNDING):
+                breaches.append(f"{what} is over {limit:g}")
+        if breaches:
+            return Score(0.0, False, "; ".join(breaches)[:2000])
+        return Score(reason="; ".join(unknown)) if unknown else Score(1.0, True)
+
+
+def broken_rules(task: Graded, config: Config) -> Iterator[tuple[str, Score]]:
+    """For a replay: the rules that do not hold, on the task or on one of its runs. Rates play no part."""
+    for rule in config.rules:
+        scorer = RuleScorer(rule.model_copy(update={"rate": 1}))
+        parts = [task] if rule.level == "task" else (grade([run], config) for run in task.runs)
+        scores = (scorer.score(part) for part in parts if scorer.takes(part))
+        if broken := next((score for score in scores if not score.passed), None):
+            yield rule.name, broken
+
+
+def _limits(rule: Rule, graded: Graded, actions: int) -> list[tuple[str, float | None, float | None]]:
+    cost = graded.cost
+    durations = [run.duration_ms for run in graded.runs]
+    return [
+        ("the number of steps", graded.llm_calls + actions, rule.max_steps),
+        ("the number of retries", graded.retries, rule.max_retries),
+        ("the cost in USD", cost.priced if cost.priced > (rule.max_cost or 0) else cost.total, rule.max_cost),
+        ("the cost ratio", _ratio(graded), rule.max_cost_ratio),
+        ("the duration in ms", None if None in durations else sum(filter(None, durations)), rule.max_duration_ms),
+    ]
+
+
+def _ratio(graded: Graded) -> float | None:
+    if "all_waste" in graded.flags:
+        return float("inf")
+    return 1 if graded.cost.total == 0 else graded.cost.ratio
+
+
+def _path_breaches(rule: Rule, actions: Sequence[Action]) -> Iterator[str]:
+    if not (rule.before or rule.forbidden or rule.once):
+        return
+    calls: dict[str, list[tuple[int, Action]]] = {}
+    for position, action in enumerate(actions):
+        calls.setdefault(caseless(action.tool), []).append((position, action))
+    for first, then in pairwise(rule.before):
+        if later := calls.get(caseless(then)):
+            at, opening = later[0]
+            done = (action for position, action in calls.get(caseless(first), ()) if action.ok and position < at)
+            # A call asked for in the same reply did not come before: the model had not seen its result.
+            if not any(opening.asked_by is None or action.asked_by is not opening.asked_by for action in done):
+                yield f"{then} was called with no successful {first} before it"
+    yield from (f"{tool} is forbidden" for tool in rule.forbidden if caseless(tool) in calls)
+    for tool in rule.once:
+        if (times := sum(action.ok for _, action in calls.get(caseless(tool), ()))) > 1:
+            yield f"{tool} succeeded {times} times"

@@ -1,0 +1,1 @@
+"""From the results of a replay to metrics, gates and a verdict."""

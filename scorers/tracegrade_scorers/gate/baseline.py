@@ -1,0 +1,102 @@
+"""Compares a report with an earlier one, case by case."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, NonNegativeInt, PositiveInt, ValidationError, model_validator
+
+from tracegrade._shared.errors import TracegradeError
+from tracegrade_scorers.gate.results import Tally
+from tracegrade_scorers.gate.thresholds import SIGNIFICANCE
+from tracegrade_scorers.statistics.formulas import chance_of_fall, mean
+from tracegrade_scorers.suite.documents import faults_of
+from tracegrade_scorers.text_files import read_text
+
+
+class _Path(BaseModel):
+    path: list[str]
+
+
+class _Cost(BaseModel):
+    total: float | None = None
+
+
+class Earlier(BaseModel):
+    """What the comparison needs of a case in the earlier report."""
+
+    id: str
+    runs: PositiveInt
+    successes: NonNegativeInt
+    fingerprint: str | None = None
+    loops: int = 0
+    cost: _Cost = _Cost()
+    paths: list[_Path] = []
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if self.successes > self.runs:
+            raise ValueError("more successes than runs")
+        return self
+
+
+class _Report(BaseModel):
+    cases: list[Earlier]
+    scenarios: list[Earlier] = []
+
+
+Baseline = dict[str, Earlier]
+
+
+def load_baseline(source: Path | dict[str, Any], tallies: Sequence[Tally]) -> Baseline:
+    """The earlier results of those tasks that are still defined as they were."""
+    if isinstance(source, Path) and source.is_dir():
+        source = source / "report.json"
+    name = str(source) if isinstance(source, Path) else "the baseline"
+    try:
+        report = _Report.model_validate(json.loads(read_text(source)) if isinstance(source, Path) else source)
+    except (ValueError, RecursionError) as error:
+        cause = next(faults_of(error, "")) if isinstance(error, ValidationError) else error
+        raise TracegradeError(f"{name}: not a report.json of 'tracegrade eval' ({cause})") from None
+    now = {tally.id: tally.fingerprint for tally in tallies}
+    shared = [task for task in report.cases + report.scenarios if task.id in now]
+    if not shared:
+        raise TracegradeError(f"{name}: no case in it is in this suite, so there is nothing to compare")
+    return {task.id: task for task in shared if task.fingerprint in (None, now[task.id]) or now[task.id] is None}
+
+
+def compare(report: dict[str, Any], baseline: Baseline) -> dict[str, Any]:
+    tasks = report["cases"] + report["scenarios"]
+    pairs = [(baseline[task["id"]], task) for task in tasks if task["id"] in baseline]
+    p_value = chance_of_fall((old.successes, old.runs, new["successes"], new["runs"]) for old, new in pairs)
+    changes: list[dict[str, Any]] = [
+        {"id": old.id, "before": old.successes / old.runs, "after": new["success_rate"]} for old, new in pairs
+    ]
+    changes.sort(key=lambda change: change["after"] - change["before"])
+    before, after = (mean(change[side] for change in changes) for side in ("before", "after"))
+    cost_before, cost_after = mean(old.cost.total for old, _ in pairs), mean(new["cost"]["total"] for _, new in pairs)
+    new_paths = [
+        {"id": old.id, **variant}
+        for old, new in pairs
+        for variant in new["paths"]
+        if all(variant["path"] != known.path for known in old.paths)
+    ]
+    return {
+        "regression": p_value <= SIGNIFICANCE,
+        "p_value": p_value,
+        "p_value_of_rise": chance_of_fall((new["successes"], new["runs"], o.successes, o.runs) for o, new in pairs),
+        "summary": f"success {before:.1%} → {after:.1%}" if pairs else "no shared case was run",
+        "compared": len(pairs),
+        "not_compared": [task["id"] for task in tasks if task["id"] not in baseline],
+        "success_rate": {"before": before, "after": after},
+        "cost_per_task": {
+            "before": cost_before,
+            "after": cost_after,
+            "change": cost_after / cost_before - 1 if cost_before and cost_after is not None else None,
+        },
+        "loops": {"before": sum(old.loops for old, _ in pairs), "after": sum(new["loops"] for _, new in pairs)},
+        "worse": [change for change in changes if change["after"] < change["before"]],
+        "better": [change for change in reversed(changes) if change["after"] > change["before"]],
+        "new_paths": sorted(new_paths, key=lambda variant: -variant["runs"]),
+    }

@@ -1,0 +1,137 @@
+"""The verdict, and the report that carries it."""
+
+import os
+import subprocess
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from tracegrade_scorers.gate.baseline import Baseline, compare
+from tracegrade_scorers.gate.metrics import NO_MODEL_CALL, figures
+from tracegrade_scorers.gate.results import Tally
+from tracegrade_scorers.gate.thresholds import Limits, gates
+
+_EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 3}
+_UNDECIDED = {"outage": "the model provider was down", "unknown": "the judge or a scorer gave no verdict"}
+
+
+@dataclass(frozen=True)
+class Report:
+    """The result of an evaluation. `data` is the JSON report; `report["cases"]` reads from it."""
+
+    data: dict[str, Any]
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.data["passed"])
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        return dict(self.data["metrics"])
+
+    @property
+    def exit_code(self) -> int:
+        return int(self.data["exit_code"])
+
+    def __getitem__(self, key: str) -> Any:
+        return self.data[key]
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        return f"<Report {self.data['verdict']}: {self.data['reason']}>"
+
+
+def heading(suite: str, agent: str | None) -> dict[str, Any]:
+    """What was evaluated, when, and at which commit."""
+    branch = (
+        os.environ.get("GITHUB_HEAD_REF") or os.environ.get("GITHUB_REF_NAME") or os.environ.get("CI_COMMIT_REF_NAME")
+    )
+    try:
+        asked = ["git", "rev-parse", "HEAD", "--abbrev-ref", "HEAD"]
+        found = subprocess.run(asked, capture_output=True, text=True, timeout=5, check=True).stdout.split()
+    except (OSError, subprocess.SubprocessError):
+        found = []
+    return {
+        "suite": suite,
+        "agent": agent,
+        "started_at": datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+        "commit": found[0] if found else os.environ.get("GITHUB_SHA"),
+        "branch": branch or (found[1] if found and found[1] != "HEAD" else None),
+    }
+
+
+def conclude(
+    about: dict[str, Any],
+    tallies: Sequence[Tally],
+    limits: Limits,
+    baseline: Baseline | None,
+    partial: str | None = None,
+    notes: Sequence[str] = (),
+) -> Report:
+    body = _gated(tallies, limits, baseline)
+    notes = list(notes)
+    if body["runs"] and body["cost"]["unknown_reason"] == NO_MODEL_CALL:
+        notes.append("No model call was traced, so the cost is unknown." + " It is not gated." * limits.defaulted)
+    undecided = Counter(a.undecided for tally in tallies for a in tally.attempts if a.undecided)
+    doubts = [f"{_UNDECIDED[cause]} in {count} of {body['runs']} runs" for cause, count in undecided.items()]
+    failed = [gate["name"] for gate in body["gates"] if not gate["passed"]]
+    certain = _failed_for_certain(tallies, limits, baseline) if failed and doubts else failed
+    if partial and "mustPass" not in certain:
+        verdict, reason = (
+            "inconclusive",
+            f"the result is partial: {partial} after {body['runs']} run{'s' * (body['runs'] != 1)}",
+        )
+    elif certain:
+        verdict, reason = "failed", f"{', '.join(failed)} did not hold"
+    elif failed:
+        verdict, reason = "inconclusive", " and ".join(doubts) + ", enough to change the verdict"
+    else:
+        verdict, reason = "passed", "every gate holds" if body["gates"] else "no thresholds were given"
+    if verdict != "inconclusive" or partial:
+        notes += (f"{doubt.capitalize()}; they count as failures." for doubt in doubts)
+    if verdict == "failed" and partial:
+        notes.append(f"The result is partial: {partial}.")
+    if verdict != "passed" and not limits.blocking:
+        notes.append("blockDeployOnFailure is false, so the deploy is not blocked.")
+    outcome = {
+        "passed": verdict == "passed",
+        "verdict": verdict,
+        "reason": reason,
+        "exit_code": _EXIT_CODES[verdict] if limits.blocking else 0,
+        "partial": partial is not None,
+        "notes": notes,
+    }
+    return Report({"schema_version": 1, **outcome, **about, **_release(tallies), **body})
+
+
+def _release(tallies: Sequence[Tally]) -> dict[str, str | None]:
+    """The service and version that the runs' spans name, where they agree."""
+    attempts = [attempt for tally in tallies for attempt in tally.attempts]
+    services = {one.service for one in attempts if one.service and not one.service.startswith("unknown_service")}
+    versions = {one.version for one in attempts if one.version}
+    return {
+        "service": services.pop() if len(services) == 1 else None,
+        "version": versions.pop() if len(versions) == 1 else None,
+    }
+
+
+def _gated(tallies: Sequence[Tally], limits: Limits, baseline: Baseline | None) -> dict[str, Any]:
+    body = figures(tallies)
+    body["baseline"] = compare(body, baseline) if baseline else None
+    values = dict(limits.values)
+    if limits.defaulted and body["cost"]["unknown_reason"] == NO_MODEL_CALL:
+        values.pop("maxCostPerTask", None)
+    return {"gates": list(gates(body, values)), **body}
+
+
+def _failed_for_certain(tallies: Sequence[Tally], limits: Limits, baseline: Baseline | None) -> list[str]:
+    """The gates that still fail on the runs for which the agent alone answers."""
+    decided = [replace(tally, attempts=[a for a in tally.attempts if not a.undecided]) for tally in tallies]
+    body = _gated(decided, limits, baseline)
+    failed = [gate for gate in body["gates"] if not gate["passed"]]
+    unpriced = body["runs"] and body["cost"]["unknown_reason"] not in (None, NO_MODEL_CALL)
+    return [gate["name"] for gate in failed if gate["value"] is not None or (unpriced and "Cost" in gate["name"])]

@@ -1,0 +1,1 @@
+"""Works out a run's retries, loops and cost."""

@@ -1,0 +1,79 @@
+"""Scores a run, or the runs of one conversation as a whole."""
+
+from collections.abc import Iterable, Sequence
+
+from tracegrade_scorers.config.model import Config
+from tracegrade_scorers.grading.cost import split_cost
+from tracegrade_scorers.grading.prices import Bill, Unpriced, bill
+from tracegrade_scorers.grading.repeats import mark_repeats
+from tracegrade_scorers.grading.retries import mark_retries, replies
+from tracegrade_scorers.model.graded import Graded, GradedStep, Score
+from tracegrade_scorers.model.run import Action, ModelCall, Run
+from tracegrade_scorers.reading.verdicts import passed
+
+DESIGN_PROBLEM_RATIO = 3
+
+
+def grade(runs: Sequence[Run], config: Config) -> Graded:
+    ordered = sorted(runs, key=lambda run: (run.start_ns, run.trace_id)) if len(runs) > 1 else list(runs)
+    steps = [GradedStep(step, run.trace_id) for run in ordered for step in run.steps]
+    sequence = list(replies(steps))
+    stuck = mark_retries(sequence)
+    loops = mark_repeats(sequence)
+    bills: dict[ModelCall, Bill | Unpriced] = {}
+    for run in ordered:
+        calls = run.model_calls
+        has_cache_counts = any(call.usage.cached is not None or call.usage.cache_write is not None for call in calls)
+        for call in calls:
+            bills[call] = bill(call, run.start_ns, has_cache_counts, config)
+    cost = split_cost(steps, bills)
+    flags = {
+        "loop": loops > 0,
+        "stuck": stuck,
+        "over_3x": cost.ratio is not None and cost.ratio > DESIGN_PROBLEM_RATIO + 1e-9,
+        "all_waste": bool(cost.total) and not cost.ideal,
+    }
+    retries = sum([call.http_retries for call in bills])
+    identical = repeated = handovers = 0
+    for graded in steps:
+        retries += graded.retry
+        if type(graded.step) is Action:
+            identical += graded.identical_retry
+            repeated += graded.repeated
+            handovers += graded.step.handover and graded.step.ok
+    return Graded(
+        ordered,
+        steps,
+        cost,
+        len(bills),
+        *token_totals(bills),
+        retries=retries,
+        identical_retries=identical,
+        repeated_calls=repeated,
+        loops=loops,
+        human_interventions=handovers + sum([len(run.interventions) for run in ordered]),
+        flags=[flag for flag, raised in flags.items() if raised],
+        scores={v.name: Score(v.value, passed(v), v.reason or v.label) for run in ordered for v in run.verdicts},
+    )
+
+
+def token_totals(calls: Iterable[ModelCall]) -> tuple[int | None, int | None, int | None]:
+    """Input, cached and output. One successful call without a count makes the total unknown.
+
+    Libraries leave the cache count out when it is zero, so it is unknown only if no call has one.
+    """
+    inputs: list[int | None] = []
+    outputs: list[int | None] = []
+    cached = None
+    for call in calls:
+        usage = call.usage
+        inputs.append(usage.input if call.ok else usage.input or 0)
+        outputs.append(usage.output if call.ok else usage.output or 0)
+        if usage.cached is not None:
+            cached = (cached or 0) + usage.cached
+    total_input = _sum(inputs)
+    return total_input, None if total_input is None else cached, _sum(outputs)
+
+
+def _sum(counts: list[int | None]) -> int | None:
+    return None if not counts or None in counts else sum(filter(None, counts))

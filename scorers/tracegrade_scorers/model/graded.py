@@ -1,0 +1,76 @@
+"""A run or a whole conversation with its retries, loops and cost worked out."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tracegrade_scorers.model.run import Run, Step
+
+WasteKind = Literal["retry", "failed_tool", "redundant"]
+
+
+@dataclass(slots=True)
+class Score:
+    """`passed` is None when the scorer gives no verdict or could not reach one."""
+
+    value: float | None = None
+    passed: bool | None = None
+    reason: str | None = None
+
+
+@dataclass(slots=True)
+class Cost:
+    """USD. Where a successful call has no price or no usage, all but the last five fields are None."""
+
+    total: float | None = None
+    input: float | None = None
+    output: float | None = None
+    ideal: float | None = None
+    waste: float | None = None
+    ratio: float | None = None
+    retry: float | None = None
+    failed_tool: float | None = None
+    redundant: float | None = None
+    carried: float | None = None
+    source: str | None = None
+    priced: float = 0.0  # the calls that do have a price
+    unpriced_calls: int = 0
+    estimate: float | None = None  # of the total, where that is unknown
+    unknown_reason: str | None = None
+
+
+@dataclass(slots=True, eq=False)
+class GradedStep:
+    """For an action, `cost` is its share of the model call that asked for it, so sum one kind of step at a time.
+
+    A model call's `waste` is all that it wasted. An action's is what it caused: asking for it, what ran below it,
+    and carrying it in later prompts.
+    """
+
+    step: Step
+    trace_id: str
+    cost: float | None = None
+    waste: float | None = None
+    waste_kind: WasteKind | None = None
+    retry: bool = False
+    identical_retry: bool = False
+    repeated: bool = False
+    redundant: bool = False
+    loop: bool = False
+
+
+@dataclass(slots=True)
+class Graded:
+    runs: list[Run]  # in order of their start; one for a run, several for a conversation
+    steps: list[GradedStep]
+    cost: Cost
+    llm_calls: int
+    input_tokens: int | None
+    cached_input_tokens: int | None
+    output_tokens: int | None
+    retries: int
+    identical_retries: int
+    repeated_calls: int
+    loops: int
+    human_interventions: int
+    flags: list[str]
+    scores: dict[str, Score] = field(default_factory=dict)

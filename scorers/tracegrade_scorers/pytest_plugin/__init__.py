@@ -1,0 +1,1 @@
+"""Runs a golden suite under pytest."""

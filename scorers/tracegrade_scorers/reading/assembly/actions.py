@@ -1,0 +1,151 @@
+"""Turns requests for tools into actions: their arguments, their outcome and their order."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from tracegrade._shared import attribute_names as names
+from tracegrade_scorers.config.model import Config, ToolFacts
+from tracegrade_scorers.model.run import Action, ModelCall
+from tracegrade_scorers.reading.assembly.model_calls import Exchange
+from tracegrade_scorers.reading.assembly.requests import Request, requests_in
+from tracegrade_scorers.reading.assembly.tool_spans import Execution, executions_in
+from tracegrade_scorers.reading.assembly.tree import Node, Tree, brief_error
+from tracegrade_scorers.reading.messages import ToolResult
+from tracegrade_scorers.reading.values import MAX_DEPTH, as_dict, as_text, literal, shallow
+
+ANSWER_TOOLS = frozenset({"final_answer", "final_output", "final_result"})
+_NO_FACTS = ToolFacts()
+_NO_RESULT = ToolResult(None)
+_WHOLE_FLOAT = re.compile(r"(?<=\d)\.0(?=[,\]}])")
+
+
+@dataclass(slots=True)
+class Steps:
+    ordered: list[ModelCall | Action]
+    answer: str | None  # given through the framework's answer tool
+
+
+def steps_in(tree: Tree, exchanges: list[Exchange], config: Config) -> Steps:
+    """Each model call is followed by the actions that it asked for."""
+
+    def failed(execution: Execution) -> bool:
+        return _error(execution.report.name, execution, execution.report.result, config) is not None
+
+    requests = requests_in(tree, exchanges, executions_in(tree), failed)
+    blocks: dict[object, tuple[int, list[ModelCall | Action]]] = {
+        exchange: (exchange.call.start_ns, [exchange.call]) for exchange in exchanges
+    }
+    by_node: dict[Node | None, Action] = {}
+    placed: list[tuple[ModelCall | Action, Node]] = [(exchange.call, exchange.node) for exchange in exchanges]
+    answer = None
+    for request in requests:
+        for index, execution in enumerate(request.attempts or [None]):
+            action = _action(request, execution, config)
+            node = request.exchange.node if request.exchange else request.attempts[index].nodes[0]
+            if action.tool in ANSWER_TOOLS or action.tool.startswith("final_result_"):
+                answer = _answer(action) if node.tool is None and action.ok else answer
+                continue
+            action.reattempt = index > 0
+            blocks.setdefault(request.exchange or request, (action.start_ns, []))[1].append(action)
+            by_node.update(dict.fromkeys(execution.nodes if execution else (), action))
+            placed.append((action, node))
+    for step, node in placed:
+        parent = by_node.get(node.tool)
+        step.parent = parent if parent is not step else None
+    ordered = [step for _, steps in sorted(blocks.values(), key=lambda block: block[0]) for step in steps]
+    return Steps(ordered, answer)
+
+
+def _answer(action: Action) -> str | None:
+    arguments = action.arguments
+    if isinstance(arguments, dict) and arguments.keys() in ({"answer"}, {"response"}):
+        arguments = next(iter(arguments.values()))
+    return action.result if arguments is None else as_text(arguments)
+
+
+def _action(request: Request, execution: Execution | None, config: Config) -> Action:
+    ask, call = request.ask, request.exchange.call if request.exchange else None
+    final = execution is None or execution is request.attempts[-1]
+    result = _result(execution, request.shown if final else None)
+    tool = ask.name if ask else execution.report.name if execution else ""
+    arguments = execution.report.arguments if execution else None
+    # What the model wrote has the arguments' names and nothing that the framework added.
+    if ask and (ask.arguments or not isinstance(arguments, dict)) and ask.arguments is not None:
+        arguments = ask.arguments
+    arguments, key = _with_key(arguments)
+    error = _error(tool, execution, result, config)
+    facts = config.tools.get(tool, _NO_FACTS)
+    action = Action(tool, arguments, error is None, call.agent if call else None, result.text, error or None)
+    action.asked_by = call
+    action.arguments_key = (ask and ask.digest) or key
+    action.result_key = result.digest or result.text
+    action.repeatable, action.handover, action.side_effects = facts.repeatable, facts.handover, facts.side_effects
+    if execution:
+        _add_span_facts(action, execution)
+    elif call:
+        action.start_ns = action.end_ns = call.end_ns
+    return action
+
+
+def _add_span_facts(action: Action, execution: Execution) -> None:
+    node = execution.nodes[0]
+    span = node.span
+    attributes = span.attributes
+    for other in execution.nodes[1:]:
+        attributes = {**other.span.attributes, **attributes}
+    get = attributes.get
+    action.span_id, action.start_ns, action.end_ns = span.span_id, span.start_ns, span.end_ns
+    action.agent = action.agent or node.agent or get("gen_ai.agent.name") or None
+    action.arguments_key = get(names.ARGUMENTS_DIGEST) or action.arguments_key
+    action.result_key = get(names.RESULT_DIGEST) or action.result_key
+    action.repeatable |= get(names.REPEATABLE) == "true"
+    action.handover |= get(names.HANDOVER) == "true"
+    action.side_effects |= get(names.SIDE_EFFECTS) == "true"
+
+
+def _result(execution: Execution | None, shown: ToolResult | None) -> ToolResult:
+    if execution is None:
+        return shown or _NO_RESULT
+    own = execution.report.result
+    if shown is None or own.text is not None:
+        return own
+    return ToolResult(shown.text, failed=shown.failed or own.failed, digest=shown.digest)
+
+
+def _with_key(arguments: Any) -> tuple[Any, str | None]:
+    """The key is the same whatever the order of keys, and for 1 and 1.0."""
+    if arguments is None:
+        return None, None
+    try:
+        key = orjson.dumps(arguments, option=orjson.OPT_SORT_KEYS).decode()
+    except TypeError:
+        return None, None
+    if len(key) > 2 * MAX_DEPTH and not shallow(arguments):
+        return key, key
+    return arguments, _WHOLE_FLOAT.sub("", key) if ".0" in key else key
+
+
+def _error(tool: str, execution: Execution | None, result: ToolResult, config: Config) -> str | None:
+    """None if the call succeeded; else its cause, which is empty when none was recorded."""
+    text = result.text or ""
+    said_ok = result.failed is False
+    for node in execution.nodes if execution else ():
+        if node.failed:
+            return node.error or brief_error(text)
+        said_ok = said_ok or node.span.status == "Ok"
+    pattern = config.tools.get(tool, _NO_FACTS).failure_pattern
+    if result.failed or (pattern and pattern.search(text)):
+        return brief_error(text)
+    if said_ok:
+        return None
+    signs, start = config.failure, text.lstrip()
+    if start.startswith(signs.prefixes):
+        return brief_error(text)
+    if start.startswith("{"):
+        for key in signs.keys:
+            if key in text and (cause := (as_dict(text) or as_dict(literal(text))).get(key)):
+                return brief_error(text if cause is True else as_text(cause))
+    return None

@@ -1,0 +1,165 @@
+"""From a trace to a run."""
+
+from array import array
+from collections.abc import Iterable, Iterator
+
+from tracegrade._shared import attribute_names as names
+from tracegrade_scorers.config.model import Config
+from tracegrade_scorers.model.run import EARLIEST_REAL_NS, Action, ModelCall, Run, Step, UserMessage
+from tracegrade_scorers.model.span import Trace
+from tracegrade_scorers.reading.assembly.actions import steps_in
+from tracegrade_scorers.reading.assembly.identity import identify
+from tracegrade_scorers.reading.assembly.model_calls import Exchange, exchanges_in
+from tracegrade_scorers.reading.assembly.tree import Node, Tree, build_tree
+from tracegrade_scorers.reading.dialects.base import Role
+from tracegrade_scorers.reading.labels import label_from
+from tracegrade_scorers.reading.verdicts import verdict_from
+
+_STEP_ROLES = (Role.MODEL, Role.TOOL)
+
+
+def read_run(trace: Trace, config: Config) -> Run | None:
+    """None for a trace with no model call and no tool call."""
+    tree = build_tree(trace)
+    try:
+        return _run_in(tree, trace, config)
+    finally:
+        for node in tree.nodes:  # or the spans would stay until the cycle collector comes
+            node.children.clear()
+
+
+def _run_in(tree: Tree, trace: Trace, config: Config) -> Run | None:
+    exchanges = exchanges_in(tree)
+    steps = steps_in(tree, exchanges, config)
+    if not steps.ordered:
+        return None
+    main = [exchange for exchange in exchanges if exchange.call.parent is None] or exchanges
+    ends = [exchange.node for exchange in main] or tree.by_role[Role.TOOL]
+    opening, closing = _enclosing(ends[0], tree), _enclosing(ends[-1], tree)
+    run = Run(tree.nodes[0].span.trace_id, [], span_count=len(tree.nodes))
+    run.lone = all(node.role is Role.MODEL for node in tree.tops) and not tree.by_role[Role.TOOL]
+    for exchange in exchanges:
+        if run.lone or exchange.call.response_id is None:
+            exchange.call.reply_digest = exchange.reply_digest
+    run.agent = next((node.agent for node in opening if node.role is Role.AGENT), None) or steps.ordered[0].agent
+    run.input = _request(opening, main)
+    run.output = _answer(closing, steps.answer, main)
+    run.steps = _with_user_messages(run, steps.ordered, main)
+    leading = [node.span for node in opening] or [ends[0].span]
+    if names.METADATA_PREFIX in "".join(ends[0].span.attributes):
+        leading.append(ends[0].span)  # `context(...)` was entered below the root
+    identify(run, leading, [node.span for node in tree.nodes])
+    run.label = label_from(leading[0].attributes)
+    _add_outcome(run, tree)
+    _add_events(run, tree, trace)
+    return run
+
+
+def read_runs(traces: Iterable[Trace], config: Config) -> Iterator[Run]:
+    """Lone runs come last: only then is it known whether another trace reports the same call."""
+    reported = array("q")
+    lone = []
+    for trace in traces:
+        if run := read_run(trace, config):
+            if run.lone:
+                lone.append(run)
+            else:
+                reported.extend(map(hash, run.call_keys + run.reply_keys))
+                yield run
+    taken = {hash(key) for run in lone for key in run.call_keys + run.reply_keys}.intersection(reported)
+    kept = []
+    for run in sorted(lone, key=lambda run: run.trace_id):
+        if taken.isdisjoint(map(hash, run.call_keys + run.reply_keys)):
+            kept.append(run)
+        taken.update(map(hash, run.call_keys))
+    yield from sorted(kept, key=lambda run: run.start_ns)
+
+
+def _enclosing(step: Node, tree: Tree) -> list[Node]:
+    """The spans above a step that may speak for the whole run, outermost first."""
+    above = []
+    node = step.parent
+    while node:
+        above.append(node)
+        node = node.parent
+    if not above:  # its parent is missing
+        return [top for top in tree.tops if top.role is Role.AGENT][:1]
+    workflow = next((node for node in reversed(above) if node.role is Role.WORKFLOW), None)
+    agents = [node for node in above if node.role is Role.AGENT]
+    if agents and workflow and above.index(workflow) < above.index(agents[-1]):
+        workflow = None  # a step of the agent
+    return [node for node in reversed(above) if node.parent is None or node is workflow or node.role is Role.AGENT]
+
+
+def _request(enclosing: list[Node], exchanges: list[Exchange]) -> str | None:
+    for node in enclosing:
+        if node.role not in _STEP_ROLES and (text := node.dialect.request(node.span)):
+            return text.strip()
+    history = exchanges[0].inputs if exchanges else []
+    return next(
+        (message.text.strip() for message in reversed(history) if message.role == "user" and message.text), None
+    )
+
+
+def _answer(enclosing: list[Node], through_tool: str | None, exchanges: list[Exchange]) -> str | None:
+    for node in enclosing:
+        if node.role not in _STEP_ROLES and (text := node.dialect.answer(node.span)):
+            return text.strip()
+    last_words = exchanges[-1].text.strip() if exchanges and not exchanges[-1].asks else None
+    return last_words or through_tool
+
+
+def _with_user_messages(run: Run, steps: list[ModelCall | Action], main: list[Exchange]) -> list[Step]:
+    """A trace may hold several turns. Frameworks also pass tool results as the user's words, so only a message that
+    follows an answer is taken for one."""
+    exchange_of = {exchange.call: exchange for exchange in main}
+    continues_a_turn = run.lone and bool(main[0].inputs and main[0].inputs[-1].results)
+    merged: list[Step] = [] if continues_a_turn else [UserMessage(run.input or "")]
+    previous: ModelCall | Action | None = None
+    for step in steps:
+        if previous and type(step) is ModelCall and (exchange := exchange_of.get(step)):
+            said = exchange.node.span.attributes.get(names.INPUT)
+            if said is None and type(previous) is ModelCall and previous.ok and previous.agent == step.agent:
+                history = exchange.inputs[-2:]
+                if [message.role for message in history] == ["assistant", "user"]:
+                    said = history[1].text
+            if said:
+                merged.append(UserMessage(said))
+        merged.append(step)
+        if step.parent is None:
+            previous = step
+    return merged
+
+
+def _add_outcome(run: Run, tree: Tree) -> None:
+    roots = [top for top in tree.tops if not top.span.parent_id or top.span.remote_parent]
+    run.complete = len(roots) == len(tree.tops)
+    if not roots and len(tree.tops) == 1 and tree.tops[0].role not in _STEP_ROLES:
+        roots = tree.tops  # all that the agent did is here; only its caller is missing
+    failed = next((root for root in roots if root.failed), None)
+    run.ok = failed is None if roots else None
+    run.error = failed.error if failed else None
+    extent = [node.span for node in roots or tree.nodes]
+    start = min(span.start_ns for span in extent)
+    if start >= EARLIEST_REAL_NS:
+        # A missing end, or one before the start, reads as the start.
+        run.start_ns, run.duration_ms = start, (max(span.end_ns for span in extent) - start) / 1e6 or None
+
+
+def _add_events(run: Run, tree: Tree, trace: Trace) -> None:
+    results = []
+    for node in tree.nodes:
+        span = node.span
+        if span.attributes.get(names.REPLAY) == "true" or names.REPLAY_TRACE_STATE in span.trace_state:
+            run.replay = True
+        for event in span.events:
+            if event.name == names.HUMAN_INTERVENTION_EVENT:
+                run.interventions.append(event.attributes.get("reason", ""))
+            elif event.name == names.EVALUATION_EVENT:
+                results.append(verdict_from(event.attributes, event.time_ns))
+    results += [
+        verdict_from(log.attributes, log.time_ns) for log in trace.logs if log.event_name == names.EVALUATION_EVENT
+    ]
+    if results:
+        in_order = sorted(filter(None, results), key=lambda verdict: (verdict.time_ns, repr(verdict)))
+        run.verdicts = list({verdict.name: verdict for verdict in in_order}.values())

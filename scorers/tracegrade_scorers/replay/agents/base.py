@@ -1,0 +1,87 @@
+"""What the replay needs of an agent, wherever it runs."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from tracegrade._shared import attribute_names
+from tracegrade_scorers.model.span import Trace
+from tracegrade_scorers.replay.ids import new_id
+from tracegrade_scorers.replay.stubs import RunStubs
+
+# Every OpenTelemetry SDK copies the trace state to its spans, so it marks a replay in any language.
+TRACE_STATE = attribute_names.REPLAY_TRACE_STATE.partition("=")[::2]
+_ANSWER_KEYS = (
+    *("final_output", "output", "output_text", "answer", "response", "reply", "result"),
+    *("choices", "messages", "delta", "message", "content", "text", "token"),
+)
+
+
+@dataclass(slots=True)
+class Request:
+    """One message to the agent, which makes one trace."""
+
+    input: str
+    history: list[dict[str, Any]]
+    session_id: str
+    context: dict[str, Any]
+    stubs: RunStubs
+    kept: dict[str, Any]  # whatever an adapter keeps from turn to turn of one conversation
+    trace_id: str = field(default_factory=lambda: new_id(32))
+    span_id: str = field(default_factory=lambda: new_id(16))
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return {"input": self.input, "history": self.history, "session_id": self.session_id, "context": self.context}
+
+    @property
+    def propagation(self) -> dict[str, str]:
+        return {"traceparent": f"00-{self.trace_id}-{self.span_id}-01", "tracestate": "=".join(TRACE_STATE)}
+
+
+class AgentFailed(Exception):
+    """An agent in another process gave an error in place of an answer."""
+
+
+class Agent(Protocol):
+    def ask(self, request: Request, timeout: float) -> str:
+        """The answer. TracegradeError means that the set-up is wrong; any other exception, that the run failed."""
+
+    def trace_of(self, request: Request, answered: bool) -> Trace:
+        """Called once after each `ask`."""
+
+    def notes(self, has_conversations: bool) -> Iterator[str]:
+        """What the report should say about how the agent was connected."""
+
+    def close(self) -> None: ...
+
+
+def answer_text(answer: object) -> str:
+    """The text in whatever an agent returned; failing that, all of it."""
+    if (text := text_in(answer)) is not None:
+        return text
+    if isinstance(answer, dict | list):
+        return json.dumps(answer, ensure_ascii=False, default=str)
+    return "" if answer is None else str(answer)
+
+
+def text_in(answer: object, depth: int = 0) -> str | None:
+    if isinstance(answer, str):
+        return answer
+    if isinstance(answer, bytes):
+        return answer.decode(errors="replace")
+    if answer is None or depth > 5:
+        return None
+    if isinstance(answer, list):
+        parts = [text for part in answer if (text := text_in(part, depth + 1)) is not None]
+        return "".join(parts) if parts and depth else None
+    for key in _ANSWER_KEYS:
+        inner = answer.get(key) if isinstance(answer, Mapping) else getattr(answer, key, None)
+        if key == "messages" and isinstance(inner, list):
+            inner = inner[-1:]
+        if (text := text_in(inner, depth + 1)) is not None:
+            return text
+        if inner is not None and key in ("final_output", "output"):
+            return answer_text(inner)
+    return None

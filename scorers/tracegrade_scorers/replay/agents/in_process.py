@@ -1,0 +1,209 @@
+"""An agent in this process: a callable or an object with `.run`; sync, async or streaming."""
+
+import asyncio
+import copy
+import inspect
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from opentelemetry import baggage, context, trace
+from opentelemetry.sdk.trace import ReadableSpan
+
+from tracegrade._api.init import init_for_replay
+from tracegrade._shared import interception
+from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.service_name import default_service
+from tracegrade_scorers.checks.user_code import load_object
+from tracegrade_scorers.model.span import Event, Span, Trace, attribute_text
+from tracegrade_scorers.replay.agents.base import TRACE_STATE, Request, answer_text, text_in
+from tracegrade_scorers.replay.agents.frameworks import replayable
+from tracegrade_scorers.replay.time_limit import TimedOut, TimeLimiter
+
+_EXTRAS = ("history", "session_id", "context")
+_SAMPLED = trace.TraceFlags(trace.TraceFlags.SAMPLED)
+_KINDS = {kind: kind.name.title() for kind in trace.SpanKind}
+_STATUSES = {code: code.name.title() for code in trace.StatusCode}
+_STATE = trace.TraceState([TRACE_STATE])
+
+
+class PythonAgent:
+    """A class is made anew for each conversation; anything else is shared by all."""
+
+    def __init__(self, agent: object, limiter: TimeLimiter) -> None:
+        self._stray_calls = 0
+        self._limiter = limiter
+        self._spans: dict[int, list[ReadableSpan]] = {}
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._loop_lock = threading.Lock()
+        self._harness = default_service()
+        # Before the import, so that the agent's own `init()` exports nothing.
+        self._undo = init_for_replay(self._collect)
+        try:
+            self._agent: Any = replayable(load_object(agent) if isinstance(agent, str) else agent)
+            self._extras = _extras_taken(self._agent)
+            # Calling it runs none of its code, and the loop has a time limit of its own.
+            self._cannot_block = not isinstance(self._agent, type) and _is_plain_coroutine(_entry(self._agent))
+        except BaseException:
+            self._undo()
+            raise
+
+    def ask(self, request: Request, timeout: float) -> str:
+        parent = trace.SpanContext(int(request.trace_id, 16), int(request.span_id, 16), True, _SAMPLED, _STATE)
+        self._spans[parent.trace_id] = []
+        interception.local_runs[request.trace_id] = request.stubs
+        marked = baggage.set_baggage(interception.RUN_KEY, request.trace_id, context.Context())
+        token = context.attach(trace.set_span_in_context(trace.NonRecordingSpan(parent), marked))
+        try:
+            if self._cannot_block:
+                return self._answer(request, timeout)
+            return self._limiter.call(lambda: self._answer(request, timeout), timeout)
+        finally:
+            context.detach(token)
+            del interception.local_runs[request.trace_id]
+
+    def trace_of(self, request: Request, answered: bool) -> Trace:
+        spans = self._spans.pop(int(request.trace_id, 16))
+        resource = _texts(spans[0].resource.attributes) if spans else {}
+        if self._harness and resource.get("service.name") == self._harness:
+            del resource["service.name"]  # it names the program that replays, not the agent
+        return Trace([_span(span, request.trace_id, resource) for span in spans])
+
+    def notes(self, has_conversations: bool) -> Iterator[str]:
+        if stray := self._stray_calls:
+            yield f"{stray} model or tool calls were outside every run, and are not counted: they lost their trace."
+        if has_conversations and not (isinstance(self._agent, type) or {"history", "session_id"} & set(self._extras)):
+            yield "The agent has no parameter named history or session_id, so it was not told of earlier messages."
+
+    def close(self) -> None:
+        if self._loop:
+            self._loop.call_soon_threadsafe(self._loop.stop)
+        self._undo()
+
+    def _collect(self, span: ReadableSpan) -> None:
+        if span.context and (spans := self._spans.get(span.context.trace_id)) is not None:
+            spans.append(span)
+        elif span.context and TRACE_STATE[0] not in span.context.trace_state:
+            self._stray_calls += "gen_ai.operation.name" in (span.attributes or ())
+
+    def _answer(self, request: Request, timeout: float) -> str:
+        agent = self._agent
+        if isinstance(agent, type):
+            agent = request.kept["agent"] = request.kept.get("agent") or agent()
+        extras = {name: copy.deepcopy(getattr(request, name)) for name in self._extras}
+        answer = _entry(agent)(request.input, **extras)
+        if isinstance(answer, str):
+            return answer
+        if inspect.isawaitable(answer) or isinstance(answer, AsyncIterator):
+            return self._on_loop(answer, timeout)
+        return _whole(answer)
+
+    def _on_loop(self, answer: object, timeout: float) -> str:
+        """All runs share one loop, because async clients bind to the loop that first uses them."""
+        with self._loop_lock:
+            if self._loop is None:
+                self._loop = asyncio.new_event_loop()
+                threading.Thread(target=_run_loop, args=(self._loop,), name="tracegrade-loop", daemon=True).start()
+            loop = self._loop
+        finished: SimpleQueue[asyncio.Task[str]] = SimpleQueue()
+        started: list[asyncio.Task[str]] = []
+
+        def start() -> None:
+            started.append(loop.create_task(_awaited(answer)))
+            started[0].add_done_callback(finished.put)
+
+        loop.call_soon_threadsafe(start)
+        # A little early, so that the loop can be checked before the next run is given to it.
+        grace = min(0.2, timeout / 10)
+        try:
+            task = finished.get(timeout=timeout - grace)
+        except Empty:
+            loop.call_soon_threadsafe(lambda: started[0].cancel())
+            alive = threading.Event()
+            loop.call_soon_threadsafe(alive.set)
+            if not alive.wait(grace / 2) and self._loop is loop:
+                self._loop = None  # blocked by a synchronous call
+            raise TimedOut(timeout) from None
+        return task.result()
+
+
+def _run_loop(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        try:
+            loop.run_forever()
+        except SystemExit:  # an agent's sys.exit fails its own run only
+            continue
+        return loop.close()
+
+
+async def _awaited(answer: object) -> str:
+    if inspect.isawaitable(answer):
+        answer = await answer
+    if isinstance(answer, AsyncIterator):
+        return "".join([text_in(chunk) or "" async for chunk in answer])
+    return _whole(answer)
+
+
+def _whole(answer: object) -> str:
+    return "".join(text_in(chunk) or "" for chunk in answer) if isinstance(answer, Iterator) else answer_text(answer)
+
+
+def _entry(agent: Any) -> Callable[..., Any]:
+    run = getattr(agent, "run", None)
+    entry: Callable[..., Any] = run if callable(run) else agent
+    return entry
+
+
+def _is_plain_coroutine(entry: Callable[..., Any]) -> bool:
+    code = getattr(entry, "__code__", None)
+    return code is not None and bool(code.co_flags & inspect.CO_COROUTINE)
+
+
+def _extras_taken(agent: Any) -> tuple[str, ...]:
+    is_class = isinstance(agent, type)
+    entry = (getattr(agent, "run", None) or agent.__call__) if is_class else _entry(agent)
+    if not callable(entry):
+        raise TracegradeError(
+            f"the agent is of type {type(agent).__name__}, which is not callable and has no run method. "
+            "Name a function that takes the user's message and returns the answer."
+        )
+    try:
+        signature = inspect.signature(entry)
+    except ValueError:
+        return ()
+    positional = ["self", "message"] if is_class and inspect.isfunction(entry) else ["message"]
+    extras = tuple(name for name in list(signature.parameters)[len(positional) :] if name in _EXTRAS)
+    try:
+        signature.bind(*positional, **dict.fromkeys(extras))
+    except TypeError as error:
+        raise TracegradeError(
+            f"the agent cannot be called ({error}). It takes the user's message, and may name {', '.join(_EXTRAS)}."
+        ) from None
+    return extras
+
+
+def _span(span: ReadableSpan, trace_id: str, resource: dict[str, str]) -> Span:
+    scope, status, own, parent = span.instrumentation_scope, span.status, span.context, span.parent
+    return Span(
+        trace_id,
+        f"{own.span_id:016x}" if own else "",
+        f"{parent.span_id:016x}" if parent else "",
+        span.name,
+        span.start_time or 0,
+        span.end_time or 0,
+        _texts(span._attributes),
+        resource,
+        _KINDS[span.kind],
+        _STATUSES[status.status_code],
+        status.description or "",
+        scope.name if scope else "",
+        (scope.version or "") if scope else "",
+        bool(parent and parent.is_remote),
+        tuple(Event(event.name, event.timestamp, _texts(event.attributes)) for event in span._events or ()),
+    )
+
+
+def _texts(attributes: Any) -> dict[str, str]:
+    plain = getattr(attributes, "_dict", attributes) or {}  # ten times quicker to walk than the SDK's mapping
+    return {key: value if type(value) is str else attribute_text(value) for key, value in plain.items()}

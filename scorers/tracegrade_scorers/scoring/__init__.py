@@ -1,1 +1,0 @@
-"""Paths, retries, loops, cost and judgement."""

@@ -1,0 +1,1 @@
+"""Cases in other tools' formats."""

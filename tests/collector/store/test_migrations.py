@@ -1,0 +1,117 @@
+"""Released migrations stay as they are, and the code agrees with the tables that they create."""
+
+import hashlib
+import json
+import re
+from collections import defaultdict
+
+import pytest
+
+from tests.collector.traces import NOW_NS, run, trace_id
+from tracegrade_collector.store.admin import backup as copying
+from tracegrade_collector.store.migrations.runner import MIGRATIONS, statements
+from tracegrade_collector.store.schema.layout import Layout
+from tracegrade_collector.store.schema.tables import ATTRIBUTES, SCORE_FIELDS, SPAN_BYTES, STEP_FIELDS, TABLES
+from tracegrade_collector.store.state.shard_transfers import Handover, hand_over
+from tracegrade_scorers.model.span import LogRecord
+
+LAYOUTS = [Layout(cluster, can_widen_merges) for cluster in (None, "main") for can_widen_merges in (True, False)]
+# Digests of each released migration's statements, for each of LAYOUTS. Add a line at a release; never edit one.
+RELEASED = {
+    "0001_initial.sql": ["931e0f83afaa7d36", "30b833e0ce4541cc", "b2bdd7cfb2ae077c", "8c68a6a016b1747e"],
+}
+REPEATABLE = re.compile(
+    r"CREATE OR REPLACE VIEW |CREATE (TABLE|VIEW|MATERIALIZED VIEW) IF NOT EXISTS |DROP \w+ IF EXISTS "
+    r"|(?s:ALTER TABLE (?!.*\b(ADD \w+ (?!IF NOT EXISTS)|(DROP|RENAME) \w+ (?!IF EXISTS))))"
+)
+
+
+def digest(sql):
+    """Ignores only how the text is spaced."""
+    return hashlib.sha256(" ".join(re.findall(r"\w+|\S", ";".join(sql))).encode()).hexdigest()[:16]
+
+
+def columns_of(database, table):
+    rows = database.records(f"DESCRIBE TABLE {table}")
+    return {row["name"]: row for row in rows}
+
+
+def test_a_released_migration_never_changes():
+    found = {
+        migration.name: [digest(statements(migration, layout, "team")) for layout in LAYOUTS]
+        for migration in MIGRATIONS[: len(RELEASED)]
+    }
+    assert found == RELEASED, "stores have already run this migration: leave it as it was, and add a new one"
+
+
+def test_migrations_are_numbered_without_gaps():
+    files = sorted(path.name for path in MIGRATIONS[0].parent.glob("*.sql") if path.name != "macros.sql")
+    assert [name[:5] for name in files] == [f"{number:04}_" for number in range(1, len(MIGRATIONS) + 1)]
+
+
+@pytest.mark.parametrize("migration", MIGRATIONS, ids=lambda path: path.name)
+def test_every_statement_can_be_repeated_and_reaches_the_whole_cluster(migration):
+    for statement in statements(migration, Layout("main"), "team"):
+        assert REPEATABLE.match(statement), statement
+        assert re.match(r"[A-Z ]+ \w+ ON CLUSTER 'main'(\s|$)", statement), statement
+    assert not re.search("ON CLUSTER|_local|Replicated|Distributed", "".join(statements(migration, Layout(), "team")))
+
+
+def test_the_code_knows_every_table_with_its_key_and_trace_column(local):
+    database = local.database
+    keys = database.rows(
+        "SELECT name, sorting_key FROM system.tables WHERE database = currentDatabase() AND engine LIKE '%MergeTree'"
+    )
+    known = {database.layout.local(table): table.order for table in TABLES.values()}
+    assert {name: key.strip("()") for name, key in keys if not name.startswith("schema_versions")} == known
+    for table in TABLES.values():
+        naming_a_trace = {"TraceId", "trace_id"} & columns_of(database, table.name).keys()
+        assert naming_a_trace == {table.trace_column} - {None}, table.name
+    assert sorted(copying.COPIED) == sorted(TABLES.keys() - {"handovers"})
+
+
+def test_a_new_store_expires_rows_as_the_code_would_set_it():
+    created = "\n".join(statement for migration in MIGRATIONS for statement in statements(migration, Layout(), "team"))
+    first_days = {"spans": 30, "runs": 400}
+    for table in TABLES.values():
+        definition = re.search(rf"(?s)CREATE TABLE IF NOT EXISTS {table.name} .*?SETTINGS", created)[0]
+        expected = [table.expiry.ttl(first_days[table.expiry.kind])] if table.expiry else []
+        assert re.findall(r"(?m)^TTL .*", definition) == expected
+    assert "".join(SPAN_BYTES.split()) in "".join(created.split())
+
+
+def test_inserts_fill_exactly_the_columns_that_exist(local, monkeypatch):
+    """ClickHouse ignores a JSON key that has no column, and fills in a column that has no key, both in silence."""
+    database, written = local.database, defaultdict(list)
+    insert = database.insert
+
+    def noting(table, data, fmt, settings=None):
+        if fmt.startswith("JSON"):
+            written[table] += map(json.loads, data.splitlines())
+        insert(table, data, fmt, settings)
+
+    monkeypatch.setattr(database, "insert", noting)
+    local.send(run(1, "talk"), [LogRecord(trace_id(1), "", NOW_NS, "note", "text", {}, {})])
+    local.http.post("/api/scores", json={"trace_id": trace_id(1), "name": "thumb", "value": 1}).raise_for_status()
+    local.http.post("/api/evals", json={"report": {"passed": True, "metrics": {}}}).raise_for_status()
+    local.advance()
+    hand_over(database, [Handover(trace_id(1), 0)], local.clock)
+
+    assert written.keys() >= TABLES.keys() - {"arrivals"}  # materialized views fill that one
+    for table in TABLES.keys() - {"arrivals"}:
+        columns = {name for name, column in columns_of(database, table).items() if not column["default_type"]}
+        if isinstance(written[table][0], list):
+            assert {len(row) for row in written[table]} == {len(columns)}, table
+        else:
+            assert set().union(*written[table]) == columns, table
+    assert columns_of(database, "span_rows")["SpanAttributes"]["type"] == ATTRIBUTES
+    for table in ("run_rows", "task_rows"):
+        names = f"SELECT tupleNames(step_list[1]), tupleNames(score_list[1]) FROM {table} LIMIT 1"
+        assert database.rows(names) == [[list(STEP_FIELDS), list(SCORE_FIELDS)]]
+
+
+def test_a_backup_can_read_every_table(local):
+    local.send(run(1, "talk"))
+    local.advance()
+    _, pieces = copying.plan_backup(local.database, NOW_NS // 10**6)
+    assert {piece.table for piece in pieces if copying.read_piece(local.database, piece)} >= {"arrivals", "task_rows"}

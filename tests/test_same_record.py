@@ -1,0 +1,102 @@
+"""`score`, `eval` and the collector read the same spans alike, in any order and with repeats."""
+
+import copy
+import json
+import random
+from contextlib import closing
+
+from tests.support.command import tracegrade
+from tests.support.production import config_of, eventually, reconfigure
+from tests.support.traces import Script
+from tracegrade_scorers.checks.configured import ConfiguredScorers
+from tracegrade_scorers.grading.grade import grade
+from tracegrade_scorers.grading.record import run_record
+from tracegrade_scorers.model.span import Trace
+from tracegrade_scorers.reading.otlp.protobuf import request_from_spans
+from tracegrade_scorers.replay.agents.base import Request
+from tracegrade_scorers.replay.spans_to_run import run_of
+
+CONFIG = """
+[[rules]]
+name = "order"
+before = ["look", "pay"]
+once = "pay"
+[[rules]]
+name = "thrift"
+level = "run"
+max_cost = 0.02
+no_loops = true
+rate = 0.5
+[[scorers]]
+use = "{folder}/mine.py:short"
+rate = 0.8
+"""
+SCORER = "def short(run):\n    return len(run.path) < 4, f'{len(run.path)} calls'\n"
+
+
+def random_run(luck):
+    script = Script()
+
+    def work(depth):
+        for _ in range(luck.randint(0, 4)):
+            results = ("ok", "ok", "other", "!down")
+            calls = [
+                (luck.choice(("look", "pay", "mail")), {"id": luck.randint(1, 2)}, luck.choice(results))
+                for _ in range(luck.choice((1, 1, 2, 3)))
+            ]
+            if luck.random() < 0.1:
+                script.model(None, None, status="Error", status_message="429")
+            spans = script.reply(*calls, tokens=luck.randint(500, 4000), cached=luck.choice((None, 256)))
+            if depth == 0 and luck.random() < 0.15:
+                with script.below(spans[-1]), script.agent("helper"):
+                    work(1)
+        script.model(luck.randint(500, 4000), asks=[], model=luck.choice(["gpt-4o"] * 9 + ["invented"]))
+
+    with script.agent(
+        "clerk", {"tracegrade.input": "Pay " * luck.randint(1, 90)}, status=luck.choice(["Unset", "Error"])
+    ):
+        work(0)
+    return script
+
+
+def jumbled(spans, luck):
+    repeated = copy.deepcopy(spans) + copy.deepcopy(luck.sample(spans, len(spans) // 3))
+    return luck.sample(repeated, len(repeated))
+
+
+def rounded(record):
+    return json.loads(json.dumps(record), parse_float=lambda text: float(f"{float(text):.10g}"), parse_int=float)
+
+
+def test_the_same_spans_give_the_same_record_everywhere(local, tmp_path):
+    luck = random.Random(7)
+    scripts = [random_run(luck) for _ in range(80)]
+    spans = [span for script in scripts for span in script.spans]
+    text = CONFIG.format(folder=tmp_path.as_posix())
+    (tmp_path / "tracegrade.toml").write_text(text)
+    (tmp_path / "mine.py").write_text(SCORER)
+
+    (tmp_path / "spans.pb").write_bytes(request_from_spans(jumbled(spans, luck)).SerializeToString())
+    lines = tracegrade("score", "spans.pb", "--json", cwd=tmp_path).stdout.splitlines()
+    scored = {record["trace_id"]: rounded(record) for record in map(json.loads, lines)}
+    assert len(scored) == len(scripts)
+    for name in ("order", "thrift", "short"):
+        assert {record["scores"][name]["passed"] for record in scored.values() if name in record["scores"]} >= {0, 1}
+
+    reconfigure(local, text)
+    arriving = jumbled(spans, luck)
+    for start in range(0, len(arriving), 250):
+        local.send(arriving[start : start + 250])
+        local.advance(luck.choice((1, 11, 700)))
+    local.advance(700)
+    eventually(lambda: not local.value("SELECT count() FROM scores WHERE status = 'pending'"))
+
+    config = config_of(text)
+    with closing(ConfiguredScorers(config)) as scorers:
+        for script in scripts:
+            expected, top = scored[script.trace_id], script.spans[0]
+            collected = rounded(local.record(script.trace_id))
+            assert {key: collected[key] for key in expected} == expected
+            request = Request(expected["input"], [], "", {}, None, {}, script.trace_id)
+            replayed = run_of(Trace(jumbled(script.spans, luck)), request, top.start_ns, top.end_ns, config)
+            assert rounded(run_record(scorers.apply(grade([replayed], config), as_task=False))) == expected
