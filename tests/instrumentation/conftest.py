@@ -3,10 +3,9 @@ import logging
 import pytest
 
 from tests.support.model_server import ModelServer
-from tracegrade import _tracing
-from tracegrade._api.init import init_for_replay
-from tracegrade._tracing import implicit_runs
+from tracegrade._tracing import error_guard, implicit_runs
 from tracegrade._tracing.content import policy
+from tracegrade_scorers.replay.span_capture import capturing_spans
 
 
 @pytest.fixture
@@ -16,14 +15,13 @@ def spans(monkeypatch, caplog):
     for variable in ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2"):
         monkeypatch.setenv(variable, "false")
     monkeypatch.delenv("OTEL_EXPORTER_OTLP_ENDPOINT", raising=False)
-    monkeypatch.setattr(_tracing, "_warned", set())
+    monkeypatch.setattr(error_guard, "_warned", set())
     caplog.set_level(logging.DEBUG, "tracegrade")
     ended = []
-    undo = init_for_replay(ended.append)
-    settings = dict(vars(policy))
-    yield ended
-    implicit_runs.close_waiting(idle_only=False)
-    undo()
+    with capturing_spans(ended.append):
+        settings = dict(vars(policy))
+        yield ended
+        implicit_runs.close_waiting(idle_only=False)
     vars(policy).update(settings)
     # The guard hides our faults from the agent, but must not hide them from the tests.
     faults = [

@@ -153,7 +153,7 @@ def test_with_the_collector_down_memory_is_bounded_and_there_is_one_warning(dead
         for number in range(2500):
             step(f"{number:>16000}")
         print(tracegrade.flush(0.1))
-        print(tracegrade._api.init._processor._spans._bytes < 65 * 2**20)
+        print(tracegrade._export.provider.processor._spans._bytes < 65 * 2**20)
     """
     done = program(source, dead_url)
     assert (done.returncode, done.stdout.split()) == (0, ["False", "True"])
@@ -184,10 +184,10 @@ def test_the_programs_own_provider_keeps_its_spans_and_sees_no_secret(receiver, 
 def test_a_replay_exports_nothing_even_if_the_agent_calls_init(receiver):
     source = """
         seen = []
-        undo = tracegrade._api.init.init_for_replay(seen.append)
-        tracegrade.init()
-        run("replayed")
-        undo()
+        from tracegrade_scorers.replay.span_capture import capturing_spans
+        with capturing_spans(seen.append):
+            tracegrade.init()
+            run("replayed")
         run("live")
         print(len(seen))
     """

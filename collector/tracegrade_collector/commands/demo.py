@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tracegrade._cli.main import SERVER_MODULES
+from tracegrade._shared.server_extra import SERVER_MODULES
 
 
 def demo(

@@ -4,13 +4,11 @@ import random
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import tracegrade
-from tracegrade._api.llm_call import LLMCall
 from tracegrade_collector.demo import tools
 from tracegrade_collector.demo.intents import Call, plan_for
 
@@ -64,8 +62,7 @@ class TaxAdvisor:
         for tool, arguments in self._with_faults(plan_for(message, earlier), message, luck):
             for _ in range(_ATTEMPTS):
                 call = {"id": f"call_{len(messages)}", "name": tool, "arguments": arguments}
-                with self._thinking(messages, prompt, cached, luck.randint(28, 60)) as model:
-                    model.response(tool_calls=[call])
+                self._ask_model(messages, (prompt, cached, luck.randint(28, 60)), tool_call=call)
                 prompt, cached = prompt + 180, _CACHED_TOKENS
                 try:
                     result, failed = str(getattr(tools, tool)(**arguments)), False
@@ -80,10 +77,8 @@ class TaxAdvisor:
                 findings["No he podido completar el trámite. Inténtalo de nuevo más tarde."] = None
                 break
         answer = " ".join(findings) or _GREETING
-        with self._thinking(messages, prompt, cached, luck.randint(70, 140)) as model:
-            if luck.random() < self._outages:
-                raise ConnectionError("503: the model is overloaded")
-            model.response(answer)
+        tokens = (prompt, cached, luck.randint(70, 140))
+        self._ask_model(messages, tokens, answer, is_down=luck.random() < self._outages)
         return answer
 
     def _luck_for(self, conversation: str) -> random.Random:
@@ -104,12 +99,21 @@ class TaxAdvisor:
             plan = [plan[0]] * luck.randint(2, 5) + plan
         return plan
 
-    @contextmanager
-    def _thinking(self, messages: list[Message], prompt: int, cached: int, reply: int) -> Iterator[LLMCall]:
+    def _ask_model(
+        self,
+        messages: list[Message],
+        tokens: tuple[int, int, int],
+        answer: str | None = None,
+        tool_call: object = None,
+        is_down: bool = False,
+    ) -> None:
+        prompt, cached, reply = tokens
         with tracegrade.llm_call(model=self._model, messages=messages) as call:
             if self._pace:
                 time.sleep(self._pace * reply / 70)
-            yield call
+            if is_down:
+                raise ConnectionError("503: the model is overloaded")
+            call.response(answer, tool_calls=[tool_call] if tool_call else None)
             call.usage(input_tokens=prompt, output_tokens=reply, cached_input_tokens=cached)
 
 

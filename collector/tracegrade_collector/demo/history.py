@@ -7,13 +7,13 @@ from collections import defaultdict
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import ReadableSpan
 
-from tracegrade._api.init import init_for_replay
 from tracegrade._shared import attribute_names
 from tracegrade_collector.demo.agent import GOOD, REGRESSED, Release
 from tracegrade_collector.demo.traffic import play_traffic
 from tracegrade_scorers.model.span import Span, Trace
 from tracegrade_scorers.reading.otlp.protobuf import spans_from_request
 from tracegrade_scorers.reading.traces import group
+from tracegrade_scorers.replay.span_capture import capturing_spans
 
 SERVICE = "tax-advisor"
 _HOUR_NS = 3600 * 10**9
@@ -36,11 +36,8 @@ def past_day() -> list[Trace]:
 def _played(release: Release, tasks: int) -> list[list[Trace]]:
     """The traces of each task, in the order of its turns."""
     ended: list[ReadableSpan] = []
-    undo = init_for_replay(ended.append)
-    try:
+    with capturing_spans(ended.append):
         play_traffic(tasks, release)
-    finally:
-        undo()
     resource = {"service.name": SERVICE, "service.version": release.version, "deployment.environment.name": "demo"}
     spans = sorted(spans_from_request(encode_spans(ended)), key=lambda span: span.start_ns)
     for span in spans:

@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.text import Text
 
 import tracegrade
-from tracegrade._cli.main import SERVER_HINT
 from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.server_extra import SERVER_HINT
 from tracegrade_collector.common.client import Client
 from tracegrade_collector.demo.agent import GOOD, REGRESSED, SUITE, TaxAdvisor
 from tracegrade_collector.demo.history import SERVICE, past_day

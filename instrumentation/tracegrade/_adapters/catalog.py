@@ -7,7 +7,7 @@ from types import ModuleType
 
 from tracegrade._adapters import threads
 from tracegrade._adapters.patching import when_imported
-from tracegrade._tracing.tracer import log, warn_once
+from tracegrade._tracing.error_guard import log, warn_once
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,11 +43,11 @@ def _carry_first_argument(pool_type: type, method: str) -> None:
 
 
 def _carried(function: Callable[..., Any]) -> Callable[..., Any]:
-    context, exchange = get_current(), implicit_runs.latest.get()
+    context, implicit_run = get_current(), implicit_runs.latest.get()
 
     def run(*args: Any, **kwargs: Any) -> Any:
         token = attach(context)
-        implicit_runs.latest.set(exchange)
+        implicit_runs.latest.set(implicit_run)
         try:
             return function(*args, **kwargs)
         finally:

@@ -11,8 +11,9 @@ from opentelemetry.trace import SpanKind, StatusCode, get_current_span
 
 from tracegrade._adapters.patching import trace_methods
 from tracegrade._tracing.content import policy
+from tracegrade._tracing.error_guard import suppress_internal_errors
 from tracegrade._tracing.operations import Arguments, Keywords, Operation, traced
-from tracegrade._tracing.tracer import harmless, tracer
+from tracegrade._tracing.tracer import tracer
 
 
 class _Request(Operation):
@@ -37,7 +38,7 @@ def flask(module: ModuleType) -> None:
     @functools.wraps(wsgi_app)
     def traced_app(app: object, environ: dict[str, Any], start_response: Any) -> Any:
         request = None
-        with harmless:
+        with suppress_internal_errors:
             if not _is_in_request():
                 headers = {key[5:].lower().replace("_", "-"): environ[key] for key in environ if key[:5] == "HTTP_"}
                 request = _Request(environ["REQUEST_METHOD"], environ.get("PATH_INFO", ""), headers)
@@ -47,7 +48,7 @@ def flask(module: ModuleType) -> None:
 
         def respond(status: str, headers: list[tuple[str, str]], *rest: Any) -> Any:
             nonlocal is_streamed
-            with harmless:
+            with suppress_internal_errors:
                 is_streamed = not any(name.lower() == "content-length" for name, _ in headers)
                 request.span.set_attribute("http.response.status_code", int(status[:3]))
                 if status.startswith("5"):

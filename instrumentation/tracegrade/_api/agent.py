@@ -4,40 +4,14 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, overload
 
-from tracegrade._api.context import identity
-from tracegrade._api.tool import argument_reader
-from tracegrade._shared import attribute_names
-from tracegrade._shared.messages import last_text
+from tracegrade._tracing.agent_runs import AgentRun
+from tracegrade._tracing.arguments import argument_reader
 from tracegrade._tracing.content import policy
 from tracegrade._tracing.operations import Arguments, Keywords, Operation, traced
-from tracegrade._tracing.tracer import OPERATION, tracer
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _REQUEST_NAMES = ("input", "message", "user_message", "user_input", "question", "query", "prompt", "task", "messages")
-
-# So that a run which is cut off by SIGTERM still gets its root.
-running: set["AgentRun"] = set()
-
-
-class AgentRun(Operation):
-    def __init__(self, name: str, request: object, session: object = None) -> None:
-        attributes = {OPERATION: "invoke_agent", "gen_ai.agent.name": name}
-        if session is not None:
-            attributes[attribute_names.SESSION] = identity(session)
-        if policy.capture and request is not None:
-            attributes[attribute_names.INPUT] = policy.text(last_text(request, "user") or request)
-        super().__init__(tracer().start_span(f"invoke_agent {name}", attributes=attributes))
-        running.add(self)
-
-    def returned(self, result: Any) -> None:
-        if policy.capture and result is not None:
-            answer = inspect.getattr_static(result, "final_output", result)
-            self.span.set_attribute(attribute_names.OUTPUT, policy.text(last_text(answer, "assistant") or answer))
-
-    def close(self) -> None:
-        running.discard(self)
-        super().close()
 
 
 @overload

@@ -1,20 +1,17 @@
 """Who and what a run is for."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from opentelemetry.context import Context, attach, create_key, get_current, set_value
+from opentelemetry.context import attach, get_current, set_value
 from opentelemetry.trace import format_trace_id
 
 from tracegrade._shared import attribute_names
-from tracegrade._shared.json_values import to_text
 from tracegrade._tracing import implicit_runs
-from tracegrade._tracing.content import digest, policy
-from tracegrade._tracing.tracer import harmless
-
-# Not baggage: that would send user ids to every service that the agent calls.
-_KEY = create_key("tracegrade.context")
+from tracegrade._tracing.content import policy
+from tracegrade._tracing.context import CONTEXT_KEY, identity, inherited
+from tracegrade._tracing.error_guard import suppress_internal_errors
 
 
 @contextmanager
@@ -23,7 +20,7 @@ def context(
 ) -> Iterator[None]:
     """Put these on every span started inside the block, by any library. Runs that share a session form one task."""
     outside = get_current()
-    with harmless:
+    with suppress_internal_errors:
         identities = {attribute_names.SESSION: session, attribute_names.USER: user, attribute_names.TENANT: tenant}
         added: dict[str, Any] = {key: identity(value) for key, value in identities.items() if value is not None}
         for name, value in metadata.items():
@@ -36,7 +33,7 @@ def context(
         if span.is_recording():
             present = getattr(span, "attributes", None) or {}
             span.set_attributes({key: value for key, value in added.items() if key not in present})
-        attach(set_value(_KEY, {**inherited(outside), **added}))
+        attach(set_value(CONTEXT_KEY, {**inherited(outside), **added}))
     try:
         yield
     finally:
@@ -48,14 +45,3 @@ def current_trace_id() -> str | None:
     """The id of the run under way, to keep for a later `score(..., trace_id=...)`. None outside a run."""
     span_context = implicit_runs.current_span().get_span_context()
     return format_trace_id(span_context.trace_id) if span_context.is_valid else None
-
-
-def inherited(parent: Context) -> Mapping[str, Any]:
-    attributes = parent.get(_KEY)
-    return attributes if isinstance(attributes, dict) else {}
-
-
-def identity(value: object) -> str:
-    """A masked id becomes a digest: one mask for all would merge every user's sessions."""
-    text = to_text(str(value))
-    return text if policy.text(text) == text else f"masked-{digest(text)}"

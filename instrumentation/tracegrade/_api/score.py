@@ -2,21 +2,23 @@
 
 import math
 import re
+import time
 from numbers import Real
 from typing import Any
 
-from opentelemetry.trace import Span
+from opentelemetry.trace import Span, get_tracer_provider
 
-from tracegrade._api import init as _setup
+from tracegrade._export import provider
 from tracegrade._shared import attribute_names
 from tracegrade._tracing import implicit_runs
 from tracegrade._tracing.content import policy
-from tracegrade._tracing.tracer import harmless, tracer, warn_once
+from tracegrade._tracing.error_guard import suppress_internal_errors, warn_once
+from tracegrade._tracing.tracer import SCOPE, tracer
 
 
 def human_intervention(reason: str) -> None:
     """Note that a person had to step in during the current run."""
-    with harmless:
+    with suppress_internal_errors:
         attributes = {"reason": policy.text(reason)} if policy.capture else {}
         if not _add_event(implicit_runs.current_span(), attribute_names.HUMAN_INTERVENTION_EVENT, attributes):
             warn_once("intervention", "human_intervention() was called outside a traced run, and is not recorded")
@@ -24,7 +26,7 @@ def human_intervention(reason: str) -> None:
 
 def score(name: str, value: float | bool | str, *, reason: str | None = None, trace_id: str | None = None) -> None:
     """Attach a verdict (a number, pass or fail, or a label) to the current run, or to the run with `trace_id`."""
-    with harmless:
+    with suppress_internal_errors:
         attributes: dict[str, Any] = {"gen_ai.evaluation.name": policy.text(name)}
         if isinstance(value, str):
             attributes["gen_ai.evaluation.score.label"] = policy.text(value)
@@ -41,7 +43,7 @@ def score(name: str, value: float | bool | str, *, reason: str | None = None, tr
             if not _add_event(implicit_runs.current_span(), attribute_names.EVALUATION_EVENT, attributes):
                 warn_once("score", f"score({name!r}) was called outside a traced run: give it the run's trace_id")
         elif re.fullmatch("[0-9a-fA-F]{32}", str(trace_id)) and int(trace_id, 16):
-            _setup.send_verdict(int(trace_id, 16), attributes)
+            _send_verdict(int(trace_id, 16), attributes)
         else:
             warn_once("score id", f"score({name!r}): trace_id must be 32 hexadecimal digits; not recorded")
 
@@ -56,3 +58,19 @@ def _add_event(span: Span, name: str, attributes: dict[str, Any]) -> bool:
     else:
         return False
     return True
+
+
+def _send_verdict(trace_id: int, attributes: dict[str, Any]) -> None:
+    """A run that has ended takes no more events, so its verdict travels as a log record."""
+    if provider.processor is None:
+        warn_once("verdict", "score(..., trace_id=...) needs tracegrade.init() first; not recorded")
+        return
+    from opentelemetry._logs import LogRecord
+    from opentelemetry.sdk._logs import ReadableLogRecord
+    from opentelemetry.sdk.resources import Resource
+    from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+
+    record = LogRecord(timestamp=time.time_ns(), event_name=attribute_names.EVALUATION_EVENT, attributes=attributes)
+    record.trace_id, record.span_id = trace_id, 0
+    resource = getattr(get_tracer_provider(), "resource", Resource.get_empty())
+    provider.processor.send_verdict(ReadableLogRecord(record, resource, InstrumentationScope(SCOPE)))

@@ -5,61 +5,24 @@ import inspect
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar, overload
 
-from opentelemetry.context import get_current
-from opentelemetry.trace import NonRecordingSpan, Span, StatusCode, get_current_span
+from opentelemetry.trace import NonRecordingSpan, Span, get_current_span
 
 from tracegrade._shared import attribute_names
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.interception import Stubbed, intercept
-from tracegrade._tracing import implicit_runs
-from tracegrade._tracing.content import digest, looks_failed, policy
+from tracegrade._tracing.arguments import argument_reader
+from tracegrade._tracing.error_guard import note_fault
 from tracegrade._tracing.operations import Arguments, Keywords, Operation, traced
-from tracegrade._tracing.tracer import OPERATION, note_fault, set_plain_attributes, tracer
+from tracegrade._tracing.tool_calls import ToolCall
 
 F = TypeVar("F", bound=Callable[..., Any])
 Tools = TypeVar("Tools", bound=Collection[Any])
 
-ARGUMENTS = "gen_ai.tool.call.arguments"
-RESULT = "gen_ai.tool.call.result"
-CALL_ID = "gen_ai.tool.call.id"
 
-# What frameworks pass to a tool beside the model's arguments.
-_INJECTED_TYPES = ("RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime", "RunnableConfig")
 _ORIGINAL = "_tracegrade_original"
 
 # Open spans that stand for a decorated call. A call of the same tool below one of them is a new call.
 _claimed: set[Span] = set()
-
-
-class ToolCall(Operation):
-    def __init__(self, name: str, arguments: object, facts: Mapping[str, object]) -> None:
-        parent = implicit_runs.parent_for_tool(name, arguments) or get_current()
-        super().__init__(tracer().start_span(f"execute_tool {name}", parent), parent)
-        if self.span.is_recording():
-            attributes: dict[str, Any] = {OPERATION: "execute_tool", "gen_ai.tool.name": name, **facts}
-            # Written out now, because the tool may change its arguments.
-            try:
-                policy.record(attributes, ARGUMENTS, attribute_names.ARGUMENTS_DIGEST, arguments)
-            except Exception as fault:
-                note_fault(fault)
-            set_plain_attributes(self.span, attributes)
-
-    def returned(self, result: Any) -> None:
-        attributes: dict[str, str] = {}
-        policy.record(attributes, RESULT, attribute_names.RESULT_DIGEST, result)
-        set_plain_attributes(self.span, attributes)
-        if not policy.capture and looks_failed(result):
-            self.reported_error()
-
-    def reported_error(self) -> None:
-        """The tool returned, but its result says that it failed."""
-        self.span.set_attribute("error.type", "tool_error")
-        self.span.set_status(StatusCode.ERROR)
-
-    def failed(self, error: BaseException) -> None:
-        super().failed(error)
-        if not policy.capture:
-            self.span.set_attribute(attribute_names.RESULT_DIGEST, digest(error))
 
 
 class _Stubbable(Operation):
@@ -138,33 +101,6 @@ def wrap_tools(tools: Tools, *, side_effects: Collection[str] = ()) -> Tools:
     if isinstance(tools, Mapping):
         return dict(zip(tools, wrapped, strict=True))  # type: ignore[return-value]
     return tuple(wrapped) if isinstance(tools, tuple) else wrapped  # type: ignore[return-value]
-
-
-def argument_reader(function: Callable[..., Any]) -> Callable[[Arguments, Keywords], dict[str, object]]:
-    """Names a call's arguments. `Signature.bind` would take longer than all the masking."""
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):
-        parameters = []
-    positional = [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
-    hidden = [each.name for each in parameters if _is_injected(each.annotation)]
-    hidden += [name for name in positional[:1] if name in ("self", "cls")]
-
-    def read(args: Arguments, kwargs: Keywords) -> dict[str, object]:
-        arguments = dict(zip(positional, args, strict=False), **kwargs) if args else kwargs.copy()
-        if len(args) > len(positional):
-            arguments["args"] = args[len(positional) :]
-        for name in hidden:
-            arguments.pop(name, None)
-        return arguments
-
-    return read
-
-
-def _is_injected(annotation: object) -> bool:
-    spelled = annotation if isinstance(annotation, str) else getattr(annotation, "__name__", "")
-    name = spelled.partition("[")[0].rpartition(".")[2]
-    return name in _INJECTED_TYPES or (name == "Context" and "mcp" in getattr(annotation, "__module__", ""))
 
 
 def _name_of(item: object) -> str:

@@ -9,8 +9,9 @@ from typing import Any, Literal
 import httpx
 
 from tracegrade._adapters import catalog
-from tracegrade._api import init as _setup
-from tracegrade._export.destination import DEFAULT_URL, Destination, base_url, resolve
+from tracegrade._export.destination import Destination, resolve
+from tracegrade._export.settings import export_switched_off, read_content_settings
+from tracegrade._shared.collector_address import DEFAULT_URL, base_url
 from tracegrade._tracing.content import policy
 
 Finding = tuple[Literal["ok", "note", "problem"], str]
@@ -20,7 +21,7 @@ _TIMEOUT_SECONDS = 5
 
 def examine(url: str | None) -> Iterator[tuple[str, Iterator[Finding]]]:
     destination = resolve("traces", url, force_http=url is not None)
-    _setup.read_content_settings()
+    read_content_settings()
     yield "Libraries", _libraries()
     yield "Settings", _settings(destination)
     yield "Collector", _collector(destination)
@@ -54,7 +55,7 @@ def _libraries() -> Iterator[Finding]:
 
 
 def _settings(destination: Destination) -> Iterator[Finding]:
-    if switch := _setup.export_switched_off():
+    if switch := export_switched_off():
         yield "problem", f"{switch}, so no span is sent"
     else:
         yield "ok", f"spans go to {destination.shown} over {'gRPC' if destination.protocol == 'grpc' else 'HTTP'}"

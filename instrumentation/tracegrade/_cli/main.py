@@ -7,10 +7,8 @@ import sys
 from importlib.metadata import EntryPoint, entry_points, version
 
 from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.server_extra import SERVER_HINT, SERVER_MODULES
 from tracegrade._shared.terminal import printable
-
-SERVER_MODULES = {"chdb", "clickhouse_connect", "fastapi", "grpc", "prometheus_client", "starlette", "uvicorn"}
-SERVER_HINT = 'the collector is not installed. In a clone of Tracegrade, run: pip install ".[server]"'
 
 
 def main() -> None:

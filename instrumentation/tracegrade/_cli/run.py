@@ -25,8 +25,8 @@ def run(
 
     For example: tracegrade run -- python agent.py
     """
-    from tracegrade._api.init import read_content_settings
     from tracegrade._export.destination import resolve
+    from tracegrade._export.settings import read_content_settings
 
     # Refuse a bad setting now: the program itself would only run untraced.
     resolve("traces", url)

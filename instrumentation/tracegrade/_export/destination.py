@@ -8,12 +8,11 @@ from urllib.parse import urlsplit
 
 from opentelemetry.util.re import parse_env_headers
 
-from tracegrade._shared.errors import TracegradeError
-from tracegrade._tracing.tracer import warn_once
+from tracegrade._shared.collector_address import DEFAULT_URL, base_url, checked_url
+from tracegrade._tracing.error_guard import warn_once
 
 Signal = Literal["traces", "logs"]
 
-DEFAULT_URL = "http://127.0.0.1:4318"
 _DEFAULT_GRPC_URL = "http://127.0.0.1:4317"
 _EXPORTERS = {"traces": ("trace_exporter", "OTLPSpanExporter"), "logs": ("_log_exporter", "OTLPLogExporter")}
 EXPORTER_LOGGERS = (
@@ -61,21 +60,6 @@ def resolve(signal: Signal, endpoint: str | None = None, *, force_http: bool = F
             warn_once("grpc", 'OTEL_* asks for gRPC, which needs: pip install "tracegrade[grpc]". Using HTTP')
     url = checked_url(exact or base or DEFAULT_URL)
     return Destination(signal, "http", url if exact else f"{base_url(url)}/v1/{signal}")
-
-
-def base_url(url: str) -> str:
-    return url.rstrip("/").removesuffix("/v1/traces")
-
-
-def checked_url(url: str) -> str:
-    url = url if "://" in url else f"http://{url}"
-    try:
-        address = urlsplit(url)
-        if address.scheme in ("http", "https") and address.hostname and address.port != 0:
-            return url
-    except ValueError:
-        pass
-    raise TracegradeError(f"the collector's address must look like {DEFAULT_URL}, not {url.rpartition('@')[2]!r}")
 
 
 def _setting(signal: Signal, name: str) -> str:

@@ -1,23 +1,22 @@
 """Our span processor: stamps every span as it starts, and passes it on when it ends."""
 
-import copy
 import os
 import time
-from collections.abc import Callable
-from typing import Any
 
 from opentelemetry.context import Context, get_current
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
-from tracegrade._api.context import inherited
 from tracegrade._export.destination import Destination
 from tracegrade._export.scrubbing import scrubbed, scrubbed_attributes
 from tracegrade._export.sender import Sender, remaining
 from tracegrade._shared import attribute_names
-from tracegrade._shared.interception import is_replaying
+from tracegrade._shared.interception import is_replaying, span_listeners
+from tracegrade._shared.otel_internals import attributes_of, replace_content, with_resource
 from tracegrade._tracing import implicit_runs
-from tracegrade._tracing.tracer import SCOPE, adopted_scopes, harmless, note_fault, scope_of
+from tracegrade._tracing.context import inherited
+from tracegrade._tracing.error_guard import note_fault, suppress_internal_errors
+from tracegrade._tracing.tracer import SCOPE, adopted_scopes, scope_of
 
 _SPAN_OVERHEAD_BYTES = 2048
 _EXIT_SECONDS = 1.5
@@ -26,7 +25,6 @@ _EXIT_SECONDS = 1.5
 class Processor(SpanProcessor):
     def __init__(self) -> None:
         self.service: str | None = None
-        self.listeners: list[Callable[[ReadableSpan], None]] = []
         self.has_replayed = False
         self._spans: Sender | None = None
         self._verdicts: Sender | None = None
@@ -48,7 +46,7 @@ class Processor(SpanProcessor):
         self._verdicts, self._verdict_destination = None, verdicts
 
     def send_verdict(self, record: object) -> None:
-        if self._verdict_destination and not self.listeners:
+        if self._verdict_destination and not span_listeners:
             self._verdicts = self._verdicts or Sender(self._verdict_destination, lambda record: record, lambda: None)
             self._verdicts.put(record, _SPAN_OVERHEAD_BYTES)
 
@@ -67,23 +65,17 @@ class Processor(SpanProcessor):
 
     def _on_ending(self, span: Span) -> None:
         if adopted_scopes and scope_of(span) in adopted_scopes:
-            with harmless:
-                # The SDK has no public way to take an attribute away or to change an event.
+            with suppress_internal_errors:
                 safe = scrubbed(span, span.resource)
-                inside: Any = span
-                inside._attributes._dict = dict(safe.attributes or {})
-                inside._status = safe.status
-                for event in span.events:
-                    event._attributes = scrubbed_attributes(event.attributes)
+                replace_content(span, safe.attributes or {}, safe.status, scrubbed_attributes)
 
     def on_end(self, span: ReadableSpan) -> None:
         try:
-            if self.listeners:
-                for listener in tuple(self.listeners):
+            if span_listeners:
+                for listener in tuple(span_listeners):
                     listener(self._prepared(span))
             elif self._spans and (context := span.context) and context.trace_flags.sampled:
-                # The plain dict behind the SDK's mapping is ten times quicker to walk.
-                attributes = getattr(span._attributes, "_dict", None) or span.attributes or {}
+                attributes = attributes_of(span)
                 if not (self.has_replayed and attribute_names.REPLAY in attributes):
                     size = _SPAN_OVERHEAD_BYTES
                     for value in attributes.values():
@@ -123,7 +115,4 @@ class Processor(SpanProcessor):
             resource = resource.merge(Resource({"service.name": self.service}))
         if scope_of(span) != SCOPE or not span.name.isprintable():
             return scrubbed(span, resource)
-        if resource is not span.resource:
-            span = copy.copy(span)
-            span._resource = resource
-        return span
+        return span if resource is span.resource else with_resource(span, resource)

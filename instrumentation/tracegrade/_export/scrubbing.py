@@ -8,9 +8,8 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import Status
 
-from tracegrade._api.llm_call import INPUT_MESSAGES, OUTPUT_MESSAGES
-from tracegrade._api.tool import ARGUMENTS, RESULT
 from tracegrade._shared import attribute_names
+from tracegrade._shared.attribute_names import ARGUMENTS, INPUT_MESSAGES, OUTPUT_MESSAGES, RESULT
 from tracegrade._shared.json_values import parsed, to_text, valid_unicode
 from tracegrade._tracing.content import policy
 

@@ -13,12 +13,13 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY, Context, attach
+from opentelemetry.context import attach
 
 from tracegrade._export.destination import EXPORTER_LOGGERS, Destination
 from tracegrade._shared.interception import ENVIRONMENT_SWITCH
+from tracegrade._shared.otel_internals import untraced_context
 from tracegrade._tracing.content import policy
-from tracegrade._tracing.tracer import harmless, warn_once
+from tracegrade._tracing.error_guard import suppress_internal_errors, warn_once
 
 _MAX_QUEUED_BYTES = 64 * 2**20
 _MAX_BATCH_BYTES = 2 * 2**20
@@ -100,17 +101,17 @@ class Sender:
 
     def _start(self) -> None:
         self._started = True
-        with harmless:
+        with suppress_internal_errors:
             self._exporter = self.destination.exporter()
         threading.Thread(target=self._work, name="tracegrade-sender", daemon=True).start()
 
     def _work(self) -> None:
         _exporting.sender = self
-        attach(Context({_SUPPRESS_INSTRUMENTATION_KEY: True}))
+        attach(untraced_context())
         while self._queue or not self._stopped:
             self._wake.wait(self._delay)
             self._wake.clear()
-            with harmless:
+            with suppress_internal_errors:
                 self._tick()
             while batch := self._take():
                 delivered = self._export(batch)
@@ -136,7 +137,7 @@ class Sender:
         self.cause = ""
         prepared = []
         for item in batch:
-            with harmless:
+            with suppress_internal_errors:
                 prepared.append(self._prepare(item))
         try:
             return bool(self._exporter.export(prepared).name == "SUCCESS") and len(prepared) == len(batch)

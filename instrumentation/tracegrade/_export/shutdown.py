@@ -9,14 +9,17 @@ import traceback
 from collections.abc import Callable
 from types import FrameType
 
-from tracegrade._adapters.wire import call
-from tracegrade._api import agent as _agents
+from opentelemetry.sdk import trace as sdk_trace
+
+from tracegrade._adapters.wire.call import end_open_calls
+from tracegrade._export import sender
 from tracegrade._tracing import implicit_runs
-from tracegrade._tracing.tracer import harmless
+from tracegrade._tracing.agent_runs import running_agents
+from tracegrade._tracing.error_guard import suppress_internal_errors
 
 _SIGNAL_SECONDS = 1.7
 _MAX_POSTPONEMENTS = 20
-_LOCKING_MODULES = ("tracegrade._export.sender", "tracegrade._tracing.implicit_runs", "opentelemetry.sdk.trace")
+_LOCKING_MODULES = (sender.__name__, implicit_runs.__name__, sdk_trace.__name__)
 
 
 class Terminated(Exception):
@@ -25,10 +28,10 @@ class Terminated(Exception):
 
 def install(deliver: Callable[[], None]) -> None:
     def leave(cause: BaseException | None = None) -> None:
-        with harmless:
-            call.end_open_calls()
+        with suppress_internal_errors:
+            end_open_calls()
             implicit_runs.close_waiting(idle_only=False)
-            for run in list(_agents.running):
+            for run in list(running_agents):
                 # A stream that its reader left has not failed.
                 run.finish(error=cause or (None if run.items else Terminated("the process ended during the run")))
         deliver()
@@ -61,7 +64,7 @@ def install(deliver: Callable[[], None]) -> None:
     if multiprocessing.parent_process():
         at_worker_exit()
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=_agents.running.clear)
+        os.register_at_fork(after_in_child=running_agents.clear)
     # A program with a handler of its own decides for itself when to exit, and then atexit runs.
     if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
         signal.signal(signal.SIGTERM, on_sigterm)

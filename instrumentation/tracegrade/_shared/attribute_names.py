@@ -1,4 +1,4 @@
-"""Names that the instrumentation writes and the readers look for, beyond the GenAI conventions."""
+"""Names that the instrumentation writes and the readers look for."""
 
 # On every span below `context(...)`.
 SESSION = "gen_ai.conversation.id"
@@ -34,3 +34,11 @@ REPLAY_TRACE_STATE = "tracegrade=replay"
 # Span events. The first has the attribute `reason`; the second has the conventions' `gen_ai.evaluation.*`.
 HUMAN_INTERVENTION_EVENT = "tracegrade.human_intervention"
 EVALUATION_EVENT = "gen_ai.evaluation.result"
+
+# The conventions' own.
+ARGUMENTS = "gen_ai.tool.call.arguments"
+RESULT = "gen_ai.tool.call.result"
+CALL_ID = "gen_ai.tool.call.id"
+INPUT_MESSAGES = "gen_ai.input.messages"
+OUTPUT_MESSAGES = "gen_ai.output.messages"
+OPERATION = "gen_ai.operation.name"

@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from opentelemetry import baggage
 from opentelemetry.context import Context
@@ -38,6 +39,10 @@ class ToolRefused(RuntimeError):
 
 StubSource = Callable[[str, Mapping[str, object], bool], Stubbed | None]
 
+# As the endpoint of `init`: record every span and export none.
+KEEP_IN_PROCESS = "in-process:"
+# While there is a listener, ended spans go to it in place of the collector.
+span_listeners: list[Callable[[Any], None]] = []
 # The runs being replayed by this process, by the name that their baggage carries.
 local_runs: dict[str, StubSource] = {}
 # One entry for each replay under way in this process.

@@ -18,7 +18,7 @@ _MARK_ROOM = 32
 def to_json(value: object, *, sort: bool = False) -> str:
     options = orjson.OPT_NON_STR_KEYS | orjson.OPT_SORT_KEYS if sort else orjson.OPT_NON_STR_KEYS
     try:
-        return orjson.dumps(value, _stand_in, options).decode()
+        return orjson.dumps(value, _json_form, options).decode()
     except Exception:  # cycles, lone surrogates, integers over 64 bits, odd keys
         return orjson.dumps(_plain(value, (), [_MAX_NODES]), option=options).decode()
 
@@ -66,7 +66,7 @@ def shrink(value: object, budget: int) -> object:
     return kept if isinstance(value, dict) else list(kept.values())
 
 
-def _stand_in(value: object) -> object:
+def _json_form(value: object) -> object:
     try:
         if isinstance(value, bytes | bytearray | memoryview):
             return f"<{len(value)} bytes>"
@@ -115,6 +115,6 @@ def _plain(value: object, parents: tuple[int, ...], nodes_left: list[int]) -> ob
             }
         if isinstance(value, list):
             return [_plain(item, parents, nodes_left) for item in value[: nodes_left[0] + 1]]
-        return _plain(_stand_in(value), parents, nodes_left)
+        return _plain(_json_form(value), parents, nodes_left)
     except Exception:
         return f"<{type(value).__name__}>"

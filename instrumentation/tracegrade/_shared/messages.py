@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tracegrade._shared.json_values import parsed
-from tracegrade._tracing.content import Message
+
+Message = dict[str, Any]
 
 _ROLES = {
     "model": "assistant",

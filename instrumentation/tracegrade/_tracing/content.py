@@ -9,8 +9,7 @@ import orjson
 
 from tracegrade._shared.json_values import cut, parsed, shrink, to_json, to_text
 from tracegrade._shared.masking import Masker
-
-Message = dict[str, Any]
+from tracegrade._shared.messages import Message
 
 # A secret that straddles the cut must still be whole when the rules look for it.
 _MASKING_OVERLAP = 4096
@@ -33,7 +32,7 @@ def looks_failed(result: object) -> bool:
     return isinstance(result, str) and result.lstrip().startswith("Error")
 
 
-class Policy:
+class ContentPolicy:
     def __init__(self) -> None:
         self.capture = True
         self.limit = 16_384
@@ -104,4 +103,4 @@ def _loaded(text: str) -> object:
         return text
 
 
-policy = Policy()
+policy = ContentPolicy()

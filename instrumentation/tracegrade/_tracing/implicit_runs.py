@@ -1,6 +1,6 @@
 """Gives a root span to a tool loop that has none, so that one user request is one run.
 
-A model call continues an exchange when it carries the result of a tool call that the exchange's last reply asked for.
+A model call continues an implicit run when it carries the result of a tool call that that run's last reply asked for.
 """
 
 import os
@@ -12,17 +12,18 @@ from opentelemetry.context import Context
 from opentelemetry.trace import Span, StatusCode, get_current_span, set_span_in_context
 
 from tracegrade._shared import attribute_names
+from tracegrade._shared.attribute_names import OPERATION
 from tracegrade._shared.json_values import to_json
-from tracegrade._shared.messages import last_text, parts_of, text_of
-from tracegrade._tracing.content import Message, policy
-from tracegrade._tracing.tracer import OPERATION, tracer
+from tracegrade._shared.messages import Message, last_text, parts_of, text_of
+from tracegrade._tracing.content import policy
+from tracegrade._tracing.tracer import tracer
 
 _MAX_WAITING = 1000
 _TOOL_PATIENCE_SECONDS = 300
 _RETRY_PATIENCE_SECONDS = 60
 
 
-class Exchange:
+class ImplicitRun:
     def __init__(self, request: str | None, started: int | None) -> None:
         attributes = {OPERATION: "invoke_agent"}
         if request and policy.capture:
@@ -68,14 +69,14 @@ class Exchange:
             self.root.end(self.last_active)
 
 
-latest: ContextVar[Exchange | None] = ContextVar("tracegrade.exchange", default=None)
-_waiting: dict[Exchange, None] = {}
+latest: ContextVar[ImplicitRun | None] = ContextVar("tracegrade.implicit_run", default=None)
+_waiting: dict[ImplicitRun, None] = {}
 # Reentrant, because the garbage collector can end a dropped stream at any point.
 _lock = threading.RLock()
 
 
-def join(messages: list[Message], started: int | None = None) -> Exchange | None:
-    """The exchange that a model call belongs to. None if the call has a parent span already."""
+def join(messages: list[Message], started: int | None = None) -> ImplicitRun | None:
+    """The implicit run that a model call belongs to. None if the call has a parent span already."""
     if get_current_span().get_span_context().is_valid:
         return None
     request = last_text(messages, "user")
@@ -92,63 +93,63 @@ def join(messages: list[Message], started: int | None = None) -> Exchange | None
             matches = [own] if is_retry or left_its_stream_open else []
         if matches:
             _waiting.pop(matches[0], None)
-    exchange = matches[0] if matches else Exchange(request, started)
-    exchange.turn += 1
-    exchange.error = None
-    latest.set(exchange)
-    return exchange
+    implicit_run = matches[0] if matches else ImplicitRun(request, started)
+    implicit_run.turn += 1
+    implicit_run.error = None
+    latest.set(implicit_run)
+    return implicit_run
 
 
 def current_span() -> Span:
     """The current span or, between the model calls of a loop with no root, the root that we gave it."""
     span = get_current_span()
-    exchange = latest.get()
-    if exchange and exchange.root.is_recording() and not span.get_span_context().is_valid:
-        return exchange.root
+    implicit_run = latest.get()
+    if implicit_run and implicit_run.root.is_recording() and not span.get_span_context().is_valid:
+        return implicit_run.root
     return span
 
 
 def parent_for_tool(name: str, arguments: object) -> Context | None:
-    """The root of the exchange that asked for this call, if the call would otherwise have no parent."""
+    """The root of the implicit run that asked for this call, if the call would otherwise have no parent."""
     own = latest.get()
     if not (own or _waiting) or get_current_span().get_span_context().is_valid:
         return None
     with _lock:
         # A reply that was awaited in another task leaves no mark on this one, so go by what was asked for.
         askers = [each for each in list(_waiting) if each.awaits(name, arguments)]
-        exchange = own if own in askers or not askers else askers[0]
-        if exchange is None or not exchange.root.is_recording() or exchange.error:
+        implicit_run = own if own in askers or not askers else askers[0]
+        if implicit_run is None or not implicit_run.root.is_recording() or implicit_run.error:
             return None
         if askers:
-            exchange.unmade.remove((name, to_json(arguments, sort=True)))
-    exchange.last_active = time.time_ns()
-    return set_span_in_context(exchange.root)
+            implicit_run.unmade.remove((name, to_json(arguments, sort=True)))
+    implicit_run.last_active = time.time_ns()
+    return set_span_in_context(implicit_run.root)
 
 
 def close_own() -> None:
-    exchange = latest.get()
-    if exchange and exchange in _waiting:
-        exchange.close()
+    implicit_run = latest.get()
+    if implicit_run and implicit_run in _waiting:
+        implicit_run.close()
 
 
 def close_waiting(*, idle_only: bool) -> None:
     with _lock:
         waiting = list(_waiting)
-    for exchange in waiting:
-        patience = _RETRY_PATIENCE_SECONDS if exchange.error else _TOOL_PATIENCE_SECONDS
-        if not idle_only or time.time_ns() - exchange.last_active > patience * 1e9:
-            exchange.close()
+    for implicit_run in waiting:
+        patience = _RETRY_PATIENCE_SECONDS if implicit_run.error else _TOOL_PATIENCE_SECONDS
+        if not idle_only or time.time_ns() - implicit_run.last_active > patience * 1e9:
+            implicit_run.close()
 
 
 def _keys(parts: list[Message]) -> set[str]:
     return {str(part.get("id") or part.get("name")) for part in parts}
 
 
-def _forget_parents_exchanges() -> None:
+def _forget_after_fork() -> None:
     global _lock
     _lock = threading.RLock()
     _waiting.clear()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_parents_exchanges)
+    os.register_at_fork(after_in_child=_forget_after_fork)

@@ -11,7 +11,8 @@ from opentelemetry.context import Context, attach, detach, get_current
 from opentelemetry.trace import Span, set_span_in_context
 
 from tracegrade._shared.interception import Stubbed
-from tracegrade._tracing.tracer import harmless, is_failure, mark_failed, note_fault
+from tracegrade._tracing.error_guard import note_fault, suppress_internal_errors
+from tracegrade._tracing.tracer import is_failure, mark_failed
 
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
@@ -193,7 +194,7 @@ def _iterated(operation: Operation, generator: Generator[Any, Any, Any]) -> Gene
         while True:
             with steps:
                 item = advance(sent)
-            with harmless:
+            with suppress_internal_errors:
                 operation.yielded(item)
             try:
                 advance, sent = generator.send, (yield item)
@@ -225,7 +226,7 @@ def _async_generator_function(
                 with steps:
                     item = await advance(sent)
                 if operation:
-                    with harmless:
+                    with suppress_internal_errors:
                         operation.yielded(item)
                 try:
                     advance, sent = generator.asend, (yield item)
@@ -249,7 +250,7 @@ def _async_generator_function(
 def _finish_stream(operation: Operation | None, error: BaseException | None = None) -> None:
     if operation:
         result = None
-        with harmless:
+        with suppress_internal_errors:
             result = operation.streamed()
         operation.finish(result, error if error and is_failure(error) else None)
 

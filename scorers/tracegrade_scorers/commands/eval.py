@@ -58,7 +58,7 @@ def evaluate(
 
     Exit codes: 0 passed, 1 a gate failed, 2 bad input or set-up, 3 inconclusive.
     """
-    from tracegrade._export.destination import checked_url
+    from tracegrade._shared.collector_address import checked_url
     from tracegrade_scorers.config.loading import load_config
     from tracegrade_scorers.replay.agents.http_service import RemoteOptions
     from tracegrade_scorers.replay.recorded import grade_recorded

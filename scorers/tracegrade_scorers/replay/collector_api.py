@@ -5,7 +5,7 @@ from typing import Any
 
 import httpx
 
-from tracegrade._export.destination import base_url, checked_url
+from tracegrade._shared.collector_address import base_url, checked_url
 from tracegrade._shared.errors import TracegradeError
 from tracegrade_scorers.model.span import Trace
 from tracegrade_scorers.reading.otlp.json_encoding import logs_request_from_json, trace_request_from_json

@@ -1,7 +1,7 @@
-from tracegrade._api.init import init_for_replay
 from tracegrade_collector.demo.agent import GOOD, REGRESSED, SUITE, Release, TaxAdvisor
 from tracegrade_collector.demo.traffic import play_traffic
 from tracegrade_scorers import evaluate
+from tracegrade_scorers.replay.span_capture import capturing_spans
 from tracegrade_scorers.suite.loading import load_suite
 from tracegrade_scorers.suite.model import Case
 
@@ -24,9 +24,8 @@ def test_the_good_release_passes_and_the_regressed_one_is_blocked():
 def test_traffic_is_seeded_and_varied():
     def play(seed):
         spans = []
-        undo = init_for_replay(spans.append)
-        runs = play_traffic(60, seed=seed)
-        undo()
+        with capturing_spans(spans.append):
+            runs = play_traffic(60, seed=seed)
         assert runs == len({span.context.trace_id for span in spans}) > 60
         return [(span.name, span.attributes.get("tenant.id"), span.status.is_ok) for span in spans]
 

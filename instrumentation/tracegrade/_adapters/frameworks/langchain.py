@@ -12,12 +12,13 @@ from opentelemetry.context import attach, create_key, detach, get_current, get_v
 from opentelemetry.trace import INVALID_SPAN, get_current_span
 
 from tracegrade._adapters.patching import argument, trace_methods
-from tracegrade._api.agent import AgentRun
-from tracegrade._api.llm_call import WITNESSED, ModelSpan, Reply
-from tracegrade._api.tool import CALL_ID, ToolCall
+from tracegrade._shared.attribute_names import CALL_ID
 from tracegrade._shared.messages import convert
+from tracegrade._tracing.agent_runs import AgentRun
+from tracegrade._tracing.error_guard import suppress_internal_errors
+from tracegrade._tracing.model_calls import RECORDED_BY_PROVIDER, ModelSpan, Reply
 from tracegrade._tracing.operations import Arguments, Keywords, Operation
-from tracegrade._tracing.tracer import harmless
+from tracegrade._tracing.tool_calls import ToolCall
 
 _RUN_METHODS = ("invoke", "ainvoke", "stream", "astream")
 _RUNNING = create_key("tracegrade.runnable")
@@ -42,7 +43,9 @@ def tools(module: ModuleType) -> None:
 def models(module: ModuleType) -> None:
     methods = ("_generate_with_cache", "_agenerate_with_cache", "stream", "astream")
     trace_methods(
-        module.BaseChatModel, methods, lambda *call: None if get_value(WITNESSED) is not None else _Model(*call)
+        module.BaseChatModel,
+        methods,
+        lambda *call: None if get_value(RECORDED_BY_PROVIDER) is not None else _Model(*call),
     )
 
 
@@ -104,22 +107,22 @@ class _Model(Operation):
         self._model = args[0]
         self._prompt = argument(args, kwargs, 1, "input") or kwargs.get("messages")
         self._started = time.time_ns()
-        self._witnessed: list[object] = []
+        self._recorded_by_provider: list[object] = []
         self._outside = get_current()
-        self.context = set_value(WITNESSED, self._witnessed)
+        self.context = set_value(RECORDED_BY_PROVIDER, self._recorded_by_provider)
 
     def yielded(self, item: object) -> None:
-        if not self._witnessed:
+        if not self._recorded_by_provider:
             self.items.append(item)
 
     def streamed(self) -> object:
         return self.items[0] + self.items[1:] if self.items else None
 
     def finish(self, result: Any = None, error: BaseException | None = None) -> None:
-        if self._witnessed:
+        if self._recorded_by_provider:
             return
         token = attach(self._outside)
-        with harmless:
+        with suppress_internal_errors:
             message = result.generations[0].message if hasattr(result, "generations") else result
             # LangChain marks an answer from its own cache with a cost of zero.
             if (getattr(message, "usage_metadata", None) or {}).get("total_cost") != 0:

@@ -6,8 +6,8 @@ from typing import Any
 from opentelemetry.trace import get_current_span
 
 from tracegrade._adapters.patching import argument, trace_methods
-from tracegrade._api.tool import ToolCall
 from tracegrade._tracing.operations import Arguments, Keywords
+from tracegrade._tracing.tool_calls import ToolCall
 
 
 class _Call(ToolCall):

@@ -9,11 +9,13 @@ from opentelemetry.context import create_key, get_value, set_value
 from opentelemetry.trace import Span, get_current_span
 
 from tracegrade._adapters.patching import argument, trace_methods
-from tracegrade._api.agent import AgentRun
-from tracegrade._api.tool import CALL_ID, ToolCall
+from tracegrade._shared.attribute_names import CALL_ID
 from tracegrade._shared.json_values import parsed
+from tracegrade._tracing.agent_runs import AgentRun
+from tracegrade._tracing.error_guard import suppress_internal_errors
 from tracegrade._tracing.operations import Arguments, Keywords, Operation
-from tracegrade._tracing.tracer import harmless, mark_failed
+from tracegrade._tracing.tool_calls import ToolCall
+from tracegrade._tracing.tracer import mark_failed
 
 _RUN = create_key("tracegrade.openai_agents")
 
@@ -70,7 +72,7 @@ class _StreamedRun(_Run):
         if task is None:
             finish(error=error)
         else:
-            with harmless:
+            with suppress_internal_errors:
                 task.add_done_callback(done)
 
 

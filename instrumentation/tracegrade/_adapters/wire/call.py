@@ -9,11 +9,13 @@ from typing import Any, ClassVar
 from opentelemetry.context import create_key, get_value, set_value
 from opentelemetry.trace import get_current_span
 
-from tracegrade._api.llm_call import ModelSpan, Reply
 from tracegrade._shared import attribute_names
-from tracegrade._tracing.content import Message
+from tracegrade._shared.attribute_names import OPERATION
+from tracegrade._shared.messages import Message
+from tracegrade._tracing.error_guard import suppress_internal_errors
+from tracegrade._tracing.model_calls import ModelSpan, Reply
 from tracegrade._tracing.operations import Operation
-from tracegrade._tracing.tracer import OPERATION, adopted_scopes, harmless, scope_of
+from tracegrade._tracing.tracer import adopted_scopes, scope_of
 
 Json = Mapping[str, Any]
 
@@ -64,7 +66,7 @@ class WireCall(Operation):
             super().__init__(parent)
         else:
             prompt: list[Message] = []
-            with harmless:
+            with suppress_internal_errors:
                 prompt = api.prompt(request)
             settings = {f"gen_ai.request.{name}": request.get(name) for name in _SETTINGS} | {"server.address": host}
             self._model_span = ModelSpan(model, provider, prompt, operation=api.operation, settings=settings)
@@ -92,9 +94,9 @@ class WireCall(Operation):
             _open.remove(self)
         except KeyError:
             return
-        with harmless:
+        with suppress_internal_errors:
             self.api.reply.messages = self.api.answer()
-        with harmless:
+        with suppress_internal_errors:
             if self._model_span:
                 self._model_span.end(self.api.reply, error, self._last_chunk if dropped else None)
 

@@ -3,8 +3,7 @@
 from typing import Any
 
 from tracegrade._adapters.wire.call import Format, Json
-from tracegrade._shared.messages import convert
-from tracegrade._tracing.content import Message
+from tracegrade._shared.messages import Message, convert
 
 
 class _OpenAI(Format):

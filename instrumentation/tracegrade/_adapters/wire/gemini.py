@@ -7,10 +7,9 @@ from typing import Any
 from tracegrade._adapters.patching import argument, trace_methods
 from tracegrade._adapters.wire.call import Format, Json, WireCall, current_call
 from tracegrade._shared.json_values import parsed
-from tracegrade._shared.messages import convert
-from tracegrade._tracing.content import Message
+from tracegrade._shared.messages import Message, convert
+from tracegrade._tracing.error_guard import suppress_internal_errors
 from tracegrade._tracing.operations import Arguments, Keywords
-from tracegrade._tracing.tracer import harmless
 
 _PATH = re.compile(r"([^/]+):(?:generateContent|streamGenerateContent)")
 
@@ -57,7 +56,7 @@ class _Call(WireCall):
         self.chunk(parsed(item.body) or {})
 
     def finish(self, result: Any = None, error: BaseException | None = None) -> None:
-        with harmless:
+        with suppress_internal_errors:
             if body := getattr(result, "body", None):
                 self.api.read(parsed(body))
         self.end(error)

@@ -9,7 +9,7 @@ from typing import Any
 
 from tracegrade._adapters.wire.call import WireCall
 from tracegrade._shared.json_values import parsed
-from tracegrade._tracing.tracer import harmless
+from tracegrade._tracing.error_guard import suppress_internal_errors
 
 _EVENT_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
 
@@ -100,13 +100,13 @@ class _Tap:
         if self._is_events:
             rest = self._event(rest)
         else:
-            with harmless:
+            with suppress_internal_errors:
                 if isinstance(document := parsed(rest.decode(errors="replace")), dict):
                     self._call.api.read(document)
         return rest if self.hide_usage else b""
 
     def _event(self, raw: bytes) -> bytes:
-        with harmless:
+        with suppress_internal_errors:
             data = b"\n".join(line[5:] for line in raw.splitlines() if line.startswith(b"data:"))
             if isinstance(event := parsed(data.decode(errors="replace")), dict):
                 self._call.chunk(event)

@@ -11,8 +11,8 @@ from tracegrade._adapters.patching import argument
 from tracegrade._adapters.wire import formats
 from tracegrade._adapters.wire.call import Format, WireCall, current_call
 from tracegrade._adapters.wire.response_tap import watch
+from tracegrade._tracing.error_guard import suppress_internal_errors
 from tracegrade._tracing.operations import Arguments, Keywords, traced
-from tracegrade._tracing.tracer import harmless
 
 _OPENAI_PATHS: dict[str, type[Format]] = {
     "/chat/completions": formats.Chat,
@@ -112,7 +112,7 @@ def _observe(client: type, method: str, observer: Callable[[_Call, Keywords], No
     @functools.wraps(original)
     def observed(*args: Any, **kwargs: Any) -> Any:
         if isinstance(call := current_call(), _Call):
-            with harmless:
+            with suppress_internal_errors:
                 observer(call, kwargs)
         return original(*args, **kwargs)
 

@@ -4,21 +4,23 @@ import asyncio
 import copy
 import inspect
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import ExitStack
 from queue import Empty, SimpleQueue
 from typing import Any
 
 from opentelemetry import baggage, context, trace
 from opentelemetry.sdk.trace import ReadableSpan
 
-from tracegrade._api.init import init_for_replay
 from tracegrade._shared import interception
 from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.otel_internals import attributes_of, events_of
 from tracegrade._shared.service_name import default_service
 from tracegrade_scorers.checks.user_code import load_object
 from tracegrade_scorers.model.span import Event, Span, Trace, attribute_text
 from tracegrade_scorers.replay.agents.base import TRACE_STATE, Request, answer_text, text_in
 from tracegrade_scorers.replay.agents.frameworks import replayable
+from tracegrade_scorers.replay.span_capture import capturing_spans
 from tracegrade_scorers.replay.time_limit import TimedOut, TimeLimiter
 
 _EXTRAS = ("history", "session_id", "context")
@@ -38,16 +40,14 @@ class PythonAgent:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._loop_lock = threading.Lock()
         self._harness = default_service()
-        # Before the import, so that the agent's own `init()` exports nothing.
-        self._undo = init_for_replay(self._collect)
-        try:
+        with ExitStack() as stack:
+            # Before the import, so that the agent's own `init()` exports nothing.
+            stack.enter_context(capturing_spans(self._collect))
             self._agent: Any = replayable(load_object(agent) if isinstance(agent, str) else agent)
             self._extras = _extras_taken(self._agent)
             # Calling it runs none of its code, and the loop has a time limit of its own.
             self._cannot_block = not isinstance(self._agent, type) and _is_plain_coroutine(_entry(self._agent))
-        except BaseException:
-            self._undo()
-            raise
+            self._stop_capturing = stack.pop_all().close
 
     def ask(self, request: Request, timeout: float) -> str:
         parent = trace.SpanContext(int(request.trace_id, 16), int(request.span_id, 16), True, _SAMPLED, _STATE)
@@ -79,7 +79,7 @@ class PythonAgent:
     def close(self) -> None:
         if self._loop:
             self._loop.call_soon_threadsafe(self._loop.stop)
-        self._undo()
+        self._stop_capturing()
 
     def _collect(self, span: ReadableSpan) -> None:
         if span.context and (spans := self._spans.get(span.context.trace_id)) is not None:
@@ -192,7 +192,7 @@ def _span(span: ReadableSpan, trace_id: str, resource: dict[str, str]) -> Span:
         span.name,
         span.start_time or 0,
         span.end_time or 0,
-        _texts(span._attributes),
+        _texts(attributes_of(span)),
         resource,
         _KINDS[span.kind],
         _STATUSES[status.status_code],
@@ -200,10 +200,9 @@ def _span(span: ReadableSpan, trace_id: str, resource: dict[str, str]) -> Span:
         scope.name if scope else "",
         (scope.version or "") if scope else "",
         bool(parent and parent.is_remote),
-        tuple(Event(event.name, event.timestamp, _texts(event.attributes)) for event in span._events or ()),
+        tuple(Event(event.name, event.timestamp, _texts(event.attributes or {})) for event in events_of(span)),
     )
 
 
-def _texts(attributes: Any) -> dict[str, str]:
-    plain = getattr(attributes, "_dict", attributes) or {}  # ten times quicker to walk than the SDK's mapping
-    return {key: value if type(value) is str else attribute_text(value) for key, value in plain.items()}
+def _texts(attributes: Mapping[str, Any]) -> dict[str, str]:
+    return {key: value if type(value) is str else attribute_text(value) for key, value in attributes.items()}

@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from tracegrade._export.destination import DEFAULT_URL
+from tracegrade._shared.collector_address import DEFAULT_URL
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.interception import StubbedError, ToolRefused
 from tracegrade_scorers.model.span import LogRecord, Span, Trace

@@ -1,0 +1,30 @@
+"""What the environment says about recording and exporting."""
+
+import os
+
+from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.masking import Masker
+from tracegrade._tracing.content import policy
+
+_CAPTURE_VARIABLES = ("TRACEGRADE_CAPTURE_CONTENT", "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT")
+_OFF = ("0", "false", "no", "off", "no_content")
+_ON = ("1", "true", "yes", "on", "span_only", "event_only", "span_and_event")
+
+
+def export_switched_off() -> str | None:
+    """The setting that stops all export, if there is one."""
+    for variable, value in (("OTEL_SDK_DISABLED", "true"), ("OTEL_TRACES_EXPORTER", "none")):
+        if os.environ.get(variable, "").strip().lower() == value:
+            return f"{variable}={value}"
+    return None
+
+
+def read_content_settings() -> None:
+    for variable in _CAPTURE_VARIABLES:
+        if value := os.environ.get(variable, "").strip().lower():
+            if value not in _ON + _OFF:
+                raise TracegradeError(f"{variable} must be true or false, not {value!r}")
+            policy.capture = value in _ON
+            break
+    if rules := os.environ.get("TRACEGRADE_MASK", "").replace(",", " ").split():
+        policy.masker = Masker(rules)
