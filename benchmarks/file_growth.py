@@ -12,7 +12,7 @@ from load import SPANS_PER_REQUEST, SPANS_PER_TRACE, Load
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from tracegrade_scorers.config.model import Config
-from tracegrade_scorers.gc_tuning import collect_seldom
+from tracegrade_scorers.gc_tuning import collect_garbage_less_often
 from tracegrade_scorers.grading.grade import grade
 from tracegrade_scorers.grading.record import run_record
 from tracegrade_scorers.model.span import Trace
@@ -28,7 +28,7 @@ def seconds_for_one_run(load: Load, steps: int) -> float:
         span.trace_id, span.parent_id = root.trace_id, root.span_id
         span.start_ns = root.start_ns + number * 10**9
         span.end_ns = span.start_ns + 10**8
-    collect_seldom()  # as the command does
+    collect_garbage_less_often()  # as the command does
     times = []
     for _ in range(3):
         started = time.process_time()

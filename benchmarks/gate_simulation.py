@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from tracegrade_scorers.gate.adaptive import worth_repeating
 from tracegrade_scorers.gate.report import conclude
-from tracegrade_scorers.gate.results import Attempt, Kind, Tally
+from tracegrade_scorers.gate.results import Attempt, CaseResults, TaskKind
 from tracegrade_scorers.gate.thresholds import SIGNIFICANCE, limits_for
 from tracegrade_scorers.model.graded import Cost
 from tracegrade_scorers.statistics.formulas import chance_of_fall
@@ -40,15 +40,15 @@ def alarm_rate(cases: int, drop: float, trials: int, mean: float = 0.9) -> float
 def adaptive_outcome(cases: int, scenarios: int, mean: float, trials: int) -> tuple[float, float]:
     """The share of runs saved, and of verdicts that agree with the same runs played to the end."""
     luck = random.Random(f"adaptive/{cases}/{scenarios}/{mean}")
-    kinds: list[Kind] = ["case" if number < cases else "scenario" for number in range(cases + scenarios)]
+    kinds: list[TaskKind] = ["case" if number < cases else "scenario" for number in range(cases + scenarios)]
     used = agreed = 0
     for _ in range(trials):
         rates = case_rates(luck, len(kinds), mean)
         full = [
-            Tally(str(number), kind, [_attempt(luck, rate) for _ in range(ITERATIONS)])
+            CaseResults(str(number), kind, [_attempt(luck, rate) for _ in range(ITERATIONS)])
             for number, (kind, rate) in enumerate(zip(kinds, rates, strict=True))
         ]
-        early = [Tally(tally.id, tally.kind) for tally in full]
+        early = [CaseResults(tally.id, tally.kind) for tally in full]
         limits = limits_for(None, full)
         while chosen := _unfinished(worth_repeating(early, limits.values, ITERATIONS)):
             for tally in chosen:
@@ -58,7 +58,7 @@ def adaptive_outcome(cases: int, scenarios: int, mean: float, trials: int) -> tu
     return 1 - used / (trials * len(kinds) * ITERATIONS), agreed / trials
 
 
-def _unfinished(tallies: Sequence[Tally]) -> list[Tally]:
+def _unfinished(tallies: Sequence[CaseResults]) -> list[CaseResults]:
     return [tally for tally in tallies if len(tally.attempts) < ITERATIONS]
 
 

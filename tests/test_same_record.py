@@ -13,7 +13,7 @@ from tracegrade_scorers.grading.grade import grade
 from tracegrade_scorers.grading.record import run_record
 from tracegrade_scorers.model.span import Trace
 from tracegrade_scorers.reading.otlp.protobuf import request_from_spans
-from tracegrade_scorers.replay.agents.base import Request
+from tracegrade_scorers.replay.agents.base import AgentRequest
 from tracegrade_scorers.replay.spans_to_run import run_of
 
 CONFIG = """
@@ -97,6 +97,6 @@ def test_the_same_spans_give_the_same_record_everywhere(local, tmp_path):
             expected, top = scored[script.trace_id], script.spans[0]
             collected = rounded(local.record(script.trace_id))
             assert {key: collected[key] for key in expected} == expected
-            request = Request(expected["input"], [], "", {}, None, {}, script.trace_id)
+            request = AgentRequest(expected["input"], [], "", {}, None, {}, script.trace_id)
             replayed = run_of(Trace(jumbled(script.spans, luck)), request, top.start_ns, top.end_ns, config)
             assert rounded(run_record(scorers.apply(grade([replayed], config), as_task=False))) == expected

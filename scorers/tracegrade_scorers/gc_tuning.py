@@ -3,7 +3,7 @@
 import gc
 
 
-def collect_seldom() -> None:
+def collect_garbage_less_often() -> None:
     """Imports and batches of spans make a great many objects that live or die together, so looking for cycles among
     them as they come is wasted. With the default threshold a long run takes more than linear time.
     """

@@ -124,16 +124,17 @@ class Local(Handle):
     def __init__(self, collector, clock):
         super().__init__(collector.url, collector.grpc_url or "")
         self.collector, self.clock = collector, clock
-        self.database = collector.parts.database
+        self.database = collector.state.database
         self.restart_scoring()
 
     def restart_scoring(self, config=None, added=None, **settings):
         """A new loop that knows only what is in the store, with another config, extensions or settings if given."""
-        from tracegrade_collector.pipeline.extensions import Context, extensions
+        from tracegrade_collector.pipeline.extensions import extensions
         from tracegrade_collector.pipeline.loop import ScoringLoop
+        from tracegrade_collector.store.context import Context
 
-        parts = self.collector.parts
-        self.context = Context(self.database, replace(parts.settings, **settings), config or parts.config, self.clock)
+        state = self.collector.state
+        self.context = Context(self.database, replace(state.settings, **settings), config or state.config, self.clock)
         self.extensions = added or extensions(self.context)
         self.loop = ScoringLoop(self.context, self.extensions)
 
@@ -143,7 +144,7 @@ class Local(Handle):
         stamps = self.collector.stamps  # no other process writes, so nothing is yet to become visible
         while self.loop.step(stamps.horizon() + stamps.visibility_ms):
             pass
-        self.collector.parts.metrics.progress = self.loop.progress
+        self.collector.state.metrics.progress = self.loop.progress
 
     def run_jobs(self):
         for job in self.extensions.jobs:

@@ -13,11 +13,11 @@ from tracegrade_scorers.config.alerts import Alerts
 # The test is made all day long, so it starts only on strong evidence. It ends on weaker, so that it does not flap.
 _TO_START, _TO_GO_ON = 0.0005, 0.05
 
-Baseline = dict[str, Any]
+DriftBaseline = dict[str, Any]
 
 
 def drifts(
-    database: Database, alerts: Alerts, now_ms: int, firing: Collection[str], pinned: dict[str, Baseline]
+    database: Database, alerts: Alerts, now_ms: int, firing: Collection[str], pinned: dict[str, DriftBaseline]
 ) -> Iterator[tuple[str, bool, str]]:
     """For each service with enough tasks: whether it drifts, and how.
 
@@ -35,7 +35,7 @@ def drifts(
             continue
         newest, earlier = versions[live[-1]][0], versions[max(0, live[-1] - 1)][0]
         rolling = {"version": earlier, "since": since, "until": start if earlier == newest else now_ms}
-        baseline: Baseline = pinned.get(service, rolling)
+        baseline: DriftBaseline = pinned.get(service, rolling)
         scope = Window(any_of=alerts.names).having(service=service)
         before = replace(scope, since_ms=baseline["since"], until_ms=baseline["until"])
         before, after = (

@@ -18,7 +18,7 @@ from tracegrade_collector.alerts.drift import drifts
 from tracegrade_collector.alerts.thresholds import Gauge, name_of
 from tracegrade_collector.alerts.webhook import post, webhook_url
 from tracegrade_collector.analysis.wording import counted, period
-from tracegrade_collector.pipeline.extensions import Context
+from tracegrade_collector.store.context import Context
 from tracegrade_collector.store.engine.database import Database, StoreError
 from tracegrade_collector.store.queries.watch import breaches, last_arrivals
 from tracegrade_collector.store.state.values import load_state, save_state

@@ -21,7 +21,7 @@ def compare(
     after: Annotated[str | None, typer.Argument(help="Likewise; 24h.. is the last day.")] = None,
     since: shared.Since = "7d",
     service: shared.Service = None,
-    agent: shared.Agent = None,
+    agent: shared.AgentName = None,
     environment: shared.Environment = None,
     tenant: shared.Tenant = None,
     tolerance: Annotated[float, typer.Option(min=0, max=100, help="The relative worsening that is let pass.")] = 0.1,

@@ -25,7 +25,7 @@ class By(StrEnum):
 
 @shared.scoped(since="7d")
 def cost(
-    scope: shared.Scope,
+    scope: shared.CommandFilter,
     by: Annotated[
         By, typer.Option(case_sensitive=False, metavar="WHAT", help=f"Group by {', '.join(By)}.")
     ] = By.SERVICE,

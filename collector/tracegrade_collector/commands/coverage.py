@@ -15,7 +15,7 @@ from tracegrade_collector.common.client import DEFAULT_URL, Client, Url
 
 @shared.scoped(since="7d")
 def coverage(
-    scope: shared.Scope,
+    scope: shared.CommandFilter,
     suite: Annotated[Path, typer.Argument(metavar="SUITE_DIR", help="The golden suite.")],
     limit: Annotated[int, typer.Option(min=1, help="The most paths, tools and transitions.")] = 8,
     url: Url = DEFAULT_URL,

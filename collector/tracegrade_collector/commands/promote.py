@@ -56,10 +56,10 @@ def promote(
     """
     from tracegrade_collector.commands.suite_additions import Additions
 
-    wishes = {"expect": _names(expect), "forbid": _names(forbid), "until_turn": until_turn}
+    options = {"expect": _names(expect), "forbid": _names(forbid), "until_turn": until_turn}
     if (trace_id is None) == (uncovered is None):
         raise TracegradeError("give either a trace id or --uncovered N")
-    if uncovered and (case_id or any(wish is not None for wish in wishes.values())):
+    if uncovered and (case_id or any(wish is not None for wish in options.values())):
         raise TracegradeError("--id, --expect, --forbid and --until-turn are about one run, not about --uncovered")
     if trace_id is not None and not re.fullmatch("[0-9a-fA-F]{8,32}", trace_id := trace_id.strip()):
         raise TracegradeError(f"'{trace_id[:70]}' is no trace id, which has 32 hex digits. Its first 8 will do")
@@ -69,10 +69,10 @@ def promote(
     with Client(url) as client:
         if trace_id:
             trace_id = _whole_id(client, trace_id.lower())
-            document = client.get(f"/api/runs/{trace_id}/case", conversation=not single, replace=replace, **wishes)
+            document = client.get(f"/api/runs/{trace_id}/case", conversation=not single, replace=replace, **options)
             additions.add(trace_id, document, case_id)
         else:
-            scope = shared.Scope(since=since, service=service, version=version)
+            scope = shared.CommandFilter(since=since, service=service, version=version)
             live = client.get("/api/paths", **scope.query)
             if not live["runs"]:
                 raise TracegradeError(f"there are {scope.why_empty(client)}")

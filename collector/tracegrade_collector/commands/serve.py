@@ -12,7 +12,7 @@ import typer
 
 from tracegrade._shared.errors import TracegradeError
 from tracegrade_collector.common.settings import ROLES, Secrets, Settings, Shard
-from tracegrade_scorers.gc_tuning import collect_seldom
+from tracegrade_scorers.gc_tuning import collect_garbage_less_often
 
 
 def _option(name: str, meaning: str, **more: Any) -> Any:
@@ -52,7 +52,7 @@ def serve(
 
     Tokens come from TRACEGRADE_INGEST_TOKEN and TRACEGRADE_READ_TOKEN.
     """
-    collect_seldom()
+    collect_garbage_less_often()
     sys.setswitchinterval(0.0002)  # while a thread masks or parses JSON, each read of a socket waits this long
     from tracegrade_collector.common.redaction import Redactor
     from tracegrade_collector.server.startup import Collector

@@ -33,7 +33,7 @@ def _narrowing(help: str, metavar: str = "NAME", **more: Any) -> Any:
 Since = Annotated[str, _narrowing("An age such as 7d, or an ISO time.", "WHEN", callback=_checked_moment)]
 Until = Annotated[str | None, _narrowing("Likewise; by default now.", "WHEN", callback=_checked_moment)]
 Service = Annotated[str | None, _narrowing("Only this service.")]
-Agent = Annotated[str | None, _narrowing("Only this agent.")]
+AgentName = Annotated[str | None, _narrowing("Only this agent.")]
 Version = Annotated[str | None, _narrowing("Only this service.version.")]
 Environment = Annotated[str | None, _narrowing("Only this environment.")]
 Tenant = Annotated[str | None, _narrowing("Only this tenant.")]
@@ -41,13 +41,13 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scope:
+class CommandFilter:
     """Which runs a command looks at."""
 
     since: Since
     until: Until = None
     service: Service = None
-    agent: Agent = None
+    agent: AgentName = None
     version: Version = None
     environment: Environment = None
     tenant: Tenant = None
@@ -77,17 +77,17 @@ class Scope:
 
 
 def scoped(since: str) -> Callable[[Command], Command]:
-    """Makes options of the fields of Scope, and passes them as the command's first parameter."""
+    """Makes options of the fields of CommandFilter, and passes them as the command's first parameter."""
 
     def decorate(command: Command) -> Command:
         _, *own = inspect.signature(command).parameters.values()
-        fields = dict(inspect.signature(Scope).parameters)
+        fields = dict(inspect.signature(CommandFilter).parameters)
         fields["since"] = fields["since"].replace(default=since)
         parameters = [*own, *fields.values()]
 
         @functools.wraps(command)
         def with_scope(**given: Any) -> None:
-            command(Scope(**{name: given.pop(name) for name in fields}), **given)
+            command(CommandFilter(**{name: given.pop(name) for name in fields}), **given)
 
         with_scope.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         with_scope.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

@@ -6,10 +6,10 @@ from typing import Any
 import grpc
 from google.rpc import error_details_pb2, status_pb2
 
+from tracegrade._shared.collector_address import Signal
 from tracegrade_collector.common.access import Access
 from tracegrade_collector.ingest.intake import Intake
 from tracegrade_collector.ingest.refusals import RETRY_SECONDS, Refusal, TooLarge, TooSlow, Unauthenticated, Unavailable
-from tracegrade_collector.ingest.validation import Signal
 
 _SERVICES: dict[str, Signal] = {
     "opentelemetry.proto.collector.trace.v1.TraceService": "traces",

@@ -9,10 +9,10 @@ from google.protobuf.message import Message
 from google.rpc import status_pb2
 from starlette.requests import ClientDisconnect
 
+from tracegrade._shared.collector_address import Signal
 from tracegrade_collector.ingest.decompression import unpack
 from tracegrade_collector.ingest.intake import Intake
 from tracegrade_collector.ingest.refusals import RETRY_SECONDS, Refusal, TooLarge, TooSlow, Unavailable, Unsupported
-from tracegrade_collector.ingest.validation import Signal
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _PREFIXES = ("", "/api/public/otel", "/otel", "/api/v1/otel")  # ours, Langfuse's and LangSmith's two

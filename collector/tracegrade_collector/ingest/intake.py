@@ -10,11 +10,12 @@ from google.protobuf.message import Message
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
+from tracegrade._shared.collector_address import Signal
 from tracegrade._shared.masking import Masker
 from tracegrade_collector.common.monitoring import Metrics
 from tracegrade_collector.ingest.masking import masked
 from tracegrade_collector.ingest.refusals import Overloaded, Refusal, TooLarge, Unavailable
-from tracegrade_collector.ingest.validation import Checked, Signal, check
+from tracegrade_collector.ingest.validation import ValidRequest, check
 from tracegrade_collector.ingest.writer import Writer
 from tracegrade_scorers.config.collector import Limits
 
@@ -93,7 +94,7 @@ class Intake:
         self._checker.shutdown(cancel_futures=True)
 
 
-def _reply(request: Checked) -> Message:
+def _reply(request: ValidRequest) -> Message:
     if not request.rejected:
         return ExportTraceServiceResponse()  # empty, as every signal's is
     if request.signal == "logs":

@@ -12,7 +12,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.masking import Masker
-from tracegrade_collector.ingest.validation import Checked
+from tracegrade_collector.ingest.validation import ValidRequest
 from tracegrade_scorers.config.collector import Masking
 
 _UNTAGGED = re.compile(r"\[masked:(\w+)\]")
@@ -55,7 +55,7 @@ def _is_json(text: str) -> bool:
         return False
 
 
-def masked(checked: Checked, masker: Masker) -> Checked:
+def masked(checked: ValidRequest, masker: Masker) -> ValidRequest:
     request: Any
     if checked.signal == "traces":
         request = ExportTraceServiceRequest.FromString(checked.payload)

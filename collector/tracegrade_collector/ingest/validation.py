@@ -2,25 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import orjson
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from tracegrade._shared.collector_address import Signal
 from tracegrade_collector.ingest.probe import probe
 from tracegrade_collector.ingest.refusals import Refusal, TooLarge
 from tracegrade_scorers.reading.otlp.json_encoding import logs_request_from_json, trace_request_from_json
 
-Signal = Literal["traces", "logs", "metrics"]
 MAX_RECORDS = 500_000
 MAX_ROW_BYTES = 2**30
 _ROW_BYTES = 200  # of a row with nothing in it
 
 
 @dataclass(frozen=True, slots=True)
-class Checked:
+class ValidRequest:
     signal: Signal
     payload: bytes = b""  # a protobuf request
     records: int = 0
@@ -30,13 +30,13 @@ class Checked:
     why_rejected: str = ""
 
 
-def check(signal: Signal, body: bytes, is_json: bool) -> Checked:
+def check(signal: Signal, body: bytes, is_json: bool) -> ValidRequest:
     """Raises Refusal."""
     if signal == "traces":
         return _check_spans(_parse(body, is_json, ExportTraceServiceRequest, trace_request_from_json))
     if signal == "logs":
         return _check_logs(_parse(body, is_json, ExportLogsServiceRequest, logs_request_from_json))
-    return Checked(signal)
+    return ValidRequest(signal)
 
 
 def _parse(body: bytes, is_json: bool, request_class: Any, from_json: Callable[[object], Any]) -> Any:
@@ -74,7 +74,7 @@ def _groups(resources: Any, scopes: str, records: str) -> list[tuple[Any, Any, A
     ]
 
 
-def _check_spans(request: ExportTraceServiceRequest) -> Checked:
+def _check_spans(request: ExportTraceServiceRequest) -> ValidRequest:
     groups = _groups(request.resource_spans, "scope_spans", "spans")
     count, repeated = _measure(groups)
     payload = request.SerializeToString()
@@ -85,16 +85,16 @@ def _check_spans(request: ExportTraceServiceRequest) -> Checked:
         payload = request.SerializeToString()
     why = f"{len(faults)} span(s) rejected; the first: {faults[0]}" if faults else ""
     size = len(payload) + repeated
-    return Checked("traces", payload, count - len(faults), size, findings.engine_can_decode, len(faults), why)
+    return ValidRequest("traces", payload, count - len(faults), size, findings.engine_can_decode, len(faults), why)
 
 
-def _check_logs(request: ExportLogsServiceRequest) -> Checked:
+def _check_logs(request: ExportLogsServiceRequest) -> ValidRequest:
     groups = _groups(request.resource_logs, "scope_logs", "log_records")
     count, repeated = _measure(groups)
     faults = _remove(groups, _log_fault)
     payload = request.SerializeToString()
     why = f"{len(faults)} log record(s) rejected; the first: {faults[0]}" if faults else ""
-    return Checked("logs", payload, count - len(faults), len(payload) + repeated, False, len(faults), why)
+    return ValidRequest("logs", payload, count - len(faults), len(payload) + repeated, False, len(faults), why)
 
 
 def _remove(groups: list[tuple[Any, Any, Any]], fault_of: Callable[[Any], str | None]) -> list[str]:

@@ -15,7 +15,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from tracegrade_collector.common.monitoring import Metrics
 from tracegrade_collector.ingest.refusals import Unavailable
 from tracegrade_collector.ingest.stamps import Stamps
-from tracegrade_collector.ingest.validation import Checked
+from tracegrade_collector.ingest.validation import ValidRequest
 from tracegrade_collector.store.engine.connection import Engine
 from tracegrade_collector.store.engine.database import StoreError
 from tracegrade_collector.store.results.outside_scores import add_verdicts, verdict_of_log
@@ -35,7 +35,7 @@ _STAMP_TAG = bytes([15 << 3])
 
 
 class _Entry(NamedTuple):
-    request: Checked
+    request: ValidRequest
     done: Future[None]
     queued_at: float
 
@@ -54,7 +54,7 @@ class Writer:
         self._thread = threading.Thread(target=self._run, name="tracegrade-writer", daemon=True)
         self._thread.start()
 
-    def submit(self, request: Checked) -> Future[None]:
+    def submit(self, request: ValidRequest) -> Future[None]:
         """Done once the request is on disk. Cancelling it before its insert begins takes it out of the queue."""
         entry = _Entry(request, Future(), time.monotonic())
         with self._changed:
@@ -171,5 +171,5 @@ class Writer:
         add_verdicts(self._engine, verdicts, stamp)
 
 
-def _suits_engine(request: Checked) -> bool:
+def _suits_engine(request: ValidRequest) -> bool:
     return request.engine_can_decode and request.row_bytes < _BATCH_BYTES

@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from tracegrade_collector.pipeline.extensions import Context
 from tracegrade_collector.pipeline.plausibility import reason_for
 from tracegrade_collector.store.admin.retention import in_days
+from tracegrade_collector.store.context import Context
 from tracegrade_collector.store.results.rows import Row, graded_row, keyed, score_list, stored_traces
 from tracegrade_collector.store.schema.tables import TASK_DAYS
 from tracegrade_collector.store.spans.arrivals import in_chunks, look_up

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 
 from tracegrade_collector.store.engine.database import Database
-from tracegrade_collector.store.spans.links import Kind, TraceLink, call_key, find_links, link_key
+from tracegrade_collector.store.spans.links import LinkKind, TraceLink, call_key, find_links, link_key
 from tracegrade_scorers.model.run import Run
 
 
 def call_links(run: Run, first_arrived: int) -> list[TraceLink]:
-    call: Kind = "lone_call" if run.lone else "call"
-    reply: Kind = "lone_reply" if run.lone else "call"
+    call: LinkKind = "lone_call" if run.only_model_calls else "call"
+    reply: LinkKind = "lone_reply" if run.only_model_calls else "call"
     links = [TraceLink(call, call_key(key), run.trace_id, first_arrived) for key in run.call_keys]
     return links + [TraceLink(reply, link_key(key), run.trace_id, first_arrived) for key in run.reply_keys]
 
@@ -24,7 +24,7 @@ def find_echoes(database: Database, links: list[TraceLink], runs: Mapping[str, R
         lowest = min(link.trace_id for link in holders)
         for kind, trace_id in ((link.kind, link.trace_id) for link in holders):
             # A trace that was lone until more of its spans came has both kinds of link.
-            still_lone = runs[trace_id].lone if trace_id in runs else trace_id not in owners
+            still_lone = runs[trace_id].only_model_calls if trace_id in runs else trace_id not in owners
             if still_lone and (owners - {trace_id} or (kind == "lone_call" and trace_id != lowest)):
                 echoes.add(trace_id)
     return echoes

@@ -1,27 +1,16 @@
 """Where rules, custom scorers, judges and periodic jobs join the scoring loop: add them in `extensions`."""
 
 import threading
-import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from typing import Literal
 
 from tracegrade_collector.common.settings import Settings
-from tracegrade_collector.store.engine.database import Database
+from tracegrade_collector.store.context import Context
 from tracegrade_collector.store.results.outside_scores import place_verdicts
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.model.graded import Graded, Score
-
-
-@dataclass(frozen=True)
-class Context:
-    """What everything on the scoring side works with. `clock` gives Unix seconds."""
-
-    database: Database
-    settings: Settings
-    config: Config
-    clock: Callable[[], float] = time.time
 
 
 @dataclass(slots=True)

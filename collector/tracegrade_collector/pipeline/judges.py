@@ -5,7 +5,7 @@ import os
 import threading
 from datetime import UTC, datetime
 
-from tracegrade_collector.pipeline.extensions import Context
+from tracegrade_collector.store.context import Context
 from tracegrade_collector.store.state.ledger import spent_on
 from tracegrade_collector.store.state.values import save_state
 from tracegrade_scorers.checks.judge.verdicts import Judge

@@ -4,9 +4,10 @@ from collections import OrderedDict
 from itertools import islice, takewhile
 
 from tracegrade_collector.common.scoring_progress import Progress
-from tracegrade_collector.pipeline.extensions import Context, Extensions
+from tracegrade_collector.pipeline.extensions import Extensions
 from tracegrade_collector.pipeline.scoring import TraceScorer
 from tracegrade_collector.pipeline.sharding import pass_on_unread
+from tracegrade_collector.store.context import Context
 from tracegrade_collector.store.results.rows import stored_traces
 from tracegrade_collector.store.spans.arrivals import arrivals_between, look_up
 from tracegrade_collector.store.state.checkpoints import load_checkpoint, save_checkpoint, save_progress

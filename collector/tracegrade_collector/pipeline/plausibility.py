@@ -11,7 +11,7 @@ _COUNT_KEY = re.compile(r"(?i)token|usage")
 _NUMBER = re.compile(r"(?:^|: ?)(\d+(?:\.\d+)?(?:[eE]\+?\d+)?)(?=$|[,}])")  # alone, or as a value in JSON
 
 
-class Poison(Exception):
+class ImplausibleTrace(Exception):
     """Its message is the reason."""
 
 
@@ -24,19 +24,19 @@ def check_parents(trace: Trace) -> None:
             walked.add(parent)
             parent = parents.pop(parent)
         if parent in walked:
-            raise Poison(f"span {parent} is its own ancestor")
+            raise ImplausibleTrace(f"span {parent} is its own ancestor")
 
 
 def check_times(run: Run, arrived_ms: int) -> None:
     if run.start_ns > arrived_ms * 10**6 + _YEAR_NS:
-        raise Poison("it starts more than a year after it arrived")
+        raise ImplausibleTrace("it starts more than a year after it arrived")
     if (run.duration_ms or 0) * 10**6 > _YEAR_NS:
-        raise Poison("it lasts more than a year")
+        raise ImplausibleTrace("it lasts more than a year")
     for step in run.steps:
         if isinstance(step, UserMessage) or step.start_ns < EARLIEST_REAL_NS:
             continue
         if step.end_ns - min(step.start_ns, arrived_ms * 10**6) > _YEAR_NS:
-            raise Poison(f"span {step.span_id} lasts more than a year, or lies that far ahead")
+            raise ImplausibleTrace(f"span {step.span_id} lasts more than a year, or lies that far ahead")
 
 
 def check_tokens(run: Run, trace: Trace) -> None:
@@ -47,9 +47,13 @@ def check_tokens(run: Run, trace: Trace) -> None:
             if _COUNT_KEY.search(key) and "time" not in key:
                 for number in _NUMBER.findall(text):
                     if float(number) > MAX_COUNT:
-                        raise Poison(f"span {span.span_id} reports {number[:30]} tokens in {key}")
+                        raise ImplausibleTrace(f"span {span.span_id} reports {number[:30]} tokens in {key}")
 
 
 def reason_for(error: Exception) -> str:
-    text = str(error) if isinstance(error, Poison) else f"it could not be scored: {type(error).__name__}: {error}"
+    text = (
+        str(error)
+        if isinstance(error, ImplausibleTrace)
+        else f"it could not be scored: {type(error).__name__}: {error}"
+    )
     return text[:300].encode(errors="replace").decode()

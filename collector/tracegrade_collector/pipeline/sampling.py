@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from tracegrade_collector.pipeline.extensions import Context
+from tracegrade_collector.store.context import Context
 from tracegrade_collector.store.spans.arrivals import Arrived
-from tracegrade_collector.store.spans.links import Kind, TraceLink, add_links, find_links, link_key
+from tracegrade_collector.store.spans.links import LinkKind, TraceLink, add_links, find_links, link_key
 from tracegrade_collector.store.spans.rows import Outline, outlines
 
 
@@ -26,7 +26,7 @@ def sample(context: Context, arrived: Sequence[Arrived]) -> tuple[dict[str, floa
     links = []
     for trace in arrived:
         if (outline := outlined.get(trace.trace_id)) and outline.session:
-            kind: Kind = "kept_turn" if certain(outline) else "sampled_turn"
+            kind: LinkKind = "kept_turn" if certain(outline) else "sampled_turn"
             links.append(TraceLink(kind, link_key(outline.session), trace.trace_id, trace.stamps[0]))
     add_links(context.database, links)
     kept = find_links(context.database, ["kept_turn"], {link.key for link in links}, each=1)

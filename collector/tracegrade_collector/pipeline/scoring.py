@@ -12,12 +12,13 @@ from tracegrade._shared.attribute_names import EVALUATION_EVENT
 from tracegrade_collector.common.scoring_progress import Progress
 from tracegrade_collector.pipeline.conversations import Conversations, Result, Session, session_of
 from tracegrade_collector.pipeline.duplicate_traces import call_links, find_echoes
-from tracegrade_collector.pipeline.extensions import Context, Extensions, LiveScore, Scorer
+from tracegrade_collector.pipeline.extensions import Extensions, LiveScore, Scorer
 from tracegrade_collector.pipeline.plausibility import check_parents, check_times, check_tokens, reason_for
 from tracegrade_collector.pipeline.reading import read_ahead
 from tracegrade_collector.pipeline.sampling import is_sampling, sample
 from tracegrade_collector.pipeline.sharding import ask_to_revise, pass_on
 from tracegrade_collector.store.admin.deletion import erase_orphans, last_erased
+from tracegrade_collector.store.context import Context
 from tracegrade_collector.store.engine.database import StoreError, time_text
 from tracegrade_collector.store.results.outside_scores import OutsideVerdict, add_verdicts
 from tracegrade_collector.store.results.rows import Row, Stored, graded_row, keyed, score_list, stored_traces

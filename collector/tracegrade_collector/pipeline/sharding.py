@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from tracegrade_collector.pipeline.extensions import Context
+from tracegrade_collector.store.context import Context
 from tracegrade_collector.store.results.rows import Stored
 from tracegrade_collector.store.spans.arrivals import Arrived
 from tracegrade_collector.store.spans.rows import outlines

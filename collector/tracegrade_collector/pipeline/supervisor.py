@@ -12,7 +12,7 @@ from typing import IO, Any
 from tracegrade_collector.common.monitoring import Metrics
 from tracegrade_collector.common.scoring_progress import Progress
 from tracegrade_collector.ingest.stamps import Stamps
-from tracegrade_collector.pipeline.extensions import Context
+from tracegrade_collector.store.context import Context
 from tracegrade_collector.store.engine.database import StoreError
 
 logger = logging.getLogger(__name__)

@@ -11,9 +11,10 @@ from tracegrade_collector.alerts.webhook import webhook_url
 from tracegrade_collector.common.settings import Settings
 from tracegrade_collector.pipeline import judges
 from tracegrade_collector.pipeline.background import LONGEST_WAIT_SECONDS, Lane, Results, live_score
-from tracegrade_collector.pipeline.extensions import Context, Extensions, Job, Scorer
+from tracegrade_collector.pipeline.extensions import Extensions, Job, Scorer
 from tracegrade_collector.pipeline.rescoring import BATCH, Rescorer
 from tracegrade_collector.pipeline.scoring import TraceScorer
+from tracegrade_collector.store.context import Context
 from tracegrade_collector.store.results.pending import traces_left_pending
 from tracegrade_collector.store.spans.arrivals import look_up
 from tracegrade_collector.store.spans.rows import outlines

@@ -15,11 +15,12 @@ from typing import Any, BinaryIO
 
 from tracegrade_collector.common.redaction import Redactor
 from tracegrade_collector.common.scoring_progress import Progress
-from tracegrade_collector.pipeline.extensions import Context, Extensions, Job, extensions
+from tracegrade_collector.pipeline.extensions import Extensions, Job, extensions
 from tracegrade_collector.pipeline.loop import ScoringLoop
+from tracegrade_collector.store.context import Context
 from tracegrade_collector.store.engine.database import Database, StoreError
 from tracegrade_collector.store.spans.external_table import Backfill
-from tracegrade_scorers.gc_tuning import collect_seldom
+from tracegrade_scorers.gc_tuning import collect_garbage_less_often
 
 logger = logging.getLogger(__name__)
 
@@ -100,7 +101,7 @@ def main() -> None:
     loop = ScoringLoop(context, added)
     for job in jobs_of(context, added, loop.progress):
         _start(job, loop.progress)
-    collect_seldom()
+    collect_garbage_less_often()
     sys.setswitchinterval(0.0005)  # a reply comes through the pipe in 64 KiB reads, each of which waits for the GIL
 
     def step() -> float:

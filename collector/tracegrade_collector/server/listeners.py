@@ -12,9 +12,9 @@ import uvicorn
 from tracegrade._shared.errors import TracegradeError
 from tracegrade_collector.ingest.grpc_receiver import grpc_server
 from tracegrade_collector.server.ports import authority
-from tracegrade_collector.server.tls import Identity
+from tracegrade_collector.server.tls import Certificate
 from tracegrade_collector.web.app import create_app
-from tracegrade_collector.web.app_state import Parts
+from tracegrade_collector.web.app_state import AppState
 from tracegrade_collector.web.connections import limited_protocol
 
 _DRAIN_SECONDS = 20
@@ -22,14 +22,14 @@ _DRAIN_SECONDS = 20
 
 class Listeners:
     def __init__(
-        self, parts: Parts, http_socket: socket.socket, grpc_socket: socket.socket | None, tls: Identity | None
+        self, state: AppState, http_socket: socket.socket, grpc_socket: socket.socket | None, tls: Certificate | None
     ) -> None:
         """Returns once both take requests. `grpc_socket` only holds its port until gRPC binds it."""
-        self._parts, self._tls = parts, tls
+        self._state, self._tls = state, tls
         self._http = uvicorn.Server(
             uvicorn.Config(
-                create_app(parts),
-                http=limited_protocol(parts.config.collector.limits, parts.metrics),
+                create_app(state),
+                http=limited_protocol(state.config.collector.limits, state.metrics),
                 ws="none",
                 lifespan="off",
                 log_config=None,
@@ -81,7 +81,7 @@ class Listeners:
 
     async def _start_grpc(self, holder: socket.socket) -> grpc.aio.Server:
         address = authority(*holder.getsockname()[:2])
-        server = grpc_server(self._parts.intake, self._parts.access)
+        server = grpc_server(self._state.intake, self._state.access)
         holder.close()
         try:
             if self._tls:

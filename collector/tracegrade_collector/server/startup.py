@@ -55,7 +55,7 @@ class Collector:
             with ThreadPoolExecutor(1) as pool:  # loading the web stack takes as long as creating the tables
                 migrating = pool.submit(migrate, engine)
                 from tracegrade_collector.server.listeners import Listeners
-                from tracegrade_collector.web.app_state import Parts
+                from tracegrade_collector.web.app_state import AppState
 
                 migrating.result()
             if settings.otel_table:
@@ -67,7 +67,7 @@ class Collector:
             self.stamps = Stamps(self._clock, latest, engine.visibility_ms)
             writer = stack.enter_context(closing(Writer(engine, self.stamps, metrics)))
             intake = stack.enter_context(closing(Intake(writer, limits, metrics, masker)))
-            self.parts = Parts(
+            self.state = AppState(
                 engine,
                 settings,
                 self._config.model_copy(update={"collector": section}),
@@ -78,9 +78,9 @@ class Collector:
                 metrics=metrics,
                 outside_sql=OutsideSql(engine, limits),
             )
-            stack.enter_context(closing(Listeners(self.parts, http_socket, grpc_socket, tls)))
+            stack.enter_context(closing(Listeners(self.state, http_socket, grpc_socket, tls)))
             if self._scoring and "scorer" in settings.roles:
-                stack.enter_context(closing(Supervisor(self.parts, self.stamps, metrics)))
+                stack.enter_context(closing(Supervisor(self.state, self.stamps, metrics)))
             self._running = stack.pop_all()
         return self
 

@@ -7,13 +7,13 @@ from typing import NamedTuple, NoReturn
 from tracegrade._shared.errors import TracegradeError
 
 
-class Identity(NamedTuple):
+class Certificate(NamedTuple):
     context: ssl.SSLContext
     chain: bytes
     key: bytes
 
 
-def load_identity(cert: Path, key: Path | None) -> Identity:
+def load_identity(cert: Path, key: Path | None) -> Certificate:
     """Without `key`, the certificate's file holds the key too."""
     key = key or cert
 
@@ -23,7 +23,7 @@ def load_identity(cert: Path, key: Path | None) -> Identity:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
     try:
-        identity = Identity(context, cert.read_bytes(), key.read_bytes())
+        identity = Certificate(context, cert.read_bytes(), key.read_bytes())
         context.load_cert_chain(cert, key, encrypted)
     except ssl.SSLError as error:
         if error.reason == "KEY_VALUES_MISMATCH":

@@ -9,15 +9,14 @@ from fastapi.responses import JSONResponse
 from tracegrade_collector.common.redaction import Redactor
 from tracegrade_collector.ingest.http_receiver import otlp_router
 from tracegrade_collector.store.engine.database import StoreError
-from tracegrade_collector.web.api import admin as care
-from tracegrade_collector.web.api import analysis, evals, page_routes, runs, scores, sql, status, traces
-from tracegrade_collector.web.app_state import Parts
+from tracegrade_collector.web.api import admin, analysis, evals, page_routes, runs, scores, sql, status, traces
+from tracegrade_collector.web.app_state import AppState
 from tracegrade_collector.web.guard import Guard
 from tracegrade_collector.web.pages import login
 
 _ROUTERS = (
     analysis.router,
-    care.router,
+    admin.router,
     login.router,
     page_routes.router,
     runs.router,
@@ -26,8 +25,8 @@ _ROUTERS = (
 )
 
 
-def create_app(parts: Parts) -> FastAPI:
-    # The stock documentation page_routes load their scripts from a CDN.
+def create_app(state: AppState) -> FastAPI:
+    # The stock documentation pages load their scripts from a CDN.
     app = FastAPI(
         title="Tracegrade",
         version=version("tracegrade"),
@@ -35,14 +34,14 @@ def create_app(parts: Parts) -> FastAPI:
         docs_url=None,
         redoc_url=None,
     )
-    app.state.parts = parts
-    receives, shows = "receiver" in parts.settings.roles, "web" in parts.settings.roles
-    routers = [otlp_router(parts.intake)] if receives else []
+    app.state.collector = state
+    receives, shows = "receiver" in state.settings.roles, "web" in state.settings.roles
+    routers = [otlp_router(state.intake)] if receives else []
     routers += [status.router, scores.router, evals.router] if receives or shows else [status.router]
     for router in (*routers, *(_ROUTERS if shows else ())):
         app.include_router(router)
-    redactor = Redactor(parts.settings)
-    app.add_middleware(Guard, parts=parts)
+    redactor = Redactor(state.settings)
+    app.add_middleware(Guard, state=state)
 
     @app.exception_handler(StoreError)
     async def store_is_away(_: Request, error: StoreError) -> JSONResponse:

@@ -1,4 +1,4 @@
-"""What a route can ask for: give it a parameter of the type `Services`."""
+"""What a route can ask for: give it a parameter of the type `InjectedState`."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -10,13 +10,13 @@ from tracegrade_collector.common.monitoring import Metrics
 from tracegrade_collector.common.scoring_progress import Progress
 from tracegrade_collector.ingest.intake import Intake
 from tracegrade_collector.ingest.stamps import Stamps
-from tracegrade_collector.pipeline.extensions import Context
+from tracegrade_collector.store.context import Context
 from tracegrade_collector.store.queries.outside_sql import OutsideSql
 from tracegrade_collector.store.state.checkpoints import load_progress
 
 
 @dataclass(frozen=True, kw_only=True)
-class Parts(Context):
+class AppState(Context):
     access: Access
     stamps: Stamps
     intake: Intake
@@ -29,10 +29,10 @@ class Parts(Context):
         return self.metrics.progress if alone else load_progress(self.database)
 
 
-async def _parts(request: Request) -> Parts:
-    parts: Parts = request.app.state.parts
-    return parts
+async def _state(request: Request) -> AppState:
+    state: AppState = request.app.state.collector
+    return state
 
 
-Services = Annotated[Parts, Depends(_parts)]
+InjectedState = Annotated[AppState, Depends(_state)]
 TraceId = Annotated[str, Path(description="32 hex digits", max_length=64)]

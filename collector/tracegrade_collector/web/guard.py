@@ -17,7 +17,7 @@ from tracegrade_collector.common.access import Right
 from tracegrade_collector.common.settings import is_loopback
 from tracegrade_collector.ingest.http_receiver import INGEST_PATHS, refusal_response
 from tracegrade_collector.ingest.refusals import Unauthenticated
-from tracegrade_collector.web.app_state import Parts
+from tracegrade_collector.web.app_state import AppState
 from tracegrade_collector.web.pages.login import COOKIE
 
 _OPEN = {"/healthz", "/ping", "/sql/ping", "/login", "/logout", "/favicon.ico"}
@@ -43,14 +43,14 @@ def _is_address(host: str) -> bool:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, parts: Parts) -> None:
+    def __init__(self, app: ASGIApp, state: AppState) -> None:
         self._app = app
-        self._metrics, self._access, self._clock = parts.metrics, parts.access, parts.clock
-        self._limits = parts.config.collector.limits
-        named = parts.config.collector.allowed_hosts
-        self._hosts = {"localhost", "host.docker.internal", parts.settings.host, *map(str.lower, named)}
+        self._metrics, self._access, self._clock = state.metrics, state.access, state.clock
+        self._limits = state.config.collector.limits
+        named = state.config.collector.allowed_hosts
+        self._hosts = {"localhost", "host.docker.internal", state.settings.host, *map(str.lower, named)}
         # Beyond loopback we cannot know our own names unless we are told them.
-        self._any_host = not named and not is_loopback(parts.settings.host)
+        self._any_host = not named and not is_loopback(state.settings.host)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and (fault := self._fault(scope)):

@@ -5,9 +5,8 @@ from contextlib import contextmanager
 
 from opentelemetry.context import attach, get_current
 
-from tracegrade._shared import messages as _messages
 from tracegrade._shared.json_values import parsed, to_json
-from tracegrade._shared.messages import Message
+from tracegrade._shared.messages import Message, convert
 from tracegrade._tracing.error_guard import suppress_internal_errors
 from tracegrade._tracing.model_calls import ModelSpan, Reply
 
@@ -56,7 +55,7 @@ class LLMCall:
             if text or tool_calls:
                 message = {"role": "assistant", "content": text, "tool_calls": list(tool_calls or ())}
                 # A copy: the agent may go on to change the arguments before the block ends.
-                self._reply.messages = parsed(to_json(_messages.convert(message)))
+                self._reply.messages = parsed(to_json(convert(message)))
 
 
 @contextmanager
@@ -70,7 +69,7 @@ def llm_call(model: str, *, provider: str | None = None, messages: object = None
     prompt: list[Message] = []
     span = error = None
     with suppress_internal_errors:
-        prompt = _messages.convert(messages)
+        prompt = convert(messages)
     with suppress_internal_errors:
         span = ModelSpan(model, provider, prompt)
         attach(span.context)

@@ -8,10 +8,8 @@ from urllib.parse import urlsplit
 
 from opentelemetry.util.re import parse_env_headers
 
-from tracegrade._shared.collector_address import DEFAULT_URL, base_url, checked_url
+from tracegrade._shared.collector_address import DEFAULT_URL, Signal, base_url, checked_url
 from tracegrade._tracing.error_guard import warn_once
-
-Signal = Literal["traces", "logs"]
 
 _DEFAULT_GRPC_URL = "http://127.0.0.1:4317"
 _EXPORTERS = {"traces": ("trace_exporter", "OTLPSpanExporter"), "logs": ("_log_exporter", "OTLPLogExporter")}

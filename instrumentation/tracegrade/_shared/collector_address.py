@@ -1,5 +1,6 @@
-"""The collector's HTTP address."""
+"""The collector's HTTP address, and the OTLP signals that it takes."""
 
+from typing import Literal
 from urllib.parse import urlsplit
 
 from tracegrade._shared.errors import TracegradeError
@@ -20,3 +21,6 @@ def checked_url(url: str) -> str:
     except ValueError:
         pass
     raise TracegradeError(f"the collector's address must look like {DEFAULT_URL}, not {url.rpartition('@')[2]!r}")
+
+
+Signal = Literal["traces", "logs", "metrics"]

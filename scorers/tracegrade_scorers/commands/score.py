@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tracegrade._shared.errors import TracegradeError
-from tracegrade_scorers.gc_tuning import collect_seldom
+from tracegrade_scorers.gc_tuning import collect_garbage_less_often
 
 if TYPE_CHECKING:
     from tracegrade_scorers.model.graded import Graded
@@ -23,7 +23,7 @@ def score(
     config: Annotated[Path | None, typer.Option(metavar="FILE", help="Prices, tools, rules and scorers.")] = None,
 ) -> None:
     """Score saved traces, with no server."""
-    collect_seldom()
+    collect_garbage_less_often()
     from tracegrade_scorers.checks.configured import ConfiguredScorers
     from tracegrade_scorers.config.loading import load_config
     from tracegrade_scorers.grading.grade import grade

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tracegrade_scorers.gate.baseline import Baseline
-from tracegrade_scorers.gate.results import Attempt, Tally
+from tracegrade_scorers.gate.results import Attempt, CaseResults
 from tracegrade_scorers.gate.thresholds import CRITICAL_GATE, LAYERS, holds
 from tracegrade_scorers.statistics.formulas import duration_stability, mean, reliability, variance
 
@@ -18,13 +18,13 @@ _ONE_SIDED_95 = 1.645
 
 @dataclass
 class _Outlook:
-    tallies: Sequence[Tally]
+    tallies: Sequence[CaseResults]
     passes: bool | None  # None while it could go either way
 
 
 def worth_repeating(
-    tallies: Sequence[Tally], limits: dict[str, float], iterations: int, baseline: Baseline | None = None
-) -> list[Tally]:
+    tallies: Sequence[CaseResults], limits: dict[str, float], iterations: int, baseline: Baseline | None = None
+) -> list[CaseResults]:
     attempts = [attempt for tally in tallies for attempt in tally.attempts]
     if min(len(tally.attempts) for tally in tallies) < FEWEST_ROUNDS or any(a.undecided for a in attempts):
         return list(tallies)
@@ -36,7 +36,7 @@ def worth_repeating(
 
 
 def _outlooks(
-    tallies: Sequence[Tally], limits: dict[str, float], iterations: int, baseline: Baseline | None
+    tallies: Sequence[CaseResults], limits: dict[str, float], iterations: int, baseline: Baseline | None
 ) -> Iterator[_Outlook]:
     for name, limit in limits.items():
         own = [t for t in tallies if t.kind == LAYERS.get(name, t.kind) and (t.critical or name != CRITICAL_GATE)]
@@ -49,7 +49,7 @@ def _outlooks(
         yield _against_baseline([tally for tally in tallies if tally.id in baseline], baseline, iterations)
 
 
-def _foresee(name: str, limit: float, tallies: Sequence[Tally], iterations: int) -> bool | None:
+def _foresee(name: str, limit: float, tallies: Sequence[CaseResults], iterations: int) -> bool | None:
     if name == "minReliability":
         return _foresee_reliability(limit, tallies, iterations)
     if name == "maxP95DurationMs":
@@ -74,7 +74,7 @@ def _foresee(name: str, limit: float, tallies: Sequence[Tally], iterations: int)
     return _clear(name, bound, values, spread, iterations)
 
 
-def _foresee_reliability(limit: float, tallies: Sequence[Tally], iterations: int) -> bool | None:
+def _foresee_reliability(limit: float, tallies: Sequence[CaseResults], iterations: int) -> bool | None:
     values, usual = [], []
     for tally in tallies:
         path, count = Counter(attempt.path for attempt in tally.attempts).most_common(1)[0]
@@ -89,7 +89,7 @@ def _foresee_reliability(limit: float, tallies: Sequence[Tally], iterations: int
     return None if passes and not _clear("min", limit + overstated, values, spread, iterations) else passes
 
 
-def _against_baseline(tallies: Sequence[Tally], baseline: Baseline, iterations: int) -> _Outlook:
+def _against_baseline(tallies: Sequence[CaseResults], baseline: Baseline, iterations: int) -> _Outlook:
     """Only a pass is foreseen. Calling a regression early would spend the test's 5% of false alarms more than once."""
     earlier = [baseline[tally.id] for tally in tallies]
     rates = [task.successes / task.runs for task in earlier]
@@ -100,7 +100,7 @@ def _against_baseline(tallies: Sequence[Tally], baseline: Baseline, iterations: 
     return _Outlook(tallies, _foresee("min", lowest, tallies, iterations) or None)
 
 
-def _values(tallies: Sequence[Tally], measure: Callable[[Attempt], float]) -> list[list[float]]:
+def _values(tallies: Sequence[CaseResults], measure: Callable[[Attempt], float]) -> list[list[float]]:
     return [[float(measure(attempt)) for attempt in tally.attempts] for tally in tallies]
 
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 from pydantic import BaseModel, NonNegativeInt, PositiveInt, ValidationError, model_validator
 
 from tracegrade._shared.errors import TracegradeError
-from tracegrade_scorers.gate.results import Tally
+from tracegrade_scorers.gate.results import CaseResults
 from tracegrade_scorers.gate.thresholds import SIGNIFICANCE
 from tracegrade_scorers.statistics.formulas import chance_of_fall, mean
 from tracegrade_scorers.suite.documents import faults_of
@@ -23,7 +23,7 @@ class _Cost(BaseModel):
     total: float | None = None
 
 
-class Earlier(BaseModel):
+class BaselineCase(BaseModel):
     """What the comparison needs of a case in the earlier report."""
 
     id: str
@@ -42,14 +42,14 @@ class Earlier(BaseModel):
 
 
 class _Report(BaseModel):
-    cases: list[Earlier]
-    scenarios: list[Earlier] = []
+    cases: list[BaselineCase]
+    scenarios: list[BaselineCase] = []
 
 
-Baseline = dict[str, Earlier]
+Baseline = dict[str, BaselineCase]
 
 
-def load_baseline(source: Path | dict[str, Any], tallies: Sequence[Tally]) -> Baseline:
+def load_baseline(source: Path | dict[str, Any], tallies: Sequence[CaseResults]) -> Baseline:
     """The earlier results of those tasks that are still defined as they were."""
     if isinstance(source, Path) and source.is_dir():
         source = source / "report.json"

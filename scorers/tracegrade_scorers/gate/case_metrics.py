@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from tracegrade_scorers.gate.results import Attempt, Failure, Tally
-from tracegrade_scorers.statistics import formulas as statistics
+from tracegrade_scorers.gate.results import Attempt, CaseResults, Failure
+from tracegrade_scorers.statistics import formulas
 from tracegrade_scorers.statistics.formulas import mean, mean_of_known
 
 COST_PARTS = ("total", "input", "output", "ideal", "waste", "retry", "failed_tool", "redundant", "carried")
@@ -16,7 +16,7 @@ _CALLS_SHOWN = 60
 _LONGEST_TEXT = 2000
 
 
-def summarize(tally: Tally) -> dict[str, Any]:
+def summarize(tally: CaseResults) -> dict[str, Any]:
     attempts = tally.attempts
     runs, successes = len(attempts), tally.successes
     rate = successes / runs
@@ -24,8 +24,8 @@ def summarize(tally: Tally) -> dict[str, Any]:
     won = Counter(attempt.path for attempt in attempts if attempt.success)
     consistency = paths[0][1] / runs
     durations = [attempt.duration_ms for attempt in attempts if attempt.duration_ms is not None]
-    duration, duration_variance = mean(durations), statistics.variance(durations)
-    stability = statistics.duration_stability(duration, duration_variance)
+    duration, duration_variance = mean(durations), formulas.variance(durations)
+    stability = formulas.duration_stability(duration, duration_variance)
     cost = with_ratio({part: mean(getattr(attempt.cost, part) for attempt in attempts) for part in COST_PARTS})
     flags = {flag for attempt in attempts for flag in attempt.flags} - {"over_3x"}
     flags |= {"over_3x"} if (cost["ratio"] or 0) > DESIGN_PROBLEM_RATIO else set()
@@ -40,14 +40,14 @@ def summarize(tally: Tally) -> dict[str, Any]:
         "runs": runs,
         "successes": successes,
         "success_rate": rate,
-        "success_interval": statistics.wilson(rate, runs),
+        "success_interval": formulas.wilson(rate, runs),
         "path_consistency": consistency,
-        "reliability": statistics.reliability(rate, consistency, stability),
+        "reliability": formulas.reliability(rate, consistency, stability),
         "duration_ms": duration,
         "duration_variance": duration_variance,
         "duration_stability": stability,
-        "pass_hat_k": {str(k): statistics.pass_hat_k(successes, runs, k) for k in _sizes(runs)},
-        "pass_at_k": {str(k): statistics.pass_at_k(successes, runs, k) for k in _sizes(runs)},
+        "pass_hat_k": {str(k): formulas.pass_hat_k(successes, runs, k) for k in _sizes(runs)},
+        "pass_at_k": {str(k): formulas.pass_at_k(successes, runs, k) for k in _sizes(runs)},
         "cost": cost,
         "input_tokens": mean(attempt.input_tokens for attempt in attempts),
         "output_tokens": mean(attempt.output_tokens for attempt in attempts),
@@ -78,7 +78,7 @@ def partial_credit(credits: Sequence[dict[str, Any]]) -> dict[str, float | None]
     return {part: mean_of_known(credit.get(part) for credit in credits) for part in ("tools", "order", "entities")}
 
 
-def _scenario_fields(tally: Tally, duration: float | None) -> dict[str, Any]:
+def _scenario_fields(tally: CaseResults, duration: float | None) -> dict[str, Any]:
     points = Counter((a.failure.turn, a.failure.step) for a in tally.attempts if a.failure)
     used = mean(
         None if a.input_tokens is None or a.output_tokens is None else a.input_tokens + a.output_tokens

@@ -7,14 +7,14 @@ from typing import Any
 
 from tracegrade_scorers.checks.custom import is_broken
 from tracegrade_scorers.gate.case_metrics import COST_PARTS, partial_credit, summarize, with_ratio
-from tracegrade_scorers.gate.results import Attempt, Tally
+from tracegrade_scorers.gate.results import Attempt, CaseResults
 from tracegrade_scorers.statistics.formulas import interval_over_cases, mean, mean_of_known, percentile
 
 Entry = dict[str, Any]
 NO_MODEL_CALL = "no model call was seen in any span"
 
 
-def figures(tallies: Sequence[Tally]) -> dict[str, Any]:
+def figures(tallies: Sequence[CaseResults]) -> dict[str, Any]:
     played = [tally for tally in tallies if tally.attempts]
     attempts = [attempt for tally in played for attempt in tally.attempts]
     cases = [summarize(tally) for tally in played if tally.kind == "case"]
@@ -89,7 +89,7 @@ def _cost(tasks: Sequence[Entry]) -> dict[str, float | None]:
     return with_ratio({part: mean(task["cost"][part] for task in tasks) for part in COST_PARTS})
 
 
-def _estimate(tallies: Sequence[Tally]) -> float | None:
+def _estimate(tallies: Sequence[CaseResults]) -> float | None:
     return mean(mean(a.cost.estimate if a.cost.total is None else a.cost.total for a in t.attempts) for t in tallies)
 
 
@@ -118,7 +118,7 @@ def _group(tasks: Sequence[Entry]) -> Entry:
     }
 
 
-def _by_model(tallies: Sequence[Tally]) -> dict[str, Entry]:
+def _by_model(tallies: Sequence[CaseResults]) -> dict[str, Entry]:
     """By the model of a run's first call, where there is more than one."""
     models = sorted({attempt.model for tally in tallies for attempt in tally.attempts if attempt.model})
     groups = {}

@@ -10,8 +10,8 @@ from typing import Any
 
 from tracegrade_scorers.gate.baseline import Baseline, compare
 from tracegrade_scorers.gate.metrics import NO_MODEL_CALL, figures
-from tracegrade_scorers.gate.results import Tally
-from tracegrade_scorers.gate.thresholds import Limits, gates
+from tracegrade_scorers.gate.results import CaseResults
+from tracegrade_scorers.gate.thresholds import GateLimits, gates
 
 _EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 3}
 _UNDECIDED = {"outage": "the model provider was down", "unknown": "the judge or a scorer gave no verdict"}
@@ -66,8 +66,8 @@ def heading(suite: str, agent: str | None) -> dict[str, Any]:
 
 def conclude(
     about: dict[str, Any],
-    tallies: Sequence[Tally],
-    limits: Limits,
+    tallies: Sequence[CaseResults],
+    limits: GateLimits,
     baseline: Baseline | None,
     partial: str | None = None,
     notes: Sequence[str] = (),
@@ -108,7 +108,7 @@ def conclude(
     return Report({"schema_version": 1, **outcome, **about, **_release(tallies), **body})
 
 
-def _release(tallies: Sequence[Tally]) -> dict[str, str | None]:
+def _release(tallies: Sequence[CaseResults]) -> dict[str, str | None]:
     """The service and version that the runs' spans name, where they agree."""
     attempts = [attempt for tally in tallies for attempt in tally.attempts]
     services = {one.service for one in attempts if one.service and not one.service.startswith("unknown_service")}
@@ -119,7 +119,7 @@ def _release(tallies: Sequence[Tally]) -> dict[str, str | None]:
     }
 
 
-def _gated(tallies: Sequence[Tally], limits: Limits, baseline: Baseline | None) -> dict[str, Any]:
+def _gated(tallies: Sequence[CaseResults], limits: GateLimits, baseline: Baseline | None) -> dict[str, Any]:
     body = figures(tallies)
     body["baseline"] = compare(body, baseline) if baseline else None
     values = dict(limits.values)
@@ -128,7 +128,7 @@ def _gated(tallies: Sequence[Tally], limits: Limits, baseline: Baseline | None) 
     return {"gates": list(gates(body, values)), **body}
 
 
-def _failed_for_certain(tallies: Sequence[Tally], limits: Limits, baseline: Baseline | None) -> list[str]:
+def _failed_for_certain(tallies: Sequence[CaseResults], limits: GateLimits, baseline: Baseline | None) -> list[str]:
     """The gates that still fail on the runs for which the agent alone answers."""
     decided = [replace(tally, attempts=[a for a in tally.attempts if not a.undecided]) for tally in tallies]
     body = _gated(decided, limits, baseline)

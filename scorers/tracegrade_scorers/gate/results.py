@@ -6,7 +6,7 @@ from typing import Any, Literal
 from tracegrade_scorers.model.graded import Cost, Graded, Score
 from tracegrade_scorers.model.run import Action
 
-Kind = Literal["case", "scenario"]
+TaskKind = Literal["case", "scenario"]
 
 
 @dataclass(slots=True)
@@ -83,11 +83,11 @@ def attempt_of(graded: Graded, success: bool) -> Attempt:
 
 
 @dataclass
-class Tally:
+class CaseResults:
     """A case or scenario with its attempts so far."""
 
     id: str
-    kind: Kind = "case"
+    kind: TaskKind = "case"
     attempts: list[Attempt] = field(default_factory=list)
     tags: list[str] = field(default_factory=list)
     critical: bool = False

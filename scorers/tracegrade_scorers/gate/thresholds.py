@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tracegrade._shared.errors import TracegradeError
-from tracegrade_scorers.gate.results import Kind, Tally
+from tracegrade_scorers.gate.results import CaseResults, TaskKind
 from tracegrade_scorers.suite.model import DEFAULT_LIMITS, Thresholds
 
 SIGNIFICANCE = 0.05
@@ -23,7 +23,7 @@ _METRICS = {
     "maxRetriesPerTask": "retries_per_task",
     "maxP95DurationMs": "p95_duration_ms",
 }
-LAYERS: dict[str, Kind] = {
+LAYERS: dict[str, TaskKind] = {
     "minAccuracy": "case",
     "minReliability": "case",
     "minScenarioSuccessRate": "scenario",
@@ -32,13 +32,13 @@ LAYERS: dict[str, Kind] = {
 
 
 @dataclass(frozen=True)
-class Limits:
+class GateLimits:
     values: dict[str, float]
     blocking: bool = True
     defaulted: bool = False
 
 
-def limits_for(thresholds: Thresholds | None, tallies: Sequence[Tally], narrowed: bool = False) -> Limits:
+def limits_for(thresholds: Thresholds | None, tallies: Sequence[CaseResults], narrowed: bool = False) -> GateLimits:
     """`narrowed`: only part of the suite was chosen, so a layer may be empty without that being a fault."""
     kinds = {tally.kind for tally in tallies}
     stated = thresholds.limits if thresholds else {}
@@ -59,7 +59,7 @@ def limits_for(thresholds: Thresholds | None, tallies: Sequence[Tally], narrowed
         raise TracegradeError("none of the thresholds applies to the chosen cases, so nothing would be checked")
     if "minAccuracy" in values and any(tally.critical for tally in tallies):
         values = {"minAccuracy": values["minAccuracy"], CRITICAL_GATE: values["minAccuracy"]} | values
-    return Limits(values, thresholds is None or thresholds.block_deploy_on_failure, defaulted=not stated)
+    return GateLimits(values, thresholds is None or thresholds.block_deploy_on_failure, defaulted=not stated)
 
 
 def holds(name: str, value: float | None, limit: float) -> bool:

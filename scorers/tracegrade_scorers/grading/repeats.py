@@ -39,8 +39,8 @@ def mark_repeats(sequence: list[GradedStep | list[Marked]]) -> int:
                 _bring_up_to_date(action, histories, epoch)
         elif type(item.step) is UserMessage:
             epoch += 1
-            _convict(suspected)
-    _convict(suspected)
+            _mark_redundant(suspected)
+    _mark_redundant(suspected)
     return sum(map(_mark_loop, histories.values()))
 
 
@@ -86,7 +86,7 @@ def _bring_up_to_date(action: Action | None, histories: dict[tuple[str, str | No
         action = action.parent
 
 
-def _convict(suspected: list[_History]) -> None:
+def _mark_redundant(suspected: list[_History]) -> None:
     for history in suspected:
         for graded in history.suspects:
             graded.redundant, graded.waste_kind = True, "redundant"

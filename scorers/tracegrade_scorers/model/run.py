@@ -115,7 +115,7 @@ class Run:
     verdicts: list[Verdict] = field(default_factory=list)
     label: Label | None = None
     replay: bool = False
-    lone: bool = False  # nothing but model calls, which another trace may report too
+    only_model_calls: bool = False  # another trace may report the same calls
 
     @property
     def actions(self) -> list[Action]:
@@ -133,7 +133,7 @@ class Run:
     def call_keys(self) -> list[str]:
         """One key for each model call that has a response id.
 
-        A `lone` run is an echo, and no run, if a run that is not lone shares its key, or a lone one with a lower
+        A run with `only_model_calls` is a duplicate if a fuller run shares its key, or another such run with a lower
         trace id does. A short id is not trusted alone: local servers draw theirs from a few hundred.
         """
         return [
@@ -146,12 +146,12 @@ class Run:
     def reply_keys(self) -> list[str]:
         """For calls that a framework reports without a response id: the reply, its size and the second it began.
 
-        A `lone` run is an echo too if a run that is not lone shares one of these. Two lone runs that do may just be
-        two equal requests.
+        A run with `only_model_calls` is also a duplicate if a fuller run shares one of these. Two such runs that share
+        one may just be two equal requests.
         """
         return [
             f"{call.reply_digest}/{call.usage.output}/{call.start_ns // 10**9 + later}"
             for call in self.model_calls
             if call.reply_digest is not None
-            for later in ((0,) if self.lone else (0, 1))
+            for later in ((0,) if self.only_model_calls else (0, 1))
         ]

@@ -40,7 +40,7 @@ _ID_KEYS = ("call_id", "tool_call_id", "toolCallId", "toolUseId", "tool_use_id",
 
 
 @dataclass(slots=True)
-class ToolCall:
+class RequestedCall:
     name: str
     arguments: Any = None
     id: str | None = None
@@ -60,7 +60,7 @@ class ToolResult:
 class Message:
     role: str
     text: str = ""
-    calls: list[ToolCall] = field(default_factory=list)
+    calls: list[RequestedCall] = field(default_factory=list)
     results: list[ToolResult] = field(default_factory=list)
 
 
@@ -100,7 +100,7 @@ def semconv_messages(text: str | None, role: str) -> list[Message]:
                 if part["type"] == "tool_call" and part.keys() == _PLAIN_CALL:
                     name, arguments, call_id = part["name"], part["arguments"], part["id"]
                     if type(name) is type(call_id) is str and name and call_id and type(arguments) is dict:
-                        message.calls.append(ToolCall(name, arguments, call_id))
+                        message.calls.append(RequestedCall(name, arguments, call_id))
                         continue
                 _add_part(message, part)
             if "tool_calls" in value or type(value["parts"]) is not list:
@@ -169,7 +169,7 @@ def _add_part(message: Message, part: Any) -> None:
         message.text = f"{message.text}\n{text}" if message.text else text
 
 
-def tool_call_from(value: dict[str, Any]) -> ToolCall | None:
+def tool_call_from(value: dict[str, Any]) -> RequestedCall | None:
     inner = value["function"] if isinstance(value.get("function"), dict) else value
     name = as_name(first(inner, "name", "toolName", "tool.name", "tool_name"))
     if name is None:
@@ -177,7 +177,7 @@ def tool_call_from(value: dict[str, Any]) -> ToolCall | None:
     arguments = first(inner, "arguments", "args", "input", "tool.args", "tool_kwargs")
     if arguments is None and inner.get("arguments") == "":
         arguments = {}
-    return ToolCall(name, parsed(arguments), _id(value), as_name(value.get("arguments_digest")))
+    return RequestedCall(name, parsed(arguments), _id(value), as_name(value.get("arguments_digest")))
 
 
 def _tool_result(part: dict[str, Any]) -> ToolResult:

@@ -12,7 +12,7 @@ from tracegrade_scorers.checks.matching_values import caseless, differences, fol
 from tracegrade_scorers.gate.results import Miss
 from tracegrade_scorers.model.graded import Cost, Graded, Score
 from tracegrade_scorers.model.run import Action
-from tracegrade_scorers.suite.model import Check, Expectations, ExpectedAction
+from tracegrade_scorers.suite.model import ChecklistItem, Expectations, ExpectedAction
 
 
 def check_expectations(
@@ -86,7 +86,9 @@ def _absent_entities(expected: Expectations, actions: Sequence[Action], answer: 
     return [entity for entity in expected.expected_entities if not has_words(haystack, entity)]
 
 
-def check_quality(checklist: Sequence[Check], graded: Graded, judge: Judge | None) -> tuple[float, float, list[Miss]]:
+def check_quality(
+    checklist: Sequence[ChecklistItem], graded: Graded, judge: Judge | None
+) -> tuple[float, float, list[Miss]]:
     """The weighted shares that are met and that could not be judged, over all the answers; and what was not met."""
     met = unknown = 0.0
     misses = []
@@ -101,7 +103,7 @@ def check_quality(checklist: Sequence[Check], graded: Graded, judge: Judge | Non
     return met / total, unknown / total, misses
 
 
-def _apply(check: Check, graded: Graded, judge: Judge | None) -> Score:
+def _apply(check: ChecklistItem, graded: Graded, judge: Judge | None) -> Score:
     answers = [run.output or "" for run in graded.runs]
     if check.contains:
         held = any(fold(check.contains) in fold(answer) for answer in answers)

@@ -17,7 +17,7 @@ from tracegrade_scorers.grading.grade import grade
 from tracegrade_scorers.model.graded import Cost, Graded, Score
 from tracegrade_scorers.model.run import Run
 from tracegrade_scorers.replay import simulated_user
-from tracegrade_scorers.replay.agents.base import Agent, AgentFailed, Request
+from tracegrade_scorers.replay.agents.base import Agent, AgentFailed, AgentRequest
 from tracegrade_scorers.replay.expectations import check_expectations, check_quality
 from tracegrade_scorers.replay.hooks import Hooks
 from tracegrade_scorers.replay.ids import new_id
@@ -73,7 +73,9 @@ class Player:
         if self.closed:
             raise TracegradeError("the replay is over")
         task = talk.task
-        request = Request(message, [*task.history, *talk.said], talk.session_id, task.context, talk.stubs, talk.kept)
+        request = AgentRequest(
+            message, [*task.history, *talk.said], talk.session_id, task.context, talk.stubs, talk.kept
+        )
         answer, error = None, None
         start_ns, clock = time.time_ns(), time.perf_counter_ns()
         try:

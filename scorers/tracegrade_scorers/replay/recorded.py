@@ -7,8 +7,8 @@ from tracegrade._shared.errors import TracegradeError
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.gate.baseline import load_baseline
 from tracegrade_scorers.gate.report import Report, conclude, heading
-from tracegrade_scorers.gate.results import Attempt, Failure, Miss, Tally, attempt_of
-from tracegrade_scorers.gate.thresholds import Limits, limits_for
+from tracegrade_scorers.gate.results import Attempt, CaseResults, Failure, Miss, attempt_of
+from tracegrade_scorers.gate.thresholds import GateLimits, limits_for
 from tracegrade_scorers.grading.grade import grade
 from tracegrade_scorers.model.run import Label, Run
 from tracegrade_scorers.reading.assembly.assemble import read_runs
@@ -23,14 +23,14 @@ def grade_recorded(
 ) -> Report:
     """The file's own label decides success. How the path matches the expected actions is reported beside it."""
     about = heading(", ".join(file.name for file in files), None)
-    tallies: dict[str, Tally] = {}
+    tallies: dict[str, CaseResults] = {}
     unlabelled = 0
     for run in read_runs(read_traces(files, progress), config):
         if (label := run.label) is None:
             unlabelled += 1
             continue
         tally = tallies.setdefault(
-            label.task_id, Tally(label.task_id, expected_steps=len(label.expected_actions) or None)
+            label.task_id, CaseResults(label.task_id, expected_steps=len(label.expected_actions) or None)
         )
         tally.attempts.append(_attempt(run, label, config))
     if not tallies:
@@ -41,7 +41,7 @@ def grade_recorded(
     tasks = list(tallies.values())
     matches = [a.credit["order"] == 1 for tally in tasks for a in tally.attempts if a.credit]
     about["path_match"] = {"runs": len(matches), "matched": sum(matches), "rate": mean(matches)}
-    limits = limits_for(thresholds, tasks) if thresholds else Limits({})
+    limits = limits_for(thresholds, tasks) if thresholds else GateLimits({})
     notes = [f"{unlabelled} runs have no label and are left out."] if unlabelled else []
     return conclude(about, tasks, limits, load_baseline(baseline, tasks) if baseline else None, notes=notes)
 

@@ -5,26 +5,26 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from tracegrade_scorers.gate.results import Attempt, Tally
+from tracegrade_scorers.gate.results import Attempt, CaseResults
 
 
 @dataclass
 class Scheduler:
     """Goes round by round, so that whenever it stops, every task has had about as many runs."""
 
-    tallies: Sequence[Tally]
-    play: Callable[[Tally, int], Attempt]
+    tallies: Sequence[CaseResults]
+    play: Callable[[CaseResults, int], Attempt]
     iterations: int
     concurrency: int
     on_attempt: Callable[[Attempt], None] = lambda attempt: None
-    choose: Callable[[], Sequence[Tally]] | None = None  # the tasks of the next round, once the last has finished
+    choose: Callable[[], Sequence[CaseResults]] | None = None  # the tasks of the next round, once the last has finished
     budget: float | None = None
     spent_on_judge: Callable[[], float | None] = lambda: 0.0
 
     def __post_init__(self) -> None:
         self.partial: str | None = None
         self._changed = threading.Condition()
-        self._waiting: deque[tuple[Tally, int]] = deque()
+        self._waiting: deque[tuple[CaseResults, int]] = deque()
         self._started = dict.fromkeys((tally.id for tally in self.tallies), 0)
         self._running = self._finished = 0
         self._spent = self._dearest = 0.0
@@ -55,7 +55,7 @@ class Scheduler:
                     self._error = error
                 self._end()
 
-    def _take(self) -> tuple[Tally, int] | None:
+    def _take(self) -> tuple[CaseResults, int] | None:
         with self._changed:
             while not self._over.is_set():
                 if not self._waiting and not (self.choose and self._running):
@@ -86,7 +86,7 @@ class Scheduler:
         fits = self._spent + judged + (self._running + 1) * each <= self.budget + 1e-12
         return fits and self.partial is None and self._running <= self._finished
 
-    def _record(self, tally: Tally, attempt: Attempt) -> None:
+    def _record(self, tally: CaseResults, attempt: Attempt) -> None:
         with self._changed:
             if self._over.is_set():
                 return

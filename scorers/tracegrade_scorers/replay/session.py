@@ -19,7 +19,7 @@ from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.gate.adaptive import worth_repeating
 from tracegrade_scorers.gate.baseline import load_baseline
 from tracegrade_scorers.gate.report import Report, conclude, heading
-from tracegrade_scorers.gate.results import Attempt, Tally
+from tracegrade_scorers.gate.results import Attempt, CaseResults
 from tracegrade_scorers.gate.thresholds import limits_for
 from tracegrade_scorers.replay.agents.base import Agent
 from tracegrade_scorers.replay.agents.command import CommandAgent
@@ -168,10 +168,10 @@ def _judge_figures(judge: Judge) -> dict[str, object]:
     return {"model": client.settings.model, "calls": client.calls, "cached": judge.cache_hits, "cost": client.spent}
 
 
-def _tally_of(task: Case | Scenario) -> Tally:
+def _tally_of(task: Case | Scenario) -> CaseResults:
     meaning = task.model_dump(exclude_defaults=True, exclude={"description", "tags", "critical", "must_pass"})
     fingerprint = hashlib.sha256(json.dumps(meaning, sort_keys=True, default=str).encode()).hexdigest()[:16]
-    tally = Tally(task.id, "case", [], task.tags, task.critical, task.must_pass, fingerprint=fingerprint)
+    tally = CaseResults(task.id, "case", [], task.tags, task.critical, task.must_pass, fingerprint=fingerprint)
     if isinstance(task, Scenario):
         tally.kind, tally.optimal_tokens, tally.human_baseline_ms = (
             "scenario",

@@ -8,7 +8,7 @@ from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.model.run import Run, UserMessage
 from tracegrade_scorers.model.span import Span, Trace
 from tracegrade_scorers.reading.assembly.assemble import read_run
-from tracegrade_scorers.replay.agents.base import Request
+from tracegrade_scorers.replay.agents.base import AgentRequest
 
 _OUTAGE = re.compile(
     r"(?<![\w.,])(?:429|50[0234]|529)(?![\w]|[.,]\d)(?! tokens)|rate.?limit|overloaded|unavailable|internal.?server"
@@ -27,7 +27,7 @@ def whole_run_span(spans: Sequence[Span], parent_id: str) -> Span | None:
     return top if top.kind == "Server" or top.attributes.get("gen_ai.operation.name") == "invoke_agent" else None
 
 
-def run_of(trace: Trace, request: Request, start_ns: int, end_ns: int, config: Config) -> Run:
+def run_of(trace: Trace, request: AgentRequest, start_ns: int, end_ns: int, config: Config) -> Run:
     if top := whole_run_span(trace.spans, request.span_id):
         top.remote_parent = True
     elif trace.spans:

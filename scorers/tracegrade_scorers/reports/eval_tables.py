@@ -12,7 +12,7 @@ _LINES = 5
 
 
 @dataclass
-class Table:
+class TextTable:
     """Without a header, a list of labelled facts. With one, all but the first column are figures."""
 
     title: str
@@ -20,13 +20,15 @@ class Table:
     header: tuple[str, ...] = ()
 
 
-def tables(report: Entry) -> dict[str, Table]:
+def tables(report: Entry) -> dict[str, TextTable]:
     """Those that have something to show."""
     every = {
-        "baseline": Table("Against the baseline", list(_baseline(report["baseline"])) if report["baseline"] else []),
-        "accuracy": Table("Accuracy", list(_accuracy(report))),
-        "reliability": Table("Reliability", list(_reliability(report))),
-        "cost": Table("Cost", list(_cost(report)) if report["runs"] else []),
+        "baseline": TextTable(
+            "Against the baseline", list(_baseline(report["baseline"])) if report["baseline"] else []
+        ),
+        "accuracy": TextTable("Accuracy", list(_accuracy(report))),
+        "reliability": TextTable("Reliability", list(_reliability(report))),
+        "cost": TextTable("Cost", list(_cost(report)) if report["runs"] else []),
         "scenarios": _scenarios(report),
         "scores": _scores(report),
         "by_model": _groups("By model", "Model", report["by_model"]),
@@ -148,7 +150,7 @@ def _baseline(baseline: Entry) -> Iterator[tuple[str, ...]]:
         yield "New or edited", _some(baseline["not_compared"])
 
 
-def _scenarios(report: Entry) -> Table:
+def _scenarios(report: Entry) -> TextTable:
     rows: list[tuple[str, ...]] = []
     for one in report["scenarios"]:
         point = ", ".join(f"{name} {at}" for name, at in (one["failure_point"] or {}).items() if at)
@@ -159,18 +161,18 @@ def _scenarios(report: Entry) -> Table:
         figures = (number(one["human_interventions"]), *shares, say.duration(one["duration_ms"]) + human, point or "–")
         rows.append((one["id"], f"{one['successes']}/{one['runs']}", *figures))
     header = ("Scenario", "Success", "Interventions", "Quality", "Token efficiency", "Time", "Fails at")
-    return Table("Scenarios" + (f": {_rate(report, 'scenario_success_rate')}" if rows else ""), rows, header)
+    return TextTable("Scenarios" + (f": {_rate(report, 'scenario_success_rate')}" if rows else ""), rows, header)
 
 
-def _scores(report: Entry) -> Table:
+def _scores(report: Entry) -> TextTable:
     rows: list[tuple[str, ...]] = [
         (name, number(one["mean"]), "–" if one["pass_rate"] is None else percent(one["pass_rate"]), str(one["errors"]))
         for name, one in report["scores"].items()
     ]
-    return Table("Your scorers", rows, ("Scorer", "Mean", "Passed", "Errors"))
+    return TextTable("Your scorers", rows, ("Scorer", "Mean", "Passed", "Errors"))
 
 
-def _groups(title: str, noun: str, groups: dict[str, Entry]) -> Table:
+def _groups(title: str, noun: str, groups: dict[str, Entry]) -> TextTable:
     rows: list[tuple[str, ...]] = [
         (
             *(name, str(one["tasks"]), percent(one["success_rate"]), say.interval(one["success_interval"])),
@@ -179,4 +181,4 @@ def _groups(title: str, noun: str, groups: dict[str, Entry]) -> Table:
         for name, one in groups.items()
     ]
     header = (noun, "Tasks", "Success", "95% interval", "Reliability", "Loops", "Cost")
-    return Table(title, rows if len(rows) > 1 else [], header)
+    return TextTable(title, rows if len(rows) > 1 else [], header)

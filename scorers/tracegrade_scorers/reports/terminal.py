@@ -9,7 +9,7 @@ from rich.text import Text
 
 from tracegrade._shared.terminal import one_line
 from tracegrade_scorers.reports import wording as say
-from tracegrade_scorers.reports.eval_tables import Table, tables
+from tracegrade_scorers.reports.eval_tables import TextTable, tables
 
 _COLOURS = {"passed": "green", "failed": "red", "inconclusive": "yellow"}
 _FAILURES_SHOWN = 6
@@ -56,7 +56,7 @@ def _section(console: Console, title: str, *parts: RenderableType) -> None:
         console.print(Padding(part, (0, 0, 0, 2), expand=False))
 
 
-def _fitted(table: Table, width: int) -> Table:
+def _fitted(table: TextTable, width: int) -> TextTable:
     """A table that is too wide, as in a CI log, becomes a labelled line for each row."""
     columns = zip(table.header, *table.rows, strict=True) if table.header else ()
     if sum(max(map(len, column)) + 2 for column in columns) - 2 <= width:
@@ -65,10 +65,10 @@ def _fitted(table: Table, width: int) -> Table:
     for name, *cells in table.rows:
         facts = (f"{label.lower()} {cell}" for label, cell in zip(table.header[1:], cells, strict=True) if cell != "–")
         rows.append((one_line(name, 36), "; ".join(facts)))
-    return Table(table.title, rows)
+    return TextTable(table.title, rows)
 
 
-def _grid(table: Table) -> Grid:
+def _grid(table: TextTable) -> Grid:
     grid = Grid(box=None, show_header=bool(table.header), header_style="dim", pad_edge=False)
     for position, name in enumerate(table.header):
         grid.add_column(name, justify="right" if position else "left", overflow="fold")
@@ -83,7 +83,7 @@ def _grid(table: Table) -> Grid:
 def _failure(task: say.Entry) -> list[RenderableType]:
     commonest = task["failures"][0]
     counts = f"{task['successes']} of {task['runs']} succeed; shown: {say.failure_place(commonest)}"
-    lines = _grid(Table("", list(say.failure_lines(commonest))))
+    lines = _grid(TextTable("", list(say.failure_lines(commonest))))
     return [Text.assemble(_text(task["id"], "bold"), "  ", (counts, "red")), Padding(lines, (0, 0, 0, 2), expand=False)]
 
 

@@ -27,7 +27,7 @@ _PARTICLES = {"del", "los", "las", "van", "von", "der", "the"}
 _PHONE_DIGITS = 9  # what stands before these is a country code, which the same number may also go without
 
 
-class StandIns:
+class Anonymizer:
     """Made-up values follow the order of appearance, so they tell nothing of the originals. Checksums hold."""
 
     def __init__(self, values: Iterable[Any], user: str | None = None, also: Iterable[str] = ()) -> None:

@@ -19,7 +19,15 @@ SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")
 MAX_DEPTH = 64
 MAX_VALUES = 2_000_000
 
-_MODELS = (suite.Case, suite.Scenario, suite.Turn, suite.Check, suite.Stub, suite.ExpectedAction, suite.Thresholds)
+_MODELS = (
+    suite.Case,
+    suite.Scenario,
+    suite.Turn,
+    suite.ChecklistItem,
+    suite.Stub,
+    suite.ExpectedAction,
+    suite.Thresholds,
+)
 _KEYS = {suite.plain_key(name): to_camel(name) for model in _MODELS for name in model.model_fields}
 
 

@@ -50,10 +50,10 @@ def _listed(value: object) -> object:
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_no_boolean)]
 Amount = Annotated[float, Field(ge=0), BeforeValidator(_no_boolean)]
-Arguments = Annotated[dict[str, Any], AfterValidator(_usable_matchers)]
+ExpectedArguments = Annotated[dict[str, Any], AfterValidator(_usable_matchers)]
 
 
-class Part(BaseModel):
+class SuiteModel(BaseModel):
     """Keys are camelCase, and are read in any letter case and with any separator."""
 
     model_config = ConfigDict(
@@ -78,15 +78,15 @@ class Part(BaseModel):
 
 
 @cache
-def _aliases(model: type[Part]) -> dict[str, str]:
+def _aliases(model: type[SuiteModel]) -> dict[str, str]:
     return {plain_key(name): to_camel(name) for name in model.model_fields}
 
 
-class ExpectedAction(Part):
+class ExpectedAction(SuiteModel):
     """A tool's name, or a tool with arguments that must be among the call's."""
 
     tool: Text
-    arguments: Arguments | None = None
+    arguments: ExpectedArguments | None = None
 
     @model_serializer(mode="wrap")
     def _shortest(self, serialize: SerializerFunctionWrapHandler) -> Any:
@@ -102,7 +102,7 @@ ActionSpec = Annotated[
 CHECK_KINDS = ("contains", "not_contains", "equals", "regex", "action", "judge")
 
 
-class Check(Part):
+class ChecklistItem(SuiteModel):
     """One thing to check, and its weight in the quality score."""
 
     contains: Text | None = None
@@ -120,10 +120,10 @@ class Check(Part):
         return self
 
 
-class Stub(Part):
+class Stub(SuiteModel):
     """What a tool gives in place of running. Stubs with the same arguments answer in turn, and the last one repeats."""
 
-    arguments: Arguments | None = None
+    arguments: ExpectedArguments | None = None
     result: Any = None
     error: Text | None = None
 
@@ -137,7 +137,7 @@ class Stub(Part):
 Stubs = dict[str, Annotated[list[Stub], BeforeValidator(_listed, json_schema_input_type=Stub | list[Stub])]]
 
 
-class Expectations(Part):
+class Expectations(SuiteModel):
     expected_actions: list[ActionSpec] | None = None
     match: Annotated[MatchMode, BeforeValidator(_keyword)] = "in_order"
     expected_entities: list[Text] = []
@@ -157,7 +157,7 @@ class Task(Expectations):
 
     id: str = ""
     description: str | None = None
-    checklist: list[Check] = []
+    checklist: list[ChecklistItem] = []
     min_quality: Share = 1
     history: list[dict[str, Any]] = []
     context: dict[str, Any] = {}
@@ -206,7 +206,7 @@ class Scenario(Task):
         return self
 
 
-class Thresholds(Part):
+class Thresholds(SuiteModel):
     """Each key is one gate on the point estimate, bounds included."""
 
     min_accuracy: Share | None = None

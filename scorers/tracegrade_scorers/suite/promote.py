@@ -9,7 +9,7 @@ import orjson
 from tracegrade._shared.errors import TracegradeError
 from tracegrade_scorers.model.graded import Graded, GradedStep
 from tracegrade_scorers.model.run import Action, UserMessage
-from tracegrade_scorers.suite.anonymize import StandIns
+from tracegrade_scorers.suite.anonymize import Anonymizer
 from tracegrade_scorers.suite.model import Case, Scenario
 
 UNRECORDED = "(fill in: no result was recorded)"
@@ -17,7 +17,7 @@ _MATCHERS = {"$regex", "$approx", "$ignore"}
 
 
 @dataclass(frozen=True)
-class Wishes:
+class PromoteOptions:
     """What should have happened. `expect` and `forbid` cover the whole case or scenario."""
 
     conversation: bool = False
@@ -35,40 +35,40 @@ class _Turn:
     calls: list[tuple[Action, GradedStep]] = field(default_factory=list)
 
 
-def promote(graded: Graded, trace_id: str, wishes: Wishes) -> Case | Scenario:
+def promote(graded: Graded, trace_id: str, options: PromoteOptions) -> Case | Scenario:
     """`graded` is the whole conversation that the trace belongs to."""
     everything = _turns(graded)
-    turns = everything if wishes.conversation else [turn for turn in everything if turn.trace_id == trace_id]
+    turns = everything if options.conversation else [turn for turn in everything if turn.trace_id == trace_id]
     earlier = everything[: everything.index(turns[0])] if turns else []
-    if wishes.until_turn and wishes.until_turn > len(turns):
-        raise TracegradeError(f"there is no turn {wishes.until_turn}: the conversation has {len(turns)}")
-    turns = turns[: wishes.until_turn]
+    if options.until_turn and options.until_turn > len(turns):
+        raise TracegradeError(f"there is no turn {options.until_turn}: the conversation has {len(turns)}")
+    turns = turns[: options.until_turn]
     if not turns or not all(turn.user.strip() for turn in turns):
         raise TracegradeError("the user's message was not recorded, so the run cannot be replayed")
     actions = [action for turn in turns for action, _ in turn.calls]
     recorded = [[turn.user, turn.answer] for turn in everything]
     recorded += [[action.arguments, action.result, action.error] for turn in everything for action, _ in turn.calls]
-    hide = StandIns(recorded, graded.runs[0].user, wishes.replace).apply
+    hide = Anonymizer(recorded, graded.runs[0].user, options.replace).apply
 
     first = graded.runs[0]
     origin = " ".join(filter(None, (first.service, first.version))) or "production"
     document: dict[str, Any] = {"id": f"run-{turns[0].trace_id[-12:]}", "description": f"From {origin}, {trace_id}."}
     if len(turns) == 1:
-        document |= {"input": hide(turns[0].user), **_expectations(turns[0], wishes)}
+        document |= {"input": hide(turns[0].user), **_expectations(turns[0], options)}
     else:
         document["id"] = f"conversation-{turns[0].trace_id[-12:]}"
-        document["turns"] = [{"user": hide(turn.user), **_expectations(turn, wishes)} for turn in turns]
-    if wishes.expect is not None:
-        document["expectedActions"] = list(wishes.expect)
-    if wishes.forbid:
-        document["forbiddenActions"] = list(wishes.forbid)
+        document["turns"] = [{"user": hide(turn.user), **_expectations(turn, options)} for turn in turns]
+    if options.expect is not None:
+        document["expectedActions"] = list(options.expect)
+    if options.forbid:
+        document["forbiddenActions"] = list(options.forbid)
     if earlier:
         said = (pair for turn in earlier for pair in (("user", turn.user), ("assistant", turn.answer)))
         document["history"] = [{"role": role, "content": hide(text)} for role, text in said if text]
-    if wishes.expect is not None or wishes.forbid:
+    if options.expect is not None or options.forbid:
         document["critical"] = True  # or one case among many could never block a deploy
     stubs = _stubs(actions, hide) | {
-        tool: [{"result": UNRECORDED}] for tool in wishes.expect or () if all(a.tool != tool for a in actions)
+        tool: [{"result": UNRECORDED}] for tool in options.expect or () if all(a.tool != tool for a in actions)
     }
     document |= {"tags": ["promoted"], "strictTools": True} | ({"tools": stubs} if stubs else {})
     return (Case if len(turns) == 1 else Scenario).model_validate(document)
@@ -88,12 +88,12 @@ def _turns(graded: Graded) -> list[_Turn]:
     return turns
 
 
-def _expectations(turn: _Turn, wishes: Wishes) -> dict[str, Any]:
+def _expectations(turn: _Turn, options: PromoteOptions) -> dict[str, Any]:
     """The calls that did some good. Those below another tool are not made again, since a stub answers for it."""
-    if wishes.expect is not None:
+    if options.expect is not None:
         return {}
     calls = [(action, each) for action, each in turn.calls if action.parent is None]
-    allowed = [(action, each) for action, each in calls if action.tool not in wishes.forbid]
+    allowed = [(action, each) for action, each in calls if action.tool not in options.forbid]
     useful = [action.tool for action, each in allowed if action.ok and not each.redundant]
     if useful or not calls:
         return {"expectedActions": useful}

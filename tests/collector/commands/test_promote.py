@@ -6,7 +6,7 @@ import re
 from tests.support.command import tracegrade
 from tests.support.production import play, task
 from tracegrade._shared.masking import Masker
-from tracegrade_scorers.suite.anonymize import StandIns
+from tracegrade_scorers.suite.anonymize import Anonymizer
 
 AGENT = """
 import re, tracegrade
@@ -94,7 +94,7 @@ def test_stand_ins_keep_their_shape_and_agree_across_spellings():
     )
     arguments = {"who": "ana ruiz", "dni": "12345678z", "phone": 612345678, "iban": "ES9121000418450200051332"}
     arguments |= {"card": "4111111111111111", "product": {"name": "Lamp"}, "amount": 1450, "password": "hunter2"}
-    said, given = StandIns([text, arguments]).apply([text, arguments])
+    said, given = Anonymizer([text, arguments]).apply([text, arguments])
     plain = said.replace(" ", "").lower()
     for key in ("who", "dni", "phone", "iban", "card"):
         assert str(given[key]).lower() != str(arguments[key]).lower()

@@ -144,7 +144,7 @@ def test_a_request_of_too_many_spans_is_refused(local):
 
 def test_a_crowded_queue_refuses_before_reading_until_it_has_room(tmp_path):
     with in_process(tmp_path, Config.model_validate({"collector": {"limits": {"queued_bytes": 1000}}})) as local:
-        intake = local.collector.parts.intake
+        intake = local.collector.state.intake
         with intake.admit() as hold:
             hold(600)
             with pytest.raises(Overloaded), intake.admit() as another:

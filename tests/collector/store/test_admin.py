@@ -15,7 +15,7 @@ from tests.support.command import tracegrade
 from tracegrade._shared.errors import TracegradeError
 from tracegrade_collector.common.settings import Secrets
 from tracegrade_collector.pipeline.extensions import Extensions, Scorer
-from tracegrade_collector.store.admin import backup as copying
+from tracegrade_collector.store.admin import backup as backup_module
 from tracegrade_collector.store.engine.connection import ServerEngine
 from tracegrade_collector.store.engine.database import StoreError
 from tracegrade_collector.store.migrations.runner import migrate
@@ -129,7 +129,7 @@ def test_a_trace_that_is_deleted_while_it_is_scored_stays_deleted(local):
 
 
 def test_a_backup_moves_a_store_to_a_server(tmp_path, store_url, monkeypatch):
-    monkeypatch.setattr(copying, "PIECE_BYTES", 40_000)
+    monkeypatch.setattr(backup_module, "PIECE_BYTES", 40_000)
     file, clock = tmp_path / "backup.zip", FakeClock()
 
     def contents(local):

@@ -8,7 +8,7 @@ from collections import defaultdict
 import pytest
 
 from tests.collector.traces import NOW_NS, run, trace_id
-from tracegrade_collector.store.admin import backup as copying
+from tracegrade_collector.store.admin import backup as backup_module
 from tracegrade_collector.store.migrations.runner import MIGRATIONS, statements
 from tracegrade_collector.store.schema.layout import Layout
 from tracegrade_collector.store.schema.tables import ATTRIBUTES, SCORE_FIELDS, SPAN_BYTES, STEP_FIELDS, TABLES
@@ -67,7 +67,7 @@ def test_the_code_knows_every_table_with_its_key_and_trace_column(local):
     for table in TABLES.values():
         naming_a_trace = {"TraceId", "trace_id"} & columns_of(database, table.name).keys()
         assert naming_a_trace == {table.trace_column} - {None}, table.name
-    assert sorted(copying.COPIED) == sorted(TABLES.keys() - {"handovers"})
+    assert sorted(backup_module.COPIED) == sorted(TABLES.keys() - {"handovers"})
 
 
 def test_a_new_store_expires_rows_as_the_code_would_set_it():
@@ -113,5 +113,8 @@ def test_inserts_fill_exactly_the_columns_that_exist(local, monkeypatch):
 def test_a_backup_can_read_every_table(local):
     local.send(run(1, "talk"))
     local.advance()
-    _, pieces = copying.plan_backup(local.database, NOW_NS // 10**6)
-    assert {piece.table for piece in pieces if copying.read_piece(local.database, piece)} >= {"arrivals", "task_rows"}
+    _, pieces = backup_module.plan_backup(local.database, NOW_NS // 10**6)
+    assert {piece.table for piece in pieces if backup_module.read_piece(local.database, piece)} >= {
+        "arrivals",
+        "task_rows",
+    }

@@ -8,8 +8,8 @@ from opentelemetry import baggage, context
 
 import tracegrade
 from tests.support.replay import case, look_up, reasons, think
-from tracegrade._api.init import tracer
 from tracegrade._shared import interception
+from tracegrade._tracing.tracer import tracer
 from tracegrade_scorers import TracegradeError, evaluate
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.replay.session import Options, replay

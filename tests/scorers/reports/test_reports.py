@@ -11,7 +11,7 @@ from rich.console import Console
 from tests.support.replay import case, look_up, looks_up, think
 from tracegrade_scorers import evaluate
 from tracegrade_scorers.gate.report import conclude, heading
-from tracegrade_scorers.gate.results import Attempt, Tally
+from tracegrade_scorers.gate.results import Attempt, CaseResults
 from tracegrade_scorers.gate.thresholds import limits_for
 from tracegrade_scorers.reports.files import write_reports
 from tracegrade_scorers.reports.html import html_report
@@ -70,7 +70,7 @@ def test_a_stored_report_renders_like_a_fresh_one():
 
 
 def test_a_report_of_no_runs_can_be_written():
-    tallies = [Tally("never-run")]
+    tallies = [CaseResults("never-run")]
     report = conclude(heading("suite", "agent"), tallies, limits_for(None, tallies), None, "it was interrupted")
     write_reports(report.data, Path("out"))
     assert (report.exit_code, "INCONCLUSIVE" in on_terminal(report.data)) == (3, True)
@@ -83,6 +83,8 @@ def test_a_token_efficiency_above_one_is_shown_as_it_is():
 
 @pytest.mark.parametrize(("versions", "agreed"), [(["1", None, "1"], "1"), (["1", "2"], None)])
 def test_a_version_is_reported_only_where_the_runs_agree(versions, agreed):
-    tallies = [Tally("a", attempts=[Attempt(True, service="unknown_service:node", version=one) for one in versions])]
+    tallies = [
+        CaseResults("a", attempts=[Attempt(True, service="unknown_service:node", version=one) for one in versions])
+    ]
     report = conclude(heading("suite", "agent"), tallies, limits_for(None, tallies), None)
     assert (report["service"], report["version"]) == (None, agreed)

@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 
 from benchmarks.gate_simulation import adaptive_outcome, alarm_rate
 from tracegrade_scorers.gate.metrics import figures
-from tracegrade_scorers.gate.results import Attempt, Tally
+from tracegrade_scorers.gate.results import Attempt, CaseResults
 from tracegrade_scorers.statistics import formulas as statistics
 
 
 def test_the_figures_of_one_case():
     attempts = [Attempt(True, ("a",), 1000), Attempt(True, ("a",), 3000), Attempt(True, ("b",), 2000)]
-    (case,) = figures([Tally("c", attempts=[*attempts, Attempt(False, ("a",), 2000)])])["cases"]
+    (case,) = figures([CaseResults("c", attempts=[*attempts, Attempt(False, ("a",), 2000)])])["cases"]
     stability = 1 / (1 + (2e6 / 3) ** 0.5 / 2000)
     assert (case["success_rate"], case["path_consistency"], case["duration_ms"]) == (0.75, 0.75, 2000)
     assert case["reliability"] == pytest.approx(0.75 * (0.5 + 0.3 * 0.75 + 0.2 * stability))
@@ -29,7 +29,7 @@ def test_an_unknown_term_scales_the_others_up():
 
 def test_repeating_cases_does_not_narrow_the_interval_over_them():
     def interval(repeats):
-        tallies = [Tally(str(n), attempts=[Attempt(n > 1)] * repeats) for n in range(10)]
+        tallies = [CaseResults(str(n), attempts=[Attempt(n > 1)] * repeats) for n in range(10)]
         return figures(tallies)["intervals"]["accuracy"]
 
     assert interval(100) == interval(1) == pytest.approx([0.4902, 0.9433], abs=1e-4)

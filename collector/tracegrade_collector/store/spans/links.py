@@ -9,11 +9,11 @@ import orjson
 
 from tracegrade_collector.store.engine.database import Database, literals, time_text
 
-Kind = Literal["call", "lone_call", "lone_reply", "task", "sampled_turn", "kept_turn"]
+LinkKind = Literal["call", "lone_call", "lone_reply", "task", "sampled_turn", "kept_turn"]
 
 
 class TraceLink(NamedTuple):
-    kind: Kind
+    kind: LinkKind
     key: int
     trace_id: str
     first_arrived: int
@@ -41,7 +41,7 @@ def add_links(database: Database, links: Iterable[TraceLink]) -> None:
 
 
 def find_links(
-    database: Database, kinds: list[Kind], keys: Collection[int], each: int = 0
+    database: Database, kinds: list[LinkKind], keys: Collection[int], each: int = 0
 ) -> dict[int, list[TraceLink]]:
     """By key; with `each`, at most so many of each."""
     found: dict[int, list[TraceLink]] = defaultdict(list)

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from tracegrade._shared.errors import TracegradeError
 from tracegrade_collector.ingest.decompression import unpack
 from tracegrade_collector.ingest.refusals import Refusal
-from tracegrade_collector.store.admin import backup as copying
+from tracegrade_collector.store.admin import backup
 from tracegrade_collector.store.admin.deletion import erase, held, in_groups
 from tracegrade_collector.store.admin.retention import in_days
 from tracegrade_collector.store.admin.subjects import Subject, echoes_of, traces_of
@@ -21,7 +21,7 @@ from tracegrade_collector.store.engine.database import StoreError
 from tracegrade_collector.store.schema.layout import Layout
 from tracegrade_collector.store.spans.arrivals import announce
 from tracegrade_collector.store.spans.external_table import attached_table
-from tracegrade_collector.web.app_state import Parts, Services
+from tracegrade_collector.web.app_state import AppState, InjectedState
 
 router = APIRouter(include_in_schema=False)
 
@@ -39,8 +39,8 @@ class Deletion(BaseModel):
 
 
 @router.post("/api/delete")
-def delete(services: Services, asked: Deletion) -> dict[str, Any]:
-    database, masker = services.database, services.intake.masker
+def delete(state: InjectedState, asked: Deletion) -> dict[str, Any]:
+    database, masker = state.database, state.intake.masker
     with _deleting:
         if asked.by == "trace":
             if not all(re.fullmatch("[0-9a-fA-F]{32}", value) for value in asked.values):
@@ -52,72 +52,72 @@ def delete(services: Services, asked: Deletion) -> dict[str, Any]:
         for group in in_groups(traces):
             traces |= echoes_of(database, group)
         if not asked.dry_run:
-            _score_again(services, erase(database, Layout(services.settings.cluster), traces))
+            _score_again(state, erase(database, Layout(state.settings.cluster), traces))
     return {"traces": len(traces), "otel_table": attached_table(database)}
 
 
 @router.get("/api/backup")
-def plan_backup(services: Services) -> dict[str, Any]:
-    manifest, pieces = copying.plan_backup(services.database, services.stamps.now())
+def plan_backup(state: InjectedState) -> dict[str, Any]:
+    manifest, pieces = backup.plan_backup(state.database, state.stamps.now())
     return {"manifest": manifest, "pieces": pieces}
 
 
 @router.get("/api/backup/piece")
-def read_piece(services: Services, piece: Annotated[copying.Piece, Query()]) -> Response:
+def read_piece(state: InjectedState, piece: Annotated[backup.Piece, Query()]) -> Response:
     _check_table(piece.table)
-    rows = copying.read_piece(services.database, piece)
+    rows = backup.read_piece(state.database, piece)
     return Response(rows and zstandard.compress(rows), media_type="application/zstd")
 
 
 @router.post("/api/restore")
-def begin_restore(services: Services, manifest: copying.Manifest) -> dict[str, list[str]]:
+def begin_restore(state: InjectedState, manifest: backup.Manifest) -> dict[str, list[str]]:
     try:
-        copying.begin_restore(services.database, manifest)
+        backup.begin_restore(state.database, manifest)
     except StoreError:
         raise
     except TracegradeError as error:
         raise HTTPException(409, str(error)) from error
-    kept, now = services.config.collector.retention, services.stamps.now()
+    kept, now = state.config.collector.retention, state.stamps.now()
     ages = {"spans": (manifest.oldest_span, kept.spans_days), "runs": (manifest.oldest_run, kept.runs_days)}
     return {"expired": [kind for kind, (at, days) in ages.items() if at and now - at > in_days(days) * 86_400_000]}
 
 
 @router.post("/api/restore/piece")
-async def write_piece(services: Services, table: str, request: Request) -> None:
+async def write_piece(state: InjectedState, table: str, request: Request) -> None:
     _check_table(table)
-    await anyio.to_thread.run_sync(_write, services, table, await request.body())
+    await anyio.to_thread.run_sync(_write, state, table, await request.body())
 
 
 @router.post("/api/restore/end")
-def end_restore(services: Services, manifest: copying.Manifest) -> None:
-    for trace_ids in copying.unscored(services.database, manifest, services.stamps.now() - 1):
-        _score_again(services, trace_ids)
-    _score_again(services, copying.left_out_of_their_tasks(services.database))
+def end_restore(state: InjectedState, manifest: backup.Manifest) -> None:
+    for trace_ids in backup.unscored(state.database, manifest, state.stamps.now() - 1):
+        _score_again(state, trace_ids)
+    _score_again(state, backup.left_out_of_their_tasks(state.database))
 
 
 def _check_table(name: str) -> None:
-    if name not in copying.COPIED:
+    if name not in backup.COPIED:
         raise HTTPException(400, f"a backup has no table {name[:100]!r}")
 
 
-def _write(services: Parts, table: str, packed: bytes) -> None:
+def _write(state: AppState, table: str, packed: bytes) -> None:
     rows = bytearray()
     try:
         for piece in unpack(packed, "zstd"):
             rows += piece
             if len(rows) > _UNPACKED_BYTES:
                 raise HTTPException(413, f"the piece is larger than {_UNPACKED_BYTES:,} bytes once unpacked")
-        copying.write_piece(services.database, table, bytes(rows))
+        backup.write_piece(state.database, table, bytes(rows))
     except (Refusal, StoreError) as error:
         if isinstance(error, StoreError) and error.code is None:
             raise
         raise HTTPException(400, f"a piece of {table} was not taken: {str(error)[:300]}") from error
 
 
-def _score_again(services: Parts, trace_ids: Collection[str]) -> None:
-    stamps = services.stamps
+def _score_again(state: AppState, trace_ids: Collection[str]) -> None:
+    stamps = state.stamps
     while trace_ids:
         with stamps.insert() as stamp:
-            announce(services.database, trace_ids, stamp)
+            announce(state.database, trace_ids, stamp)
         if not stamps.visibility_ms or stamps.now() - stamp < stamps.visibility_ms / 2:
             return

@@ -11,8 +11,8 @@ from tracegrade_collector.analysis.findings import findings
 from tracegrade_collector.store.queries.metrics import Window, path_figures, releases
 from tracegrade_collector.store.queries.spend import Dimension, spend_by, total_spend
 from tracegrade_collector.web.api import cases, operations
-from tracegrade_collector.web.api.scope import Scope, period_of
-from tracegrade_collector.web.app_state import Parts, Services
+from tracegrade_collector.web.api.scope import InjectedWindow, period_of
+from tracegrade_collector.web.app_state import AppState, InjectedState
 
 router = APIRouter(tags=["analysis"])
 router.include_router(cases.router)
@@ -23,21 +23,21 @@ Side = Annotated[str | None, Query(description="A service.version, or a window s
 
 
 @router.get("/api/findings")
-def ranked_findings(services: Services, where: Scope, limit: Limit = 20) -> dict[str, Any]:
+def ranked_findings(state: InjectedState, where: InjectedWindow, limit: Limit = 20) -> dict[str, Any]:
     """Where the money and the failures go, worst first."""
-    grave = [rule.name for rule in services.config.rules if rule.grave]
-    return findings(services.database, where, int(services.clock() * 1000), limit, grave)
+    grave = [rule.name for rule in state.config.rules if rule.grave]
+    return findings(state.database, where, int(state.clock() * 1000), limit, grave)
 
 
 @router.get("/api/cost")
-def cost(services: Services, where: Scope, by: Dimension = "service", limit: Limit = 100) -> dict[str, Any]:
+def cost(state: InjectedState, where: InjectedWindow, by: Dimension = "service", limit: Limit = 100) -> dict[str, Any]:
     """Spend and waste. `cost` is that of the priced calls, and `unpriced_share` the share of calls left out."""
 
     def figures(row: dict[str, Any]) -> dict[str, Any]:
         counts = {key: row[key] for key in ("tasks", "calls")}
         return {**counts, "cost": row["spend"], "waste": row["wasted"], "unpriced_share": row["unpriced_share"]}
 
-    rows, total = spend_by(services.database, by, where, limit), total_spend(services.database, where)
+    rows, total = spend_by(state.database, by, where, limit), total_spend(state.database, where)
     if by == "model" and rows:  # a call's waste may be known where its task's is not, and the rows must add up
         total["wasted"] = rows[0]["all_wasted"]
     return {
@@ -49,14 +49,14 @@ def cost(services: Services, where: Scope, by: Dimension = "service", limit: Lim
 
 
 @router.get("/api/paths")
-def paths(services: Services, where: Scope, limit: Limit = 20_000) -> dict[str, Any]:
+def paths(state: InjectedState, where: InjectedWindow, limit: Limit = 20_000) -> dict[str, Any]:
     """Runs by path, the dearest first. A path is a list of lists of parallel calls, without retries."""
 
     def figures(runs: float, cost: float, unpriced: float) -> dict[str, Any]:
         known = cost > 0 or unpriced < runs
         return {"runs": runs, "cost": cost if known else None, "unpriced_share": unpriced / runs if runs else None}
 
-    rows = path_figures(services.database, where, limit)
+    rows = path_figures(state.database, where, limit)
     return {
         **figures(*(rows[0][key] if rows else 0 for key in ("all_runs", "all_cost", "all_unpriced"))),
         "paths": [
@@ -68,8 +68,8 @@ def paths(services: Services, where: Scope, limit: Limit = 20_000) -> dict[str, 
 
 @router.get("/api/compare")
 def comparison(
-    services: Services,
-    where: Scope,
+    state: InjectedState,
+    where: InjectedWindow,
     before: Side = None,
     after: Side = None,
     tolerance: Annotated[float, Query(ge=0, le=100)] = Strictness.tolerance,
@@ -80,20 +80,20 @@ def comparison(
     if bool(before) != bool(after):
         raise HTTPException(400, "give both sides, or neither for the two newest versions")
     if not (before and after and ".." in before and ".." in after):
-        where, before, after = _versions(services, where, before, after)
+        where, before, after = _versions(state, where, before, after)
     if before == after:
         raise HTTPException(400, "the two sides are the same")
     strictness = Strictness(tolerance=tolerance, min_sample=min_sample, ignore=ignore or ())
-    result = compare(services.database, _side(services, where, before), _side(services, where, after), strictness)
+    result = compare(state.database, _side(state, where, before), _side(state, where, after), strictness)
     result["before"]["name"], result["after"]["name"] = before, after
     return {"service": where.names.get("service"), **result}
 
 
-def _versions(services: Parts, where: Window, before: str | None, after: str | None) -> tuple[Window, str, str]:
+def _versions(state: AppState, where: Window, before: str | None, after: str | None) -> tuple[Window, str, str]:
     """Versions of different services have nothing to do with each other, so one service must be meant."""
     released = {
         service: [version for version, _ in versions if version]
-        for service, versions in releases(services.database, where).items()
+        for service, versions in releases(state.database, where).items()
     }
     named = {side for side in (before, after) if side and ".." not in side}
     fitting = {service: had for service, had in released.items() if (named <= set(had) if named else len(had) > 1)}
@@ -109,9 +109,9 @@ def _versions(services: Parts, where: Window, before: str | None, after: str | N
     return where.having(service=service), before or had[-2], after or had[-1]
 
 
-def _side(services: Parts, where: Window, side: str) -> Window:
+def _side(state: AppState, where: Window, side: str) -> Window:
     if ".." not in side:
         return where.having(version=side)
     since, until = re.sub(r"(?i)now$", "", side).split("..", 1)
-    since_ms, until_ms = period_of(services, since, until)
+    since_ms, until_ms = period_of(state, since, until)
     return replace(where, since_ms=since_ms, until_ms=until_ms)

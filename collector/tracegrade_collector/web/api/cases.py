@@ -9,40 +9,40 @@ from tracegrade._shared.errors import TracegradeError
 from tracegrade_collector.store.queries.conversations import traces_of_task
 from tracegrade_collector.store.spans.arrivals import look_up
 from tracegrade_collector.store.spans.rows import fetch_traces
-from tracegrade_collector.web.app_state import Parts, Services, TraceId
+from tracegrade_collector.web.app_state import AppState, InjectedState, TraceId
 from tracegrade_scorers.grading.grade import grade
 from tracegrade_scorers.model.run import Run
 from tracegrade_scorers.reading.assembly.assemble import read_run
 from tracegrade_scorers.suite.loading import task_json
-from tracegrade_scorers.suite.promote import Wishes, promote
+from tracegrade_scorers.suite.promote import PromoteOptions, promote
 
 router = APIRouter()
 
-Names = Annotated[list[str] | None, Query(max_length=200)]
+NameList = Annotated[list[str] | None, Query(max_length=200)]
 
 
 @router.get("/api/runs/{trace_id}/case")
 def case(
-    services: Services,
+    state: InjectedState,
     trace_id: TraceId,
     conversation: Annotated[bool, Query(description="All its turns, as a scenario")] = False,
     until_turn: Annotated[int | None, Query(ge=1)] = None,
-    expect: Names = None,
-    forbid: Names = None,
+    expect: NameList = None,
+    forbid: NameList = None,
     replace: Annotated[list[str] | None, Query(description="More personal data", max_length=200)] = None,
 ) -> Response:
     """The suite file that `tracegrade promote` writes, with personal data replaced. An empty `expect` means no tool."""
     trace_id = trace_id.lower()
-    runs = _runs(services, [trace_id])
+    runs = _runs(state, [trace_id])
     if not runs:
         raise HTTPException(404, "the trace is not known, is no run, or its spans are no longer kept")
     if session := runs[0].session_id:
-        others = set(traces_of_task(services.database, runs[0].service or "", session, trace_id)) - {trace_id}
-        runs += _runs(services, list(others))
+        others = set(traces_of_task(state.database, runs[0].service or "", session, trace_id)) - {trace_id}
+        runs += _runs(state, list(others))
     expected = None if expect is None else [tool for tool in expect if tool.strip()]
-    wishes = Wishes(conversation, until_turn, expected, forbid or (), replace or ())
+    options = PromoteOptions(conversation, until_turn, expected, forbid or (), replace or ())
     try:
-        task = promote(grade(runs, services.config), trace_id, wishes)
+        task = promote(grade(runs, state.config), trace_id, options)
     except (TracegradeError, RecursionError) as error:
         raise HTTPException(422, str(error)) from error
     except ValidationError as error:
@@ -50,9 +50,9 @@ def case(
     return Response(task_json(task).encode(errors="replace"), media_type="application/json")
 
 
-def _runs(services: Parts, trace_ids: list[str]) -> list[Run]:
-    arrived = look_up(services.database, trace_ids)
-    if sum(trace.size for trace in arrived) > services.config.collector.limits.trace_bytes:
+def _runs(state: AppState, trace_ids: list[str]) -> list[Run]:
+    arrived = look_up(state.database, trace_ids)
+    if sum(trace.size for trace in arrived) > state.config.collector.limits.trace_bytes:
         raise HTTPException(413, "it is too large to be read at once")
-    traces = fetch_traces(services.database, arrived).values()
-    return [run for trace in traces if trace.spans and (run := read_run(trace, services.config))]
+    traces = fetch_traces(state.database, arrived).values()
+    return [run for trace in traces if trace.spans and (run := read_run(trace, state.config))]

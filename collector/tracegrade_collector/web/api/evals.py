@@ -6,14 +6,14 @@ from fastapi import APIRouter, HTTPException, Query
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from tracegrade_collector.store.results.evals import add_eval, get_eval, list_evals
-from tracegrade_collector.web.app_state import Services
+from tracegrade_collector.web.app_state import InjectedState
 
 router = APIRouter(tags=["evals"])
 
-Label = Annotated[str | None, Field(max_length=500)]
+EvalLabel = Annotated[str | None, Field(max_length=500)]
 
 
-class Report(BaseModel):
+class PostedReport(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     passed: bool | None
@@ -24,31 +24,31 @@ class Report(BaseModel):
 class PostedEval(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    report: Report
-    suite: Label = None
-    service: Label = None
-    agent: Label = None
-    version: Label = None
-    commit: Label = None
-    branch: Label = None
+    report: PostedReport
+    suite: EvalLabel = None
+    service: EvalLabel = None
+    agent: EvalLabel = None
+    version: EvalLabel = None
+    commit: EvalLabel = None
+    branch: EvalLabel = None
     time: AwareDatetime | None = None
 
 
 @router.post("/api/evals")
-def post_eval(services: Services, posted: PostedEval) -> dict[str, str]:
+def post_eval(state: InjectedState, posted: PostedEval) -> dict[str, str]:
     labels = {name: value or "" for name, value in posted.model_dump(exclude={"report", "time"}).items()}
-    seconds = posted.time.timestamp() if posted.time else services.clock()
+    seconds = posted.time.timestamp() if posted.time else state.clock()
     if not 0 <= seconds * 1e9 < 2**63:
         raise HTTPException(400, "time: out of range")
     try:
-        return {"id": add_eval(services.database, labels, posted.report.model_dump(), round(seconds * 1000) * 10**6)}
+        return {"id": add_eval(state.database, labels, posted.report.model_dump(), round(seconds * 1000) * 10**6)}
     except TypeError as error:
         raise HTTPException(400, f"report: {error}") from error
 
 
 @router.get("/api/evals")
 def evals(
-    services: Services,
+    state: InjectedState,
     suite: str | None = None,
     service: str | None = None,
     agent: str | None = None,
@@ -58,11 +58,11 @@ def evals(
 ) -> dict[str, Any]:
     """Newest first, without their reports."""
     given = {"suite": suite, "service": service, "agent": agent, "branch": branch}
-    return {"evals": list_evals(services.database, {k: v for k, v in given.items() if v}, limit, offset)}
+    return {"evals": list_evals(state.database, {k: v for k, v in given.items() if v}, limit, offset)}
 
 
 @router.get("/api/evals/{eval_id}")
-def one_eval(services: Services, eval_id: str) -> dict[str, Any]:
-    if found := get_eval(services.database, eval_id):
+def one_eval(state: InjectedState, eval_id: str) -> dict[str, Any]:
+    if found := get_eval(state.database, eval_id):
         return found
     raise HTTPException(404, "no such eval")

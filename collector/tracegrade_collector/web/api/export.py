@@ -13,7 +13,7 @@ from tracegrade_collector.store.queries.runs import all_runs
 from tracegrade_collector.store.results.rows import FIGURES, NAMES, TEXTS, Row
 from tracegrade_collector.web.api.records import FAULTS, json_bytes
 from tracegrade_collector.web.api.runs import Filter
-from tracegrade_collector.web.app_state import Services
+from tracegrade_collector.web.app_state import InjectedState
 from tracegrade_scorers.model.graded import Cost
 
 router = APIRouter(tags=["runs"], responses=FAULTS)
@@ -32,17 +32,17 @@ class _JsonLines(StreamingResponse):
 
 
 @router.get("/api/runs.csv", response_class=_Csv, status_code=200)
-def runs_as_csv(services: Services, where: Filter) -> _Csv:
+def runs_as_csv(state: InjectedState, where: Filter) -> _Csv:
     """Every match, in order of arrival. An unknown value is empty; a text that looks like a formula begins with `'`."""
     header = _csv([[*_COLUMNS, *(f"cost_{name}" for name in Cost.__slots__)]])
-    batches = (_csv(list(map(_cells, batch))) for batch in all_runs(services.database, where))
+    batches = (_csv(list(map(_cells, batch))) for batch in all_runs(state.database, where))
     return _Csv(chain(["\ufeff".encode(), header], _started(batches)), headers=_saved_as("runs.csv"))
 
 
 @router.get("/api/runs.jsonl", response_class=_JsonLines, status_code=200)
-def runs_as_json_lines(services: Services, where: Filter) -> _JsonLines:
+def runs_as_json_lines(state: InjectedState, where: Filter) -> _JsonLines:
     """Every match, in order of arrival: one record of `GET /api/runs` a line."""
-    batches = (b"".join(json_bytes(run) + b"\n" for run in batch) for batch in all_runs(services.database, where))
+    batches = (b"".join(json_bytes(run) + b"\n" for run in batch) for batch in all_runs(state.database, where))
     return _JsonLines(_started(batches), headers=_saved_as("runs.jsonl"))
 
 

@@ -11,7 +11,7 @@ from tracegrade_collector.alerts.watcher import load_alerts
 from tracegrade_collector.pipeline.rescoring import request_rescore, rescore_status
 from tracegrade_collector.store.queries.metrics import Sample, Window, score_figures
 from tracegrade_collector.web.api.scope import period_of
-from tracegrade_collector.web.app_state import Services
+from tracegrade_collector.web.app_state import InjectedState
 from tracegrade_scorers.config.alerts import Alerts
 from tracegrade_scorers.config.scoring import GOLDEN_PATH
 from tracegrade_scorers.suite.loading import load_suite
@@ -22,32 +22,32 @@ Text = Annotated[str, Field(min_length=1, max_length=500)]
 
 
 @router.get("/api/alerts")
-def alerts(services: Services) -> dict[str, Any]:
+def alerts(state: InjectedState) -> dict[str, Any]:
     """What is firing, and the latest starts and ends with what became of their messages."""
-    state = load_alerts(services.database)
+    stored = load_alerts(state.database)
     return {
-        "firing": [alert["event"] for alert in state["firing"].values()],
-        "events": [{**entry["event"], "delivery": entry["delivery"]} for entry in reversed(state["events"])],
+        "firing": [alert["event"] for alert in stored["firing"].values()],
+        "events": [{**entry["event"], "delivery": entry["delivery"]} for entry in reversed(stored["events"])],
     }
 
 
 @router.get("/api/suite")
-def live_suite(services: Services) -> dict[str, Any]:
+def live_suite(state: InjectedState) -> dict[str, Any]:
     """The thresholds of `serve --suite` that need no label, over the alerts' window."""
-    if services.settings.suite is None:
+    if state.settings.suite is None:
         raise HTTPException(404, "the collector was started without --suite")
     try:
-        suite = load_suite(services.settings.suite)
+        suite = load_suite(state.settings.suite)
     except TracegradeError as error:
         raise HTTPException(409, str(error)) from error
-    settings, scope = services.config.alerts or Alerts(), services.config.suite
-    now_ms = int(services.clock() * 1000)
+    settings, scope = state.config.alerts or Alerts(), state.config.suite
+    now_ms = int(state.clock() * 1000)
     window = Window(any_of=scope.names, since_ms=now_ms - int(settings.window * 1000))
-    gauge = Gauge(services.database, settings, now_ms)
+    gauge = Gauge(state.database, settings, now_ms)
     return {
         "suite": suite.name,
         "window_seconds": settings.window,
-        "on_golden_path": score_figures(services.database, window, GOLDEN_PATH).get(GOLDEN_PATH, Sample()).mean,
+        "on_golden_path": score_figures(state.database, window, GOLDEN_PATH).get(GOLDEN_PATH, Sample()).mean,
         "gates": [
             {"name": name, **gauge.measure(threshold)} for name, threshold in suite_thresholds(suite, scope).items()
         ],
@@ -63,15 +63,15 @@ class Rescore(BaseModel):
 
 
 @router.post("/api/rescore")
-def start_rescore(services: Services, asked: Rescore) -> dict[str, Any]:
+def start_rescore(state: InjectedState, asked: Rescore) -> dict[str, Any]:
     """Score stored traces again with the scoring process's config. Answers at once, with the progress."""
-    since_ms, until_ms = period_of(services, asked.since, asked.until)
-    request_rescore(services.database, asked.model_dump(), since_ms, until_ms, int(services.clock() * 1000))
-    return rescore_progress(services)
+    since_ms, until_ms = period_of(state, asked.since, asked.until)
+    request_rescore(state.database, asked.model_dump(), since_ms, until_ms, int(state.clock() * 1000))
+    return rescore_progress(state)
 
 
 @router.get("/api/rescore")
-def rescore_progress(services: Services) -> dict[str, Any]:
-    if status := rescore_status(services.database):
+def rescore_progress(state: InjectedState) -> dict[str, Any]:
+    if status := rescore_status(state.database):
         return status
     raise HTTPException(404, "no rescore was asked for")

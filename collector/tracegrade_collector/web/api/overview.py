@@ -11,7 +11,7 @@ from tracegrade_collector.store.queries.overview import WHOLE, common_paths, fig
 from tracegrade_collector.store.queries.runs import RunFilter
 from tracegrade_collector.web.api.records import FAULTS
 from tracegrade_collector.web.api.runs import Filter
-from tracegrade_collector.web.app_state import Services
+from tracegrade_collector.web.app_state import InjectedState
 
 router = APIRouter(tags=["overview"], responses=FAULTS)
 
@@ -20,7 +20,7 @@ _BUCKET_SECONDS = (1, 5, 15, 60, 120, 300, 900, 1800, 3600, 3 * 3600, 6 * 3600, 
 _MOST_BUCKETS = 60
 
 
-class Figures(BaseModel):
+class OverviewFigures(BaseModel):
     """Weighted, and so estimates where `sampled`. What is not known is null. Money is in USD."""
 
     runs: float = 0
@@ -40,7 +40,7 @@ class Figures(BaseModel):
     waste_share: float | None = None
 
 
-class Bucket(Figures):
+class Bucket(OverviewFigures):
     start: datetime
 
 
@@ -53,7 +53,7 @@ class CommonPath(BaseModel):
 
 
 class Overview(BaseModel):
-    total: Figures
+    total: OverviewFigures
     bucket_seconds: int
     buckets: list[Bucket]
     paths: list[CommonPath]
@@ -82,20 +82,20 @@ class Facets(BaseModel):
 
 
 @router.get("/api/overview")
-def overview(services: Services, where: Filter) -> Overview:
+def overview(state: InjectedState, where: Filter) -> Overview:
     """Totals, trends and the most common paths. Without `since`, of the 24 hours before `until`."""
-    end = int(services.clock() * 1000) if where.until_ms is None else where.until_ms
+    end = int(state.clock() * 1000) if where.until_ms is None else where.until_ms
     start = max(0, end - _DAY_MS) if where.since_ms is None else where.since_ms
     where = replace(where, since_ms=start)
     size = _bucket_ms(end - start)
-    found = figures_over_time(services.database, where, size)
+    found = figures_over_time(state.database, where, size)
     total = found.pop(WHOLE, {})
     starts = sorted({*range(start - start % size, end, size), *found})
     return Overview(
-        total=Figures(**total),
+        total=OverviewFigures(**total),
         bucket_seconds=size // 1000,
         buckets=[Bucket(start=datetime.fromtimestamp(at / 1000, UTC), **found.get(at, {})) for at in starts],
-        paths=[CommonPath(**row) for row in common_paths(services.database, where, 8)] if total else [],
+        paths=[CommonPath(**row) for row in common_paths(state.database, where, 8)] if total else [],
     )
 
 
@@ -106,11 +106,11 @@ def _bucket_ms(span_ms: int) -> int:
 
 
 @router.get("/api/facets")
-def facets(services: Services, where: Filter) -> Facets:
+def facets(state: InjectedState, where: Filter) -> Facets:
     """What there is to filter by, and where to look if the window misses runs."""
-    database = services.database
+    database = state.database
     matched = has_runs(database, where)
-    elsewhere = old_arrivals(database, where, int(services.clock() * 1000)) if matched else extent(database, where)
+    elsewhere = old_arrivals(database, where, int(state.clock() * 1000)) if matched else extent(database, where)
     any_runs = matched or has_runs(database, RunFilter())
     return Facets(
         values=facet_values(database, where),

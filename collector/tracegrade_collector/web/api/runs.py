@@ -10,7 +10,7 @@ from tracegrade_collector.store.results.rows import TEXTS, Row, stored_traces
 from tracegrade_collector.store.spans.arrivals import look_up
 from tracegrade_collector.store.spans.rows import fetch_traces
 from tracegrade_collector.web.api.records import FAULTS, RunPage, RunRecord, json_reply
-from tracegrade_collector.web.app_state import Services, TraceId
+from tracegrade_collector.web.app_state import InjectedState, TraceId
 from tracegrade_scorers.model.run import Run
 from tracegrade_scorers.reading.assembly.assemble import read_run
 
@@ -33,7 +33,7 @@ _MOMENT = "An ISO 8601 time, or an age such as 24h"
 
 
 async def run_filter(
-    services: Services,
+    state: InjectedState,
     service: str | None = None,
     agent: str | None = None,
     version: str | None = None,
@@ -56,7 +56,7 @@ async def run_filter(
     if any("=" not in pair for pair in metadata or ()):
         raise HTTPException(400, "metadata: expected KEY=VALUE")
     try:
-        since_ms, until_ms = (parse_moment(text, services.clock()) if text else None for text in (since, until))
+        since_ms, until_ms = (parse_moment(text, state.clock()) if text else None for text in (since, until))
     except ValueError as error:
         raise HTTPException(400, str(error)) from error
     return RunFilter(
@@ -78,7 +78,7 @@ Filter = Annotated[RunFilter, Depends(run_filter)]
 
 @router.get("/api/runs", response_model=RunPage)
 def runs(
-    services: Services,
+    state: InjectedState,
     where: Filter,
     sort: SortKey = "started_at",
     order: Literal["asc", "desc"] = "desc",
@@ -86,23 +86,23 @@ def runs(
     offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
 ) -> Response:
     """A page of run records. Long texts and arguments are cut here, and end in `…`."""
-    records, total, more = list_runs(services.database, where, sort, order == "desc", limit, offset)
+    records, total, more = list_runs(state.database, where, sort, order == "desc", limit, offset)
     return json_reply({"runs": records, "total": total, "next_offset": offset + limit if more else None})
 
 
 @router.get("/api/runs/{trace_id}", response_model=RunRecord)
-def run(services: Services, trace_id: TraceId) -> Response:
+def run(state: InjectedState, trace_id: TraceId) -> Response:
     """The run record; 404 until the trace is scored. Texts are whole for as long as the spans are kept."""
     trace_id = trace_id.lower()
-    arrived = look_up(services.database, [trace_id])
-    record = get_runs(services.database, arrived).get(trace_id)
+    arrived = look_up(state.database, [trace_id])
+    record = get_runs(state.database, arrived).get(trace_id)
     if record is None:
-        stored = stored_traces(services.database, arrived).get(trace_id)
+        stored = stored_traces(state.database, arrived).get(trace_id)
         why = f"is no run ({stored.outcome})" if stored else "is not scored yet" if arrived else "is not known"
         raise HTTPException(404, f"the trace {why}")
-    if is_cut(record) and arrived[0].size <= services.config.collector.limits.trace_bytes:
-        trace = fetch_traces(services.database, arrived).get(trace_id)
-        if trace and trace.spans and (whole := read_run(trace, services.config)):
+    if is_cut(record) and arrived[0].size <= state.config.collector.limits.trace_bytes:
+        trace = fetch_traces(state.database, arrived).get(trace_id)
+        if trace and trace.spans and (whole := read_run(trace, state.config)):
             restore_texts(record, whole)
     return json_reply(record)
 

@@ -6,13 +6,13 @@ from fastapi import Depends, HTTPException, Query
 
 from tracegrade_collector.common.time_parsing import parse_moment
 from tracegrade_collector.store.queries.metrics import Window
-from tracegrade_collector.web.app_state import Parts, Services
+from tracegrade_collector.web.app_state import AppState, InjectedState
 
 Moment = Annotated[str | None, Query(description="An ISO 8601 time, or an age such as 24h")]
 
 
-def period_of(services: Parts, since: str | None, until: str | None) -> tuple[int | None, int | None]:
-    now = services.clock()
+def period_of(state: AppState, since: str | None, until: str | None) -> tuple[int | None, int | None]:
+    now = state.clock()
     try:
         since_ms, until_ms = (parse_moment(text, now) if text else None for text in (since, until))
     except ValueError as error:
@@ -23,7 +23,7 @@ def period_of(services: Parts, since: str | None, until: str | None) -> tuple[in
 
 
 async def _scope(
-    services: Services,
+    state: InjectedState,
     since: Moment = "24h",
     until: Moment = None,
     service: str | None = None,
@@ -33,8 +33,8 @@ async def _scope(
     tenant: str | None = None,
 ) -> Window:
     names = {"service": service, "agent": agent, "version": version, "environment": environment, "tenant": tenant}
-    since_ms, until_ms = period_of(services, since, until)
+    since_ms, until_ms = period_of(state, since, until)
     return Window(names={key: value for key, value in names.items() if value}, since_ms=since_ms, until_ms=until_ms)
 
 
-Scope = Annotated[Window, Depends(_scope)]
+InjectedWindow = Annotated[Window, Depends(_scope)]

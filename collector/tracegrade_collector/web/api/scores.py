@@ -6,7 +6,7 @@ from fastapi import APIRouter, Body
 from pydantic import AliasChoices, BaseModel, ConfigDict, Discriminator, Field, StrictBool, Tag, model_validator
 
 from tracegrade_collector.store.results.outside_scores import OutsideVerdict, add_verdicts, passed_by
-from tracegrade_collector.web.app_state import Services
+from tracegrade_collector.web.app_state import InjectedState
 
 router = APIRouter(tags=["scores"])
 
@@ -52,14 +52,14 @@ Posted = Annotated[
 
 
 @router.post("/api/scores")
-def post_scores(services: Services, scores: Annotated[Posted, Body()]) -> dict[str, int]:
+def post_scores(state: InjectedState, scores: Annotated[Posted, Body()]) -> dict[str, int]:
     """One score or a list. The trace need not have arrived yet. A later score of the same name replaces an earlier."""
     posted = scores if isinstance(scores, list) else [scores]
-    if masker := services.intake.masker:
+    if masker := state.intake.masker:
         for score in posted:
             score.reason = score.reason and masker.mask(score.reason)
             score.label = score.label and masker.mask(score.label)
-    now_ns = int(services.clock() * 1e9)
+    now_ns = int(state.clock() * 1e9)
     verdicts = [score.verdict(now_ns + index) for index, score in enumerate(posted)]
-    add_verdicts(services.database, verdicts, now_ns // 10**6)
+    add_verdicts(state.database, verdicts, now_ns // 10**6)
     return {"stored": len(verdicts)}

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 
 from tracegrade_collector.store.engine.database import StoreError
 from tracegrade_collector.store.queries.outside_sql import RefusedQuery
-from tracegrade_collector.web.app_state import Parts, Services
+from tracegrade_collector.web.app_state import AppState, InjectedState
 
 router = APIRouter(tags=["sql"])
 
@@ -34,7 +34,7 @@ async def ping() -> Response:
 @router.api_route("/sql/", methods=["GET", "POST"], include_in_schema=False)
 @router.get("/sql", include_in_schema=False)
 @router.post("/sql")
-async def sql(services: Services, request: Request) -> Response:
+async def sql(state: InjectedState, request: Request) -> Response:
     """One read over the collector's tables. The query is the body, and its FORMAT is honoured."""
     parameters = dict(request.query_params)
     body = bytearray(parameters.get("query", "").encode(errors="replace") + b"\n")
@@ -51,9 +51,9 @@ async def sql(services: Services, request: Request) -> Response:
     fmt = request.headers.get("x-clickhouse-format") or parameters.get("default_format", "TabSeparated")
     turns = _turns(asyncio.get_running_loop())
     if turns.statistics().tasks_waiting >= _WAITING:
-        services.metrics.refused.labels("overloaded").inc()
+        state.metrics.refused.labels("overloaded").inc()
         return _error("too many queries are waiting", 503)
-    return await anyio.to_thread.run_sync(_answer, services, query, fmt, parameters, limiter=turns)
+    return await anyio.to_thread.run_sync(_answer, state, query, fmt, parameters, limiter=turns)
 
 
 @cache
@@ -61,15 +61,15 @@ def _turns(_: asyncio.AbstractEventLoop) -> anyio.CapacityLimiter:
     return anyio.CapacityLimiter(_AT_ONCE)
 
 
-def _answer(services: Parts, query: str, fmt: str, parameters: dict[str, str]) -> Response:
+def _answer(state: AppState, query: str, fmt: str, parameters: dict[str, str]) -> Response:
     values = {name.removeprefix("param_"): value for name, value in parameters.items() if name.startswith("param_")}
     try:
         if fmt == "Native" and "client_protocol_version" in parameters and _HELLO.fullmatch(query):
-            output = _hello(*services.database.rows("SELECT version(), timezone()")[0])
+            output = _hello(*state.database.rows("SELECT version(), timezone()")[0])
         else:
-            output, fmt = services.outside_sql.run(query, fmt, values)
+            output, fmt = state.outside_sql.run(query, fmt, values)
     except (RefusedQuery, StoreError) as error:
-        services.metrics.refused.labels("query").inc()
+        state.metrics.refused.labels("query").inc()
         if isinstance(error, StoreError):
             return _error(str(error), 400 if error.code else 503, error.code)
         return _error(f"Code: {_READONLY}. {error}. (READONLY)", 403, _READONLY)

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from tracegrade_collector.store.queries.runs import recent_counts
-from tracegrade_collector.web.app_state import Services
+from tracegrade_collector.web.app_state import InjectedState
 
 router = APIRouter(tags=["status"])
 
@@ -19,15 +19,15 @@ async def health() -> Response:
 
 
 @router.get("/metrics")
-async def metrics(services: Services) -> Response:
-    return Response(generate_latest(services.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+async def metrics(state: InjectedState) -> Response:
+    return Response(generate_latest(state.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
 
 @router.get("/api/status")
-def status(services: Services) -> dict[str, Any]:
+def status(state: InjectedState) -> dict[str, Any]:
     """What became of the last hour's traces. `rejected_spans` counts from the collector's start."""
-    progress = services.progress()
-    counts = recent_counts(services.database, int((services.clock() - 3600) * 1000), progress.cursor)
+    progress = state.progress()
+    counts = recent_counts(state.database, int((state.clock() - 3600) * 1000), progress.cursor)
     return {
         "version": version("tracegrade"),
         "spans_last_hour": counts["spans"],
@@ -38,8 +38,8 @@ def status(services: Services) -> dict[str, Any]:
         "not_runs": counts.get("not_run", 0),
         "sampled_out": counts.get("sampled_out", 0),
         "set_aside": counts.get("set_aside", 0),
-        "rejected_spans": services.intake.rejected_spans,
-        "settle_seconds": services.settings.settle,
-        "abandon_seconds": services.settings.abandon,
-        "sample": services.settings.sample,
+        "rejected_spans": state.intake.rejected_spans,
+        "settle_seconds": state.settings.settle,
+        "abandon_seconds": state.settings.abandon,
+        "sample": state.settings.sample,
     }

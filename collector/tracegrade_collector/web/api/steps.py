@@ -10,13 +10,13 @@ from tracegrade_collector.store.results.rows import Row
 from tracegrade_collector.store.spans.arrivals import Arrived
 from tracegrade_collector.store.spans.rows import fetch_traces
 from tracegrade_collector.web.api.records import json_bytes
-from tracegrade_collector.web.app_state import Parts
+from tracegrade_collector.web.app_state import AppState
 from tracegrade_scorers.model.run import Action, Run, UserMessage
 from tracegrade_scorers.model.span import Trace
 from tracegrade_scorers.reading.assembly.assemble import read_run
 
 
-class Step(BaseModel):
+class StepRecord(BaseModel):
     """A graded model call or tool call. A tool call has its share of the cost of the model call that asked for it."""
 
     kind: Literal["model", "tool"]
@@ -39,7 +39,7 @@ class Step(BaseModel):
 
 
 def shown(step: Row) -> Row:
-    return {name: step[name] for name in Step.model_fields}
+    return {name: step[name] for name in StepRecord.model_fields}
 
 
 def arguments_text(action: Action) -> str | None:
@@ -57,17 +57,17 @@ def row_ids(steps: Sequence[Row]) -> list[str]:
     return ids
 
 
-def readable_traces(services: Parts, arrived: Sequence[Arrived]) -> dict[str, Trace]:
+def readable_traces(state: AppState, arrived: Sequence[Arrived]) -> dict[str, Trace]:
     """Those whose spans are still kept; none if they are too large to be read at once."""
-    if sum(trace.size for trace in arrived) > services.config.collector.limits.trace_bytes:
+    if sum(trace.size for trace in arrived) > state.config.collector.limits.trace_bytes:
         return {}
-    return {trace_id: trace for trace_id, trace in fetch_traces(services.database, arrived).items() if trace.spans}
+    return {trace_id: trace for trace_id, trace in fetch_traces(state.database, arrived).items() if trace.spans}
 
 
-def run_behind(services: Parts, trace: Trace | None, steps: Sequence[Row]) -> Run | None:
+def run_behind(state: AppState, trace: Trace | None, steps: Sequence[Row]) -> Run | None:
     """The run that these steps were graded from; None if its spans are gone, or late ones have changed it."""
     with suppress(RecursionError, ValueError):
-        if trace and (run := read_run(trace, services.config)):
+        if trace and (run := read_run(trace, state.config)):
             tools = [s.tool if isinstance(s, Action) else "" for s in run.steps if not isinstance(s, UserMessage)]
             return run if tools == [step["tool"] for step in steps] else None
     return None

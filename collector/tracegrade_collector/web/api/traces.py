@@ -8,7 +8,7 @@ from google.protobuf.json_format import MessageToDict
 
 from tracegrade_collector.store.spans.arrivals import look_up
 from tracegrade_collector.store.spans.rows import fetch_traces
-from tracegrade_collector.web.app_state import Services, TraceId
+from tracegrade_collector.web.app_state import InjectedState, TraceId
 from tracegrade_scorers.reading.otlp.protobuf import request_from_logs, request_from_spans
 
 router = APIRouter(tags=["traces"])
@@ -17,12 +17,12 @@ _IDS = ("traceId", "spanId", "parentSpanId")
 
 
 @router.get("/api/traces/{trace_id}")
-def trace(services: Services, trace_id: TraceId) -> dict[str, Any]:
+def trace(state: InjectedState, trace_id: TraceId) -> dict[str, Any]:
     """Its spans and log records as OTLP/JSON, with every attribute value as text."""
-    arrived = look_up(services.database, [trace_id.lower()])
-    if arrived and arrived[0].size > services.config.collector.limits.trace_bytes:
+    arrived = look_up(state.database, [trace_id.lower()])
+    if arrived and arrived[0].size > state.config.collector.limits.trace_bytes:
         raise HTTPException(413, "the trace is too large to be read at once; query otel_traces")
-    found = fetch_traces(services.database, arrived).get(trace_id.lower())
+    found = fetch_traces(state.database, arrived).get(trace_id.lower())
     if found is None:
         raise HTTPException(404, "the trace is not known")
     found.spans.sort(key=lambda span: (span.start_ns, span.span_id))

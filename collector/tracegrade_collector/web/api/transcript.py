@@ -13,8 +13,8 @@ from tracegrade_collector.store.results.outside_scores import verdicts_of
 from tracegrade_collector.store.results.rows import Row
 from tracegrade_collector.store.spans.arrivals import look_up
 from tracegrade_collector.web.api.records import FAULTS, RunRecord, ScoreRecord, json_reply
-from tracegrade_collector.web.api.steps import Step, arguments_text, readable_traces, row_ids, run_behind, shown
-from tracegrade_collector.web.app_state import Services, TraceId
+from tracegrade_collector.web.api.steps import StepRecord, arguments_text, readable_traces, row_ids, run_behind, shown
+from tracegrade_collector.web.app_state import InjectedState, TraceId
 from tracegrade_scorers.model.run import Action, Run, UserMessage
 from tracegrade_scorers.model.span import Trace
 from tracegrade_scorers.reading.assembly.model_calls import exchanges_in
@@ -25,46 +25,46 @@ router = APIRouter(tags=["runs"], responses=FAULTS)
 _TOOL_TEXT = 2000  # characters; the waterfall has the rest
 
 
-class Entry(BaseModel):
+class TranscriptEntry(BaseModel):
     kind: Literal["user", "model", "tool", "answer"] = Field(description="`answer`: one that no model call worded")
     text: str | None = Field(description="What was said, or the start of a tool's result")
     arguments: str | None = None
     row_id: str | None = Field(None, description="In its run's waterfall")
-    step: Step | None = None
+    step: StepRecord | None = None
 
 
-class Turn(BaseModel):
+class TranscriptTurn(BaseModel):
     trace_id: str
     started_at: datetime
     ok: bool | None
     error: str | None
     scores: dict[str, ScoreRecord]
-    entries: list[Entry]
+    entries: list[TranscriptEntry]
 
 
 class Conversation(BaseModel):
     task: RunRecord
-    turns: list[Turn]
+    turns: list[TranscriptTurn]
 
 
 @router.get("/api/runs/{trace_id}/conversation", response_model=Conversation)
-def conversation(services: Services, trace_id: TraceId) -> Response:
+def conversation(state: InjectedState, trace_id: TraceId) -> Response:
     """The task that this run is a turn of. Its retries and waste include those that cross turns."""
-    database, trace_id = services.database, trace_id.lower()
+    database, trace_id = state.database, trace_id.lower()
     own = latest_rows(database, look_up(database, [trace_id])).get(trace_id)
     if own is None or own["outcome"] != "run":
         raise HTTPException(404, "the trace is not known, is not scored yet, or is no run")
     task = (own["session_id"] and conversation_row(database, own)) or own
     trace_ids = task.get("trace_ids", [trace_id])
     arrived = look_up(database, trace_ids)
-    stored, traces = latest_rows(database, arrived), readable_traces(services, arrived)
+    stored, traces = latest_rows(database, arrived), readable_traces(state, arrived)
     steps_of: dict[str, list[Row]] = defaultdict(list)
     for step in task["step_list"]:
         steps_of[trace_ids[step["turn"]]].append(step)
     verdicts, turns = verdicts_of(database, trace_ids), []
     for turn in (stored[turn_id] for turn_id in trace_ids if turn_id in stored):
         steps, trace = steps_of[turn["trace_id"]], traces.get(turn["trace_id"])
-        run = run_behind(services, trace, steps)
+        run = run_behind(state, trace, steps)
         entries = list(_whole(run, trace, steps) if run and trace else _previews(turn, steps))
         answer = run.output if run else turn["output"]
         if answer and not any(entry["kind"] == "model" and entry["text"] == answer for entry in entries):

@@ -14,8 +14,8 @@ from tracegrade_collector.store.results.rows import Row
 from tracegrade_collector.store.spans.arrivals import Arrived, look_up
 from tracegrade_collector.web.api.records import FAULTS, RunRecord, ScoreRecord, json_reply
 from tracegrade_collector.web.api.runs import is_cut, restore_texts
-from tracegrade_collector.web.api.steps import Step, arguments_text, readable_traces, row_ids, run_behind, shown
-from tracegrade_collector.web.app_state import Parts, Services, TraceId
+from tracegrade_collector.web.api.steps import StepRecord, arguments_text, readable_traces, row_ids, run_behind, shown
+from tracegrade_collector.web.app_state import AppState, InjectedState, TraceId
 from tracegrade_scorers.model.run import EARLIEST_REAL_NS, Action, UserMessage
 from tracegrade_scorers.model.span import Event, Trace
 from tracegrade_scorers.reading.assembly.model_calls import exchanges_in
@@ -36,7 +36,7 @@ class WaterfallRow(BaseModel):
     duration_ms: float | None
     failed: bool
     error: str | None
-    step: Step | None
+    step: StepRecord | None
 
 
 class Waterfall(BaseModel):
@@ -65,28 +65,28 @@ class _Found(NamedTuple):
     trace: Trace | None
 
 
-def _find(services: Parts, trace_id: str) -> _Found:
-    arrived = look_up(services.database, [trace_id])
+def _find(state: AppState, trace_id: str) -> _Found:
+    arrived = look_up(state.database, [trace_id])
     if not arrived:
         raise HTTPException(404, "the trace is not known")
-    stored = latest_rows(services.database, arrived).get(trace_id)
+    stored = latest_rows(state.database, arrived).get(trace_id)
     steps = stored["step_list"] if stored else []
-    return _Found(arrived[0], stored, steps, readable_traces(services, arrived).get(trace_id))
+    return _Found(arrived[0], stored, steps, readable_traces(state, arrived).get(trace_id))
 
 
 @router.get("/api/traces/{trace_id}/waterfall", response_model=Waterfall)
-def waterfall(services: Services, trace_id: TraceId) -> Response:
+def waterfall(state: InjectedState, trace_id: TraceId) -> Response:
     """Any stored trace, and what scoring made of it."""
     trace_id = trace_id.lower()
-    arrived, stored, steps, trace = _find(services, trace_id)
+    arrived, stored, steps, trace = _find(state, trace_id)
     outcome = stored["outcome"] if stored else "settling" if arrived.has_root else "waiting_for_root"
     record = conversation = None
     if stored and outcome == "run":
-        record = record_of(stored, verdicts_of(services.database, [trace_id])[trace_id])
-        if is_cut(record) and (whole := run_behind(services, trace, steps)):
+        record = record_of(stored, verdicts_of(state.database, [trace_id])[trace_id])
+        if is_cut(record) and (whole := run_behind(state, trace, steps)):
             restore_texts(record, whole)
-        conversation = stored["session_id"] and conversation_row(services.database, stored)
-    too_large = arrived.size > services.config.collector.limits.trace_bytes
+        conversation = stored["session_id"] and conversation_row(state.database, stored)
+    too_large = arrived.size > state.config.collector.limits.trace_bytes
     return json_reply(
         {
             "outcome": outcome,
@@ -147,9 +147,9 @@ def _graded(step: Row) -> Row:
 
 
 @router.get("/api/traces/{trace_id}/waterfall/{row_id}", response_model=RowContent)
-def row_content(services: Services, trace_id: TraceId, row_id: str) -> Response:
+def row_content(state: InjectedState, trace_id: TraceId, row_id: str) -> Response:
     """One row's messages, arguments, result and attributes, whole."""
-    _, _, steps, trace = _find(services, trace_id.lower())
+    _, _, steps, trace = _find(state, trace_id.lower())
     tree = build_tree(trace or Trace())
     node = next((node for node in tree.nodes if node.span.span_id == row_id), None)
     ids = row_ids(steps)
@@ -167,7 +167,7 @@ def row_content(services: Services, trace_id: TraceId, row_id: str) -> Response:
             content["inputs"], content["outputs"] = (list(map(asdict, side)) for side in sides)
         elif node.role is not Role.TOOL:
             content |= {"arguments": node.dialect.request(span), "result": node.dialect.answer(span)}
-    if row_id in ids and steps[ids.index(row_id)]["kind"] == "tool" and (run := run_behind(services, trace, steps)):
+    if row_id in ids and steps[ids.index(row_id)]["kind"] == "tool" and (run := run_behind(state, trace, steps)):
         action = [step for step in run.steps if not isinstance(step, UserMessage)][ids.index(row_id)]
         assert isinstance(action, Action)
         content |= {"arguments": arguments_text(action), "result": action.result}

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from tracegrade_collector.common.access import SESSION_SECONDS
-from tracegrade_collector.web.app_state import Services
+from tracegrade_collector.web.app_state import InjectedState
 
 router = APIRouter(include_in_schema=False)
 
@@ -47,22 +47,22 @@ def _form(target: str, fault: str = "") -> Response:
 
 
 @router.get("/login")
-async def login_page(services: Services, request: Request) -> Response:
+async def login_page(state: InjectedState, request: Request) -> Response:
     target = _target(request.query_params.get("next", "/"))
-    return _form(target) if services.settings.secrets.read_token else RedirectResponse(target, 303)
+    return _form(target) if state.settings.secrets.read_token else RedirectResponse(target, 303)
 
 
 @router.post("/login")
-async def log_in(services: Services, request: Request) -> Response:
+async def log_in(state: InjectedState, request: Request) -> Response:
     body = b""
     async for piece in request.stream():
         if len(body := body + piece) > _FORM_BYTES:
             return Response(status_code=413)
     form = dict(parse_qsl(body.decode(errors="replace")))
     target = _target(form.get("next", "/"))
-    session = services.access.log_in(form.get("token", ""), services.clock())
+    session = state.access.log_in(form.get("token", ""), state.clock())
     if session is None:
-        services.metrics.refused.labels("unauthenticated").inc()
+        state.metrics.refused.labels("unauthenticated").inc()
         return _form(target, "That is not the read token.")
     response = RedirectResponse(target, 303)
     # The Origin shows TLS even where a proxy ends it.

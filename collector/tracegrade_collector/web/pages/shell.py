@@ -9,7 +9,7 @@ from fastapi.responses import HTMLResponse
 from fastapi.staticfiles import StaticFiles
 
 from tracegrade_collector.store.results.evals import get_eval
-from tracegrade_collector.web.app_state import Services
+from tracegrade_collector.web.app_state import InjectedState
 from tracegrade_collector.web.pages.login import COOKIE
 
 router = APIRouter(include_in_schema=False)
@@ -33,8 +33,8 @@ def _files() -> StaticFiles:
     return StaticFiles(directory=_HERE / "static")
 
 
-def page(services: Services, request: Request) -> Response:
-    signed_in = bool(services.settings.secrets.read_token) and COOKIE in request.cookies
+def page(state: InjectedState, request: Request) -> Response:
+    signed_in = bool(state.settings.secrets.read_token) and COOKIE in request.cookies
     html = (_HERE / "templates" / "page.html").read_text("utf-8").format(signed_in=str(signed_in).lower())
     return HTMLResponse(html, headers={**_HEADERS, "Content-Security-Policy": _PAGE_POLICY})
 
@@ -51,12 +51,12 @@ async def static_file(request: Request, path: str) -> Response:
 
 
 @router.get("/evals/{eval_id}/report")
-def eval_report(services: Services, eval_id: str) -> Response:
+def eval_report(state: InjectedState, eval_id: str) -> Response:
     from jinja2 import TemplateError
 
     from tracegrade_scorers.reports.html import html_report
 
-    found = get_eval(services.database, eval_id)
+    found = get_eval(state.database, eval_id)
     if found is None:
         raise HTTPException(404, "no such eval")
     try:

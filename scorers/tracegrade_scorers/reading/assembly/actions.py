@@ -10,7 +10,7 @@ from tracegrade._shared import attribute_names as names
 from tracegrade_scorers.config.model import Config, ToolFacts
 from tracegrade_scorers.model.run import Action, ModelCall
 from tracegrade_scorers.reading.assembly.model_calls import Exchange
-from tracegrade_scorers.reading.assembly.requests import Request, requests_in
+from tracegrade_scorers.reading.assembly.requests import ToolRequest, requests_in
 from tracegrade_scorers.reading.assembly.tool_spans import Execution, executions_in
 from tracegrade_scorers.reading.assembly.tree import Node, Tree, brief_error
 from tracegrade_scorers.reading.messages import ToolResult
@@ -66,7 +66,7 @@ def _answer(action: Action) -> str | None:
     return action.result if arguments is None else as_text(arguments)
 
 
-def _action(request: Request, execution: Execution | None, config: Config) -> Action:
+def _action(request: ToolRequest, execution: Execution | None, config: Config) -> Action:
     ask, call = request.ask, request.exchange.call if request.exchange else None
     final = execution is None or execution is request.attempts[-1]
     result = _result(execution, request.shown if final else None)

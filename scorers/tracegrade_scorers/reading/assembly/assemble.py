@@ -37,9 +37,9 @@ def _run_in(tree: Tree, trace: Trace, config: Config) -> Run | None:
     ends = [exchange.node for exchange in main] or tree.by_role[Role.TOOL]
     opening, closing = _enclosing(ends[0], tree), _enclosing(ends[-1], tree)
     run = Run(tree.nodes[0].span.trace_id, [], span_count=len(tree.nodes))
-    run.lone = all(node.role is Role.MODEL for node in tree.tops) and not tree.by_role[Role.TOOL]
+    run.only_model_calls = all(node.role is Role.MODEL for node in tree.tops) and not tree.by_role[Role.TOOL]
     for exchange in exchanges:
-        if run.lone or exchange.call.response_id is None:
+        if run.only_model_calls or exchange.call.response_id is None:
             exchange.call.reply_digest = exchange.reply_digest
     run.agent = next((node.agent for node in opening if node.role is Role.AGENT), None) or steps.ordered[0].agent
     run.input = _request(opening, main)
@@ -56,19 +56,19 @@ def _run_in(tree: Tree, trace: Trace, config: Config) -> Run | None:
 
 
 def read_runs(traces: Iterable[Trace], config: Config) -> Iterator[Run]:
-    """Lone runs come last: only then is it known whether another trace reports the same call."""
+    """Runs with only model calls come last: only then is it known whether another trace reports the same call."""
     reported = array("q")
-    lone = []
+    possible_duplicates = []
     for trace in traces:
         if run := read_run(trace, config):
-            if run.lone:
-                lone.append(run)
+            if run.only_model_calls:
+                possible_duplicates.append(run)
             else:
                 reported.extend(map(hash, run.call_keys + run.reply_keys))
                 yield run
-    taken = {hash(key) for run in lone for key in run.call_keys + run.reply_keys}.intersection(reported)
+    taken = {hash(key) for run in possible_duplicates for key in run.call_keys + run.reply_keys}.intersection(reported)
     kept = []
-    for run in sorted(lone, key=lambda run: run.trace_id):
+    for run in sorted(possible_duplicates, key=lambda run: run.trace_id):
         if taken.isdisjoint(map(hash, run.call_keys + run.reply_keys)):
             kept.append(run)
         taken.update(map(hash, run.call_keys))
@@ -113,7 +113,7 @@ def _with_user_messages(run: Run, steps: list[ModelCall | Action], main: list[Ex
     """A trace may hold several turns. Frameworks also pass tool results as the user's words, so only a message that
     follows an answer is taken for one."""
     exchange_of = {exchange.call: exchange for exchange in main}
-    continues_a_turn = run.lone and bool(main[0].inputs and main[0].inputs[-1].results)
+    continues_a_turn = run.only_model_calls and bool(main[0].inputs and main[0].inputs[-1].results)
     merged: list[Step] = [] if continues_a_turn else [UserMessage(run.input or "")]
     previous: ModelCall | Action | None = None
     for step in steps:

@@ -12,7 +12,7 @@ from tracegrade_scorers.model.run import ModelCall, Usage
 from tracegrade_scorers.reading.assembly.tree import Node, Tree, contains, overlap
 from tracegrade_scorers.reading.dialects.base import ModelReport, Role
 from tracegrade_scorers.reading.dialects.usage import best_usage
-from tracegrade_scorers.reading.messages import Message, ToolCall
+from tracegrade_scorers.reading.messages import Message, RequestedCall
 from tracegrade_scorers.reading.values import as_count, as_text, first
 
 _LOOK_BACK = 32  # calls that may be under way at once and still be told from their doubles
@@ -50,7 +50,7 @@ class Exchange:
         return self._outputs
 
     @property
-    def asks(self) -> list[ToolCall]:
+    def asks(self) -> list[RequestedCall]:
         outputs = self.outputs
         return outputs[0].calls if len(outputs) == 1 else [call for message in outputs for call in message.calls]
 

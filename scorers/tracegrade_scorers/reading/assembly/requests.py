@@ -11,7 +11,7 @@ from tracegrade_scorers.reading.assembly.model_calls import Exchange
 from tracegrade_scorers.reading.assembly.tool_spans import Execution, arguments_conflict, execution_of, same_tool
 from tracegrade_scorers.reading.assembly.tree import Node, Tree
 from tracegrade_scorers.reading.dialects.base import Role
-from tracegrade_scorers.reading.messages import ToolCall, ToolResult
+from tracegrade_scorers.reading.messages import RequestedCall, ToolResult
 
 _LOOK_AHEAD = 25  # model calls of other agents that may come between a request and its result
 _LOOK_BACK = 256
@@ -19,20 +19,20 @@ FailureTest = Callable[[Execution], bool]
 
 
 @dataclass(slots=True, eq=False)
-class Request:
+class ToolRequest:
     """One wish to call a tool. It has no `ask` if the model's reply was not recorded or the code made the call."""
 
     exchange: Exchange | None
-    ask: ToolCall | None
+    ask: RequestedCall | None
     attempts: list[Execution] = field(default_factory=list)
     shown: ToolResult | None = None
 
 
 def requests_in(
     tree: Tree, exchanges: list[Exchange], executions: list[Execution], failed: FailureTest
-) -> list[Request]:
+) -> list[ToolRequest]:
     asked = [
-        [Request(exchange, ask) for ask in exchange.asks or _asks_in_history(exchanges, index)]
+        [ToolRequest(exchange, ask) for ask in exchange.asks or _asks_in_history(exchanges, index)]
         for index, exchange in enumerate(exchanges)
     ]
     requests = [request for reply in asked for request in reply]
@@ -55,7 +55,7 @@ def _place(node: Node) -> tuple[str | None, Node | None]:
     return node.agent, node.tool
 
 
-def _asks_in_history(exchanges: list[Exchange], index: int) -> list[ToolCall]:
+def _asks_in_history(exchanges: list[Exchange], index: int) -> list[RequestedCall]:
     """A reply that was not recorded may still stand at the end of the next call's history."""
     exchange = exchanges[index]
     if exchange.outputs or not exchange.call.ok or index + 1 == len(exchanges):
@@ -67,15 +67,15 @@ def _asks_in_history(exchanges: list[Exchange], index: int) -> list[ToolCall]:
 
 
 class _Pairing:
-    def __init__(self, exchanges: list[Exchange], asked: list[list[Request]], failed: FailureTest) -> None:
+    def __init__(self, exchanges: list[Exchange], asked: list[list[ToolRequest]], failed: FailureTest) -> None:
         self._upcoming = list(zip(exchanges, asked, strict=True))[::-1]
         self._failed = failed
-        self._open: list[Request] = []
+        self._open: list[ToolRequest] = []
         self._latest_call: dict[tuple[str | None, Node | None], Exchange] = {}
         self._latest_in_tool: dict[Node | None, Exchange] = {}
-        self._latest_request: dict[tuple[str, Node | None], tuple[Request, Exchange | None]] = {}
+        self._latest_request: dict[tuple[str, Node | None], tuple[ToolRequest, Exchange | None]] = {}
 
-    def pair(self, executions: list[Execution], only_asked: bool = False) -> list[Request]:
+    def pair(self, executions: list[Execution], only_asked: bool = False) -> list[ToolRequest]:
         """Gives each execution to a request, and returns the requests made up for those that nothing asked for."""
         unasked = []
         for execution in executions:
@@ -87,7 +87,7 @@ class _Pairing:
             if request is None:
                 if only_asked:
                     continue
-                unasked.append(request := Request(latest if _may_have_asked(latest, execution) else None, None))
+                unasked.append(request := ToolRequest(latest if _may_have_asked(latest, execution) else None, None))
             request.attempts.append(execution)
             self._latest_request[key] = request, latest
         return unasked
@@ -100,7 +100,7 @@ class _Pairing:
             self._open[:0] = [request for request in requests if not request.attempts]
             del self._open[max(_LOOK_BACK, len(requests)) :]
 
-    def _take_open(self, execution: Execution, latest: Exchange | None) -> Request | None:
+    def _take_open(self, execution: Execution, latest: Exchange | None) -> ToolRequest | None:
         """By call id, else by name: the latest reply first, and in it a call with the same arguments."""
         report = execution.report
         best, best_rank = None, (False, False, False, False)
@@ -127,7 +127,7 @@ class _Pairing:
 
     def _tried_again(
         self, key: tuple[str, Node | None], execution: Execution, latest: Exchange | None
-    ) -> Request | None:
+    ) -> ToolRequest | None:
         """The request whose last attempt failed, if this is the code's own next attempt at it."""
         request, call_then = self._latest_request.get(key, (None, None))
         if request is None or call_then is not latest:
@@ -152,7 +152,7 @@ def _may_have_asked(exchange: Exchange | None, execution: Execution) -> bool:
     return not exchange.text or execution.report.name in exchange.text
 
 
-def _functions_named_as_tools(tree: Tree, requests: list[Request]) -> list[Execution]:
+def _functions_named_as_tools(tree: Tree, requests: list[ToolRequest]) -> list[Execution]:
     """Spans with no role, such as a decorated function's, that carry the name of a tool that was asked for."""
     wanted = {request.ask.name for request in requests if request.ask and not request.attempts}
     executions = []
@@ -167,7 +167,7 @@ def _functions_named_as_tools(tree: Tree, requests: list[Request]) -> list[Execu
     return executions
 
 
-def _find_shown_results(exchanges: list[Exchange], asked: list[list[Request]]) -> None:
+def _find_shown_results(exchanges: list[Exchange], asked: list[list[ToolRequest]]) -> None:
     """A result is in a later call's input, among all those that the history repeats."""
     for index, reply in enumerate(asked):
         for later in exchanges[index + 1 : index + 1 + _LOOK_AHEAD] if any(map(_lacks_outcome, reply)) else ():
@@ -176,14 +176,14 @@ def _find_shown_results(exchanges: list[Exchange], asked: list[list[Request]]) -
                 break
 
 
-def _lacks_outcome(request: Request) -> bool:
+def _lacks_outcome(request: ToolRequest) -> bool:
     if not request.attempts:
         return True
     last = request.attempts[-1]
     return last.report.result.text is None and not last.nodes[0].failed
 
 
-def _take_results(reply: list[Request], later: Exchange) -> None:
+def _take_results(reply: list[ToolRequest], later: Exchange) -> None:
     """From the end of the history backwards, because ids may be reused or absent."""
     by_id: dict[str | None, list[ToolResult]] = defaultdict(list)
     newest: list[ToolResult] = []

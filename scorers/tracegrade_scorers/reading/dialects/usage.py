@@ -76,10 +76,10 @@ def usage_in(attributes: Attributes) -> Usage:
     total, reasoning = counts.get("total"), counts.get("reasoning", 0)
     if total and not reasoning and "gemini" in (first(attributes, "gen_ai.request.model", "llm.model_name") or ""):
         reasoning = max(0, total - (usage.input or total) - (usage.output or 0))  # its thoughts show only in the total
-    return mended(usage, total, reasoning)
+    return normalize_usage(usage, total, reasoning)
 
 
-def mended(usage: Usage, total: int | None = None, reasoning: int = 0) -> Usage:
+def normalize_usage(usage: Usage, total: int | None = None, reasoning: int = 0) -> Usage:
     """Put the cache back into the input and reasoning into the output, where the figures show them left out."""
     cache = (usage.cached or 0) + (usage.cache_write or 0)
     if not (usage.input or usage.output or cache):
@@ -99,7 +99,7 @@ def best_usage(usages: list[Usage]) -> Usage:
     def largest(counts: list[int | None]) -> int | None:
         return max((count for count in counts if count is not None), default=None)
 
-    return mended(
+    return normalize_usage(
         Usage(
             largest([usage.input for usage in usages]),
             largest([usage.output for usage in usages]),

@@ -19,7 +19,7 @@ _ANSWER_KEYS = (
 
 
 @dataclass(slots=True)
-class Request:
+class AgentRequest:
     """One message to the agent, which makes one trace."""
 
     input: str
@@ -45,10 +45,10 @@ class AgentFailed(Exception):
 
 
 class Agent(Protocol):
-    def ask(self, request: Request, timeout: float) -> str:
+    def ask(self, request: AgentRequest, timeout: float) -> str:
         """The answer. TracegradeError means that the set-up is wrong; any other exception, that the run failed."""
 
-    def trace_of(self, request: Request, answered: bool) -> Trace:
+    def trace_of(self, request: AgentRequest, answered: bool) -> Trace:
         """Called once after each `ask`."""
 
     def notes(self, has_conversations: bool) -> Iterator[str]:

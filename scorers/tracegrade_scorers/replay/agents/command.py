@@ -11,7 +11,7 @@ from contextlib import suppress
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.interception import ENVIRONMENT_STUBS_URL, ENVIRONMENT_SWITCH
 from tracegrade_scorers.model.span import Trace
-from tracegrade_scorers.replay.agents.base import AgentFailed, Request
+from tracegrade_scorers.replay.agents.base import AgentFailed, AgentRequest
 from tracegrade_scorers.replay.agents.http_answers import answer_in
 from tracegrade_scorers.replay.agents.receiver import Receiver
 from tracegrade_scorers.replay.time_limit import TimedOut
@@ -29,7 +29,7 @@ class CommandAgent:
         self._running: set[subprocess.Popen[bytes]] = set()
         self._has_traced = False
 
-    def ask(self, request: Request, timeout: float) -> str:
+    def ask(self, request: AgentRequest, timeout: float) -> str:
         pipe = subprocess.PIPE
         environment = _environment(request, self._receiver.expect(request))
         process = subprocess.Popen(
@@ -51,7 +51,7 @@ class CommandAgent:
             raise AgentFailed(f"exit code {process.returncode}: {complaint}")
         return answer_in(output.decode("utf-8-sig", "replace").strip(), self._answer_path)
 
-    def trace_of(self, request: Request, answered: bool) -> Trace:
+    def trace_of(self, request: AgentRequest, answered: bool) -> Trace:
         trace = self._receiver.inboxes.pop(request.trace_id).trace
         self._has_traced = self._has_traced or bool(trace.spans)
         return trace
@@ -66,7 +66,7 @@ class CommandAgent:
         self._receiver.close()
 
 
-def _environment(request: Request, run_url: str) -> dict[str, str]:
+def _environment(request: AgentRequest, run_url: str) -> dict[str, str]:
     """Whatever would send the spans elsewhere, or sample them, is left out."""
     elsewhere = ("OTEL_EXPORTER_OTLP_", "OTEL_TRACES_", "OTEL_SDK_DISABLED", "TRACEGRADE_INGEST_TOKEN")
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(elsewhere)}

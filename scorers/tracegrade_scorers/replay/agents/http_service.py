@@ -12,7 +12,7 @@ import httpx
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.interception import ENVIRONMENT_SWITCH, RUN_KEY, STUBS_URL_KEY
 from tracegrade_scorers.model.span import Trace
-from tracegrade_scorers.replay.agents.base import AgentFailed, Request
+from tracegrade_scorers.replay.agents.base import AgentFailed, AgentRequest
 from tracegrade_scorers.replay.agents.http_answers import PLACEHOLDER, answer_in, filled, streamed_answer
 from tracegrade_scorers.replay.agents.receiver import Receiver
 from tracegrade_scorers.replay.collector_api import CollectorApi
@@ -48,7 +48,7 @@ class HttpAgent:
         self._has_answered = False
         self._has_traced = False
 
-    def ask(self, request: Request, timeout: float) -> str:
+    def ask(self, request: AgentRequest, timeout: float) -> str:
         run_url = self._receiver.expect(request)
         marks = f"{RUN_KEY}={request.trace_id}"
         if request.stubs.needs_asking:
@@ -62,7 +62,7 @@ class HttpAgent:
                 raise TracegradeError(f"the agent at {self._url} cannot be reached: {error}") from None
             raise AgentFailed(f"the service broke off: {error}") from None
 
-    def trace_of(self, request: Request, answered: bool) -> Trace:
+    def trace_of(self, request: AgentRequest, answered: bool) -> Trace:
         """Spans come in batches, after the answer. Wait until they form a whole tree and no more are coming."""
         inbox = self._receiver.inboxes[request.trace_id]
         started = time.monotonic()
@@ -95,7 +95,7 @@ class HttpAgent:
         if self._collector:
             self._collector.close()
 
-    def _post(self, request: Request, marks: str, timeout: float) -> str:
+    def _post(self, request: AgentRequest, marks: str, timeout: float) -> str:
         body = request.fields
         if self._template is not None:
             messages = [*request.history, {"role": "user", "content": request.input}]
@@ -130,7 +130,7 @@ class HttpAgent:
         return f"{lead}. Start the service with {ENVIRONMENT_SWITCH}=1 OTEL_EXPORTER_OTLP_ENDPOINT={endpoint}"
 
 
-def _is_whole(trace: Trace, request: Request, came_after_answer: bool) -> bool:
+def _is_whole(trace: Trace, request: AgentRequest, came_after_answer: bool) -> bool:
     spans = list(trace.spans)
     known = {request.span_id, *(span.span_id for span in spans)}
     if not spans or any(span.parent_id not in known for span in spans):

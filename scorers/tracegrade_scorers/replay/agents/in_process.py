@@ -18,7 +18,7 @@ from tracegrade._shared.otel_internals import attributes_of, events_of
 from tracegrade._shared.service_name import default_service
 from tracegrade_scorers.checks.user_code import load_object
 from tracegrade_scorers.model.span import Event, Span, Trace, attribute_text
-from tracegrade_scorers.replay.agents.base import TRACE_STATE, Request, answer_text, text_in
+from tracegrade_scorers.replay.agents.base import TRACE_STATE, AgentRequest, answer_text, text_in
 from tracegrade_scorers.replay.agents.frameworks import replayable
 from tracegrade_scorers.replay.span_capture import capturing_spans
 from tracegrade_scorers.replay.time_limit import TimedOut, TimeLimiter
@@ -49,7 +49,7 @@ class PythonAgent:
             self._cannot_block = not isinstance(self._agent, type) and _is_plain_coroutine(_entry(self._agent))
             self._stop_capturing = stack.pop_all().close
 
-    def ask(self, request: Request, timeout: float) -> str:
+    def ask(self, request: AgentRequest, timeout: float) -> str:
         parent = trace.SpanContext(int(request.trace_id, 16), int(request.span_id, 16), True, _SAMPLED, _STATE)
         self._spans[parent.trace_id] = []
         interception.local_runs[request.trace_id] = request.stubs
@@ -63,7 +63,7 @@ class PythonAgent:
             context.detach(token)
             del interception.local_runs[request.trace_id]
 
-    def trace_of(self, request: Request, answered: bool) -> Trace:
+    def trace_of(self, request: AgentRequest, answered: bool) -> Trace:
         spans = self._spans.pop(int(request.trace_id, 16))
         resource = _texts(spans[0].resource.attributes) if spans else {}
         if self._harness and resource.get("service.name") == self._harness:
@@ -87,7 +87,7 @@ class PythonAgent:
         elif span.context and TRACE_STATE[0] not in span.context.trace_state:
             self._stray_calls += "gen_ai.operation.name" in (span.attributes or ())
 
-    def _answer(self, request: Request, timeout: float) -> str:
+    def _answer(self, request: AgentRequest, timeout: float) -> str:
         agent = self._agent
         if isinstance(agent, type):
             agent = request.kept["agent"] = request.kept.get("agent") or agent()

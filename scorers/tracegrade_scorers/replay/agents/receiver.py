@@ -20,7 +20,7 @@ from tracegrade._shared.interception import StubbedError, ToolRefused
 from tracegrade_scorers.model.span import LogRecord, Span, Trace
 from tracegrade_scorers.reading.otlp.json_encoding import logs_request_from_json, trace_request_from_json
 from tracegrade_scorers.reading.otlp.protobuf import logs_from_request, spans_from_request
-from tracegrade_scorers.replay.agents.base import Request
+from tracegrade_scorers.replay.agents.base import AgentRequest
 from tracegrade_scorers.replay.stubs import RunStubs
 
 MAX_BODY_BYTES = 64 * 2**20
@@ -53,7 +53,7 @@ class Receiver(ThreadingHTTPServer):
         self.url = f"http://{self.server_name if host == '0.0.0.0' else host or '127.0.0.1'}:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.05,), name="tracegrade-receiver", daemon=True).start()
 
-    def expect(self, request: Request) -> str:
+    def expect(self, request: AgentRequest) -> str:
         """Returns the run's own address."""
         self.inboxes[request.trace_id] = Inbox(request.stubs)
         return f"{self.url}/runs/{request.trace_id}"
