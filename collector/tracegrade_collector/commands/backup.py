@@ -17,7 +17,9 @@ MANIFEST = "tracegrade-backup.json"
 
 
 def backup(
-    file: Annotated[Path, typer.Argument(help="The zip file to write. One that is there is replaced at the end.")],
+    file: Annotated[
+        Path, typer.Argument(help="The zip file to write. An existing file is replaced once the backup is complete.")
+    ],
     url: Url = DEFAULT_URL,
 ) -> None:
     """Copy everything that a running collector stores into one file."""

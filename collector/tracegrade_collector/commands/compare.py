@@ -17,27 +17,36 @@ _STYLES = {"worse": "red", "better": "green"}
 
 
 def compare(
-    before: Annotated[str | None, typer.Argument(help="A service.version, or a window such as 48h..24h.")] = None,
-    after: Annotated[str | None, typer.Argument(help="Likewise; 24h.. is the last day.")] = None,
+    before: Annotated[
+        str | None, typer.Argument(help="The old side: a service.version, or a time window such as 48h..24h.")
+    ] = None,
+    after: Annotated[
+        str | None, typer.Argument(help="The new side, in the same form. 24h.. means the last day.")
+    ] = None,
     since: shared.Since = "7d",
     service: shared.Service = None,
     agent: shared.AgentName = None,
     environment: shared.Environment = None,
     tenant: shared.Tenant = None,
-    tolerance: Annotated[float, typer.Option(min=0, max=100, help="The relative worsening that is let pass.")] = 0.1,
-    min_sample: Annotated[int, typer.Option(min=2, help="Scored tasks that each side needs.")] = 30,
+    tolerance: Annotated[
+        float, typer.Option(min=0, max=100, help="How much worse a metric may get, as a share of its old value.")
+    ] = 0.1,
+    min_sample: Annotated[int, typer.Option(min=2, help="How many scored tasks each side needs for a verdict.")] = 30,
     ignore: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="A metric or score that does not decide. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Leave this metric or score out of the verdict. Repeatable."),
     ] = None,
     fail_on_shift: Annotated[
-        bool, typer.Option("--fail-on-shift", help="A changed mix of transitions is a regression too.")
+        bool, typer.Option("--fail-on-shift", help="Also fail if the agent's sequences of tools have shifted.")
     ] = False,
     url: Url = DEFAULT_URL,
     as_json: shared.Json = False,
 ) -> None:
     """Compare two versions or time windows, and gate a canary.
 
-    With no arguments, the two newest versions. Exit codes: 0 no regression, 1 regression, 2 bad input, 3 inconclusive.
+    With no arguments, it compares the two newest versions.
+
+    Exit codes: 0 no regression, 1 regression, 2 bad input, 3 inconclusive.
     """
     names = {"service": service, "agent": agent, "environment": environment, "tenant": tenant}
     with Client(url) as client:

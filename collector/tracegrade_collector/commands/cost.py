@@ -29,7 +29,7 @@ def cost(
     by: Annotated[
         By, typer.Option(case_sensitive=False, metavar="WHAT", help=f"Group by {', '.join(By)}.")
     ] = By.SERVICE,
-    limit: Annotated[int, typer.Option(min=1, max=50_000, help="The most rows.")] = 30,
+    limit: Annotated[int, typer.Option(min=1, max=50_000, help="Show at most this many rows.")] = 30,
     url: Url = DEFAULT_URL,
     as_json: shared.Json = False,
 ) -> None:

@@ -17,7 +17,7 @@ from tracegrade_collector.common.client import DEFAULT_URL, Client, Url
 def coverage(
     scope: shared.CommandFilter,
     suite: Annotated[Path, typer.Argument(metavar="SUITE_DIR", help="The golden suite.")],
-    limit: Annotated[int, typer.Option(min=1, help="The most paths, tools and transitions.")] = 8,
+    limit: Annotated[int, typer.Option(min=1, help="Show at most this many paths, tools and transitions.")] = 8,
     url: Url = DEFAULT_URL,
     as_json: shared.Json = False,
 ) -> None:

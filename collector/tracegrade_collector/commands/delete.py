@@ -11,15 +11,15 @@ from tracegrade_collector.common.client import DEFAULT_URL, Client, Url
 
 
 def _ids(meaning: str) -> Any:
-    return typer.Option(metavar="ID", help=f"{meaning} May be repeated.")
+    return typer.Option(metavar="ID", help=f"{meaning} Repeatable.")
 
 
 def delete(
-    trace: Annotated[list[str] | None, _ids("This trace.")] = None,
-    session: Annotated[list[str] | None, _ids("Every trace of this session, in any service.")] = None,
-    user: Annotated[list[str] | None, _ids("Every trace of this user.")] = None,
-    tenant: Annotated[list[str] | None, _ids("Every trace of this tenant.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
+    trace: Annotated[list[str] | None, _ids("Delete this trace.")] = None,
+    session: Annotated[list[str] | None, _ids("Delete every trace of this session, in any service.")] = None,
+    user: Annotated[list[str] | None, _ids("Delete every trace of this user.")] = None,
+    tenant: Annotated[list[str] | None, _ids("Delete every trace of this tenant.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the traces, and delete nothing.")] = False,
     url: Url = DEFAULT_URL,
 ) -> None:
     """Delete traces for good, with their runs, tasks, scores and verdicts.

@@ -11,15 +11,19 @@ from tracegrade._shared.server_extra import SERVER_MODULES
 
 
 def demo(
-    leave: Annotated[bool, typer.Option("--exit", help="Stop once the report is printed.")] = False,
+    leave: Annotated[
+        bool, typer.Option("--exit", help="Stop once the report is printed, instead of serving the pages.")
+    ] = False,
     grpc_port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="4317, or a free one if that is taken.")
+        int | None,
+        typer.Option(min=0, max=65535, help="The gRPC port. The default is 4317, or a free one if that is taken."),
     ] = None,
     http_port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="4318, or a free one if that is taken.")
+        int | None,
+        typer.Option(min=0, max=65535, help="The HTTP port. The default is 4318, or a free one if that is taken."),
     ] = None,
 ) -> None:
-    """See it all work on an example agent, with no key and no network."""
+    """Show Tracegrade at work on an example agent, with no API key and no network."""
     _ignore_own_settings()
     from tracegrade_collector.demo.agent import GOOD
     from tracegrade_collector.demo.own_collector import own_collector

@@ -13,7 +13,7 @@ from tracegrade_collector.common.client import DEFAULT_URL, Client, Url
 @shared.scoped(since="24h")
 def findings(
     scope: shared.CommandFilter,
-    limit: Annotated[int, typer.Option(min=1, max=1000, help="The most findings.")] = 10,
+    limit: Annotated[int, typer.Option(min=1, max=1000, help="Show at most this many findings.")] = 10,
     url: Url = DEFAULT_URL,
     as_json: shared.Json = False,
 ) -> None:

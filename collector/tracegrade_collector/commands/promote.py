@@ -21,28 +21,45 @@ def _tools(help: str) -> Any:
 
 
 def promote(
-    suite: Annotated[Path, typer.Option(metavar="DIR", help="The golden suite to add to.")],
-    trace_id: Annotated[str | None, typer.Argument(help="A run; its whole conversation is taken.")] = None,
+    suite: Annotated[Path, typer.Option(metavar="DIR", help="The golden suite to add the case to.")],
+    trace_id: Annotated[
+        str | None, typer.Argument(help="The run's id, or its first 8 digits. Its whole conversation is taken.")
+    ] = None,
     uncovered: Annotated[
-        int | None, typer.Option(min=1, max=200, metavar="N", help="Instead, the N largest uncovered paths.")
+        int | None,
+        typer.Option(
+            min=1, max=200, metavar="N", help="Instead, take one run from each of the N largest uncovered paths."
+        ),
     ] = None,
-    single: Annotated[bool, typer.Option("--single", help="Only this turn, with the earlier ones as history.")] = False,
-    case_id: Annotated[str | None, typer.Option("--id", metavar="ID", help="Names the case and its file.")] = None,
+    single: Annotated[
+        bool, typer.Option("--single", help="Take only this turn, with the earlier ones as history.")
+    ] = False,
+    case_id: Annotated[
+        str | None, typer.Option("--id", metavar="ID", help="The name of the case and of its file.")
+    ] = None,
     replace: Annotated[
-        list[str] | None, typer.Option(metavar="TEXT", help="More personal data to replace. Repeatable.")
+        list[str] | None, typer.Option(metavar="TEXT", help="Also replace this text, as personal data. Repeatable.")
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Overwrite the file if it is there.")] = False,
-    expect: Annotated[list[str] | None, _tools('The calls, in order, with commas; "" for none.')] = None,
-    forbid: Annotated[list[str] | None, _tools("Tools that may not be called.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Overwrite the file if it exists.")] = False,
+    expect: Annotated[
+        list[str] | None, _tools('The tools that should be called, in order, with commas. "" means none.')
+    ] = None,
+    forbid: Annotated[list[str] | None, _tools("The tools that must not be called, with commas.")] = None,
     until_turn: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="End the scenario there.", rich_help_panel=_SHOULD)
+        int | None, typer.Option(min=1, metavar="N", help="End the scenario after this turn.", rich_help_panel=_SHOULD)
     ] = None,
     agent: Annotated[
-        str | None, typer.Option(metavar="SPEC", help="Replay it against this agent.", rich_help_panel=_CHECK)
+        str | None,
+        typer.Option(
+            metavar="SPEC",
+            help="Replay the new case against this agent, to see whether it fails today.",
+            rich_help_panel=_CHECK,
+        ),
     ] = None,
-    iterations: Annotated[int, typer.Option(min=1, help="How often.", rich_help_panel=_CHECK)] = 15,
+    iterations: Annotated[int, typer.Option(min=1, help="How often to replay it.", rich_help_panel=_CHECK)] = 15,
     config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="In place of ./tracegrade.toml.", rich_help_panel=_CHECK)
+        Path | None,
+        typer.Option(metavar="FILE", help="The config file, in place of ./tracegrade.toml.", rich_help_panel=_CHECK),
     ] = None,
     since: shared.Since = "7d",
     service: shared.Service = None,

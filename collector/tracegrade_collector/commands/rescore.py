@@ -18,7 +18,7 @@ def rescore(
     since: shared.Since,
     until: shared.Until = None,
     service: shared.Service = None,
-    wait: Annotated[bool, typer.Option(help="Follow it until it is done.")] = True,
+    wait: Annotated[bool, typer.Option(help="Whether to show the progress until the job is done.")] = True,
     url: Url = DEFAULT_URL,
     as_json: shared.Json = False,
 ) -> None:

@@ -20,37 +20,68 @@ def _option(name: str, meaning: str, **more: Any) -> Any:
 
 
 def serve(
-    data: Annotated[Path, _option("data", "The embedded engine's folder.")] = Settings.data,
+    data: Annotated[Path, _option("data", "The folder in which the embedded database keeps its data.")] = Settings.data,
     clickhouse: Annotated[
-        str | None, _option("clickhouse", "Use a server instead: http(s)://USER:PASSWORD@HOST:PORT/DATABASE")
+        str | None,
+        _option(
+            "clickhouse", "Store on a ClickHouse server: http(s)://USER:PASSWORD@HOST:PORT/DATABASE", metavar="URL"
+        ),
     ] = None,
-    cluster: Annotated[str | None, _option("cluster", "Spread the tables over this cluster.", metavar="NAME")] = None,
+    cluster: Annotated[
+        str | None, _option("cluster", "Spread the tables over this ClickHouse cluster.", metavar="NAME")
+    ] = None,
     otel_table: Annotated[
-        str | None, _option("otel-table", "Also score this otel_traces table, in place.", metavar="DATABASE.TABLE")
+        str | None,
+        _option(
+            "otel-table", "Also score the spans in this existing table, without copying them.", metavar="DATABASE.TABLE"
+        ),
     ] = None,
     role: Annotated[
-        list[str] | None, _option("role", "Only be a receiver, scorer or web. May be repeated.", metavar="ROLE")
+        list[str] | None,
+        _option("role", "Take on only this role: receiver, scorer or web. Repeatable.", metavar="ROLE"),
     ] = None,
-    shard: Annotated[str, _option("shard", "Score this share of the traces, from 0/N.", metavar="I/N")] = "0/1",
-    host: Annotated[str, _option("host", "The address to listen on.")] = Settings.host,
-    grpc_port: Annotated[int, _option("grpc-port", "OTLP over gRPC.", min=0, max=65535)] = Settings.grpc_port,
+    shard: Annotated[
+        str, _option("shard", "Score only share I of N of the traces. I counts from 0.", metavar="I/N")
+    ] = "0/1",
+    host: Annotated[
+        str, _option("host", "The address to listen on. Any other than loopback needs tokens.")
+    ] = Settings.host,
+    grpc_port: Annotated[
+        int, _option("grpc-port", "The port for OTLP over gRPC. 0 picks a free one.", min=0, max=65535)
+    ] = Settings.grpc_port,
     http_port: Annotated[
-        int, _option("http-port", "OTLP, the API and the pages.", min=0, max=65535)
+        int,
+        _option(
+            "http-port", "The port for OTLP over HTTP, the API and the pages. 0 picks a free one.", min=0, max=65535
+        ),
     ] = Settings.http_port,
-    tls_cert: Annotated[Path | None, _option("tls-cert", "A PEM certificate chain: TLS on both ports.")] = None,
-    tls_key: Annotated[Path | None, _option("tls-key", "Its PEM key, unless that file holds it too.")] = None,
+    tls_cert: Annotated[
+        Path | None, _option("tls-cert", "Turn on TLS on both ports, with this PEM certificate chain.")
+    ] = None,
+    tls_key: Annotated[
+        Path | None, _option("tls-key", "The certificate's PEM key, if it is in a separate file.")
+    ] = None,
     allow_unauthenticated: Annotated[
-        bool, _option("allow-unauthenticated", "Listen beyond loopback without tokens.")
+        bool, _option("allow-unauthenticated", "Allow a --host other than loopback without tokens.")
     ] = False,
-    sample: Annotated[float, _option("sample", "The share of traces to score.", min=0, max=1)] = Settings.sample,
-    settle: Annotated[float, _option("settle", "Quiet seconds before a trace is scored.", min=0)] = Settings.settle,
-    abandon: Annotated[float, _option("abandon", "The same, for one with no root.", min=0)] = Settings.abandon,
-    suite: Annotated[Path | None, _option("suite", "A golden suite to hold live runs against.", metavar="DIR")] = None,
-    config: Annotated[Path | None, typer.Option(help="In place of ./tracegrade.toml.")] = None,
+    sample: Annotated[
+        float, _option("sample", "The share of traces to score. All are stored.", min=0, max=1)
+    ] = Settings.sample,
+    settle: Annotated[
+        float, _option("settle", "Score a trace after this many seconds without a new span.", min=0)
+    ] = Settings.settle,
+    abandon: Annotated[
+        float, _option("abandon", "Wait this many seconds instead if the root span is missing.", min=0)
+    ] = Settings.abandon,
+    suite: Annotated[
+        Path | None,
+        _option("suite", "Compare live runs with the paths and thresholds of this golden suite.", metavar="DIR"),
+    ] = None,
+    config: Annotated[Path | None, typer.Option(help="The config file, in place of ./tracegrade.toml.")] = None,
 ) -> None:
     """Receive OTLP spans, store them in ClickHouse and score them.
 
-    Tokens come from TRACEGRADE_INGEST_TOKEN and TRACEGRADE_READ_TOKEN.
+    It asks for the tokens in TRACEGRADE_INGEST_TOKEN and TRACEGRADE_READ_TOKEN, if they are set.
     """
     collect_garbage_less_often()
     sys.setswitchinterval(0.0002)  # while a thread masks or parses JSON, each read of a socket waits this long

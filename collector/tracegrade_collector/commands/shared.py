@@ -30,13 +30,18 @@ def _narrowing(help: str, metavar: str = "NAME", **more: Any) -> Any:
     return typer.Option(help=help, metavar=metavar, rich_help_panel="Which runs", **more)
 
 
-Since = Annotated[str, _narrowing("An age such as 7d, or an ISO time.", "WHEN", callback=_checked_moment)]
-Until = Annotated[str | None, _narrowing("Likewise; by default now.", "WHEN", callback=_checked_moment)]
-Service = Annotated[str | None, _narrowing("Only this service.")]
-AgentName = Annotated[str | None, _narrowing("Only this agent.")]
-Version = Annotated[str | None, _narrowing("Only this service.version.")]
-Environment = Annotated[str | None, _narrowing("Only this environment.")]
-Tenant = Annotated[str | None, _narrowing("Only this tenant.")]
+Since = Annotated[
+    str, _narrowing("The start of the period: an age such as 7d, or an ISO time.", "WHEN", callback=_checked_moment)
+]
+Until = Annotated[
+    str | None,
+    _narrowing("The end of the period, in the same form. The default is now.", "WHEN", callback=_checked_moment),
+]
+Service = Annotated[str | None, _narrowing("Only runs of this service.")]
+AgentName = Annotated[str | None, _narrowing("Only runs of this agent.")]
+Version = Annotated[str | None, _narrowing("Only runs with this service.version.")]
+Environment = Annotated[str | None, _narrowing("Only runs in this environment.")]
+Tenant = Annotated[str | None, _narrowing("Only runs for this tenant.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
 
 

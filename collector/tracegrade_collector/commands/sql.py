@@ -13,8 +13,10 @@ from tracegrade_collector.common.client import DEFAULT_URL, Client, Url
 def sql(
     query: Annotated[str, typer.Argument(help="A SELECT, or - to read it from stdin.")] = "-",
     url: Url = DEFAULT_URL,
-    fmt: Annotated[str | None, typer.Option("--format", help="A ClickHouse format, such as CSVWithNames.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="One JSON object a row.")] = False,
+    fmt: Annotated[
+        str | None, typer.Option("--format", help="Print in this ClickHouse format, such as CSVWithNames.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object per row.")] = False,
 ) -> None:
     """Query runs, tasks, steps, scores and spans with read-only SQL.
 

@@ -9,7 +9,10 @@ from tracegrade._shared.terminal import one_line
 
 def doctor(
     url: Annotated[
-        str | None, typer.Option(metavar="URL", help="The collector. Default: OTEL_*, else port 4318 here.")
+        str | None,
+        typer.Option(
+            metavar="URL", help="The collector. Default: OTEL_EXPORTER_OTLP_ENDPOINT, or else 127.0.0.1:4318."
+        ),
     ] = None,
 ) -> None:
     """Say what is instrumented, whether the collector answers, and why spans are not becoming runs.

@@ -18,10 +18,13 @@ def run(
         str | None, typer.Option(metavar="NAME", help="The service's name. Default: the script's name.")
     ] = None,
     url: Annotated[
-        str | None, typer.Option(metavar="URL", help="The collector. Default: OTEL_*, else port 4318 here.")
+        str | None,
+        typer.Option(
+            metavar="URL", help="The collector. Default: OTEL_EXPORTER_OTLP_ENDPOINT, or else 127.0.0.1:4318."
+        ),
     ] = None,
 ) -> None:
-    """Run an unchanged Python program, instrumented.
+    """Run a Python program with tracing on, without changing its code.
 
     For example: tracegrade run -- python agent.py
     """

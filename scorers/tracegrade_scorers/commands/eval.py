@@ -22,35 +22,70 @@ _GATE, _TOOLS, _REMOTE, _OUTPUT = "Gate", "Tools", "Agents in another process", 
 
 
 def evaluate(
-    paths: Annotated[list[Path], typer.Argument(metavar="SUITE_DIR", help="The suite; with --recorded, result files.")],
+    paths: Annotated[
+        list[Path],
+        typer.Argument(metavar="SUITE_DIR", help="The suite, or one file of it. With --recorded, the result files."),
+    ],
     agent: Annotated[
-        str | None, _option("module:name, file.py:name, http://... or cmd:COMMAND.", metavar="SPEC")
+        str | None, _option("The agent: module:name, file.py:name, http://... or cmd:COMMAND.", metavar="SPEC")
     ] = None,
-    recorded: Annotated[bool, _option("Grade labelled runs from files.", None, "--recorded")] = False,
-    iterations: Annotated[int, _option("Runs of each case and scenario.", metavar="N")] = 15,
-    case: Annotated[list[str] | None, _option("Only this case or scenario. Repeatable.", metavar="ID")] = None,
-    tag: Annotated[list[str] | None, _option("Only those with this tag. Repeatable.", metavar="TAG")] = None,
-    concurrency: Annotated[int, _option("Runs at a time.", metavar="N")] = 8,
-    timeout: Annotated[float, _option("For each answer of the agent.", metavar="SECONDS")] = 120,
-    config: Annotated[Path | None, _option("In place of ./tracegrade.toml.", metavar="FILE")] = None,
-    thresholds: Annotated[Path | None, _option("In place of the suite's own.", _GATE, metavar="FILE")] = None,
-    baseline: Annotated[Path | None, _option("Fail on a significant fall from it.", _GATE, metavar="REPORT")] = None,
-    scorer: Annotated[list[str] | None, _option("A scorer of your own. Repeatable.", _GATE, metavar="SPEC")] = None,
-    budget: Annotated[float | None, _option("Stop at this spend, judge included.", _GATE, metavar="USD")] = None,
-    adaptive: Annotated[bool, _option("Stop repeating once the verdict is clear.", _GATE, "--adaptive")] = False,
-    strict_tools: Annotated[bool, _option("Refuse every call that has no stub.", _TOOLS, "--strict-tools")] = False,
-    allow_side_effects: Annotated[bool, _option("Really run such tools.", _TOOLS, "--allow-side-effects")] = False,
+    recorded: Annotated[
+        bool, _option("Grade labelled runs from files, instead of replaying an agent.", None, "--recorded")
+    ] = False,
+    iterations: Annotated[int, _option("How often to run each case and scenario.", metavar="N")] = 15,
+    case: Annotated[list[str] | None, _option("Run only this case or scenario. Repeatable.", metavar="ID")] = None,
+    tag: Annotated[
+        list[str] | None, _option("Run only the cases and scenarios with this tag. Repeatable.", metavar="TAG")
+    ] = None,
+    concurrency: Annotated[int, _option("How many runs go on at the same time.", metavar="N")] = 8,
+    timeout: Annotated[float, _option("How long the agent may take for each answer.", metavar="SECONDS")] = 120,
+    config: Annotated[Path | None, _option("The config file, in place of ./tracegrade.toml.", metavar="FILE")] = None,
+    thresholds: Annotated[
+        Path | None, _option("Use these thresholds in place of the suite's own.", _GATE, metavar="FILE")
+    ] = None,
+    baseline: Annotated[
+        Path | None,
+        _option("Fail if success has fallen significantly since this report.json.", _GATE, metavar="REPORT"),
+    ] = None,
+    scorer: Annotated[
+        list[str] | None,
+        _option("Also apply this scorer: module:name or file.py:name. Repeatable.", _GATE, metavar="SPEC"),
+    ] = None,
+    budget: Annotated[
+        float | None,
+        _option("Stop before the agent and the judge together spend more than this.", _GATE, metavar="USD"),
+    ] = None,
+    adaptive: Annotated[bool, _option("Stop repeating cases once the verdict is clear.", _GATE, "--adaptive")] = False,
+    strict_tools: Annotated[
+        bool, _option("Refuse every tool call that has no stub.", _TOOLS, "--strict-tools")
+    ] = False,
+    allow_side_effects: Annotated[
+        bool, _option("Let tools with side effects really run.", _TOOLS, "--allow-side-effects")
+    ] = False,
     fault_rate: Annotated[float, _option("Make this share of tool calls fail.", _TOOLS, metavar="RATE")] = 0,
-    seed: Annotated[int, _option("Picks the calls that are made to fail.", _TOOLS, metavar="N")] = 0,
-    header: Annotated[list[str] | None, _option("For the service. Repeatable.", _REMOTE, metavar="NAME:VALUE")] = None,
-    body: Annotated[str | None, _option('The request, as in {"q": "{{input}}"}.', _REMOTE, metavar="JSON")] = None,
-    answer_path: Annotated[
-        str | None, _option("Where the answer is, as in data.0.text.", _REMOTE, metavar="PATH")
+    seed: Annotated[int, _option("The random seed that picks the calls for --fault-rate.", _TOOLS, metavar="N")] = 0,
+    header: Annotated[
+        list[str] | None, _option("Send this header to the agent's service. Repeatable.", _REMOTE, metavar="NAME:VALUE")
     ] = None,
-    listen: Annotated[str | None, _option("For its spans; 4318 for a service.", _REMOTE, metavar="HOST:PORT")] = None,
-    spans_from: Annotated[str | None, _option("Fetch its spans from this collector.", _REMOTE, metavar="URL")] = None,
-    span_wait: Annotated[float, _option("How long its spans may take.", _REMOTE, metavar="SECONDS")] = 15,
-    out: Annotated[Path, _option("For the report files.", _OUTPUT, metavar="DIR")] = Path("tracegrade-report"),
+    body: Annotated[
+        str | None, _option('A template for the request, as in {"q": "{{input}}"}.', _REMOTE, metavar="JSON")
+    ] = None,
+    answer_path: Annotated[
+        str | None, _option("Where the answer is in the reply, as in data.0.text.", _REMOTE, metavar="PATH")
+    ] = None,
+    listen: Annotated[
+        str | None,
+        _option(
+            "Where to receive the agent's spans. For a service, the default is port 4318.", _REMOTE, metavar="HOST:PORT"
+        ),
+    ] = None,
+    spans_from: Annotated[
+        str | None, _option("Fetch the agent's spans from this collector instead.", _REMOTE, metavar="URL")
+    ] = None,
+    span_wait: Annotated[float, _option("How long to wait for a run's spans.", _REMOTE, metavar="SECONDS")] = 15,
+    out: Annotated[Path, _option("The folder for the report files.", _OUTPUT, metavar="DIR")] = Path(
+        "tracegrade-report"
+    ),
     as_json: Annotated[bool, _option("Print the report as JSON, and nothing else.", _OUTPUT, "--json")] = False,
     url: Annotated[str | None, _option("Also store the report in this collector.", _OUTPUT, metavar="URL")] = None,
 ) -> None:

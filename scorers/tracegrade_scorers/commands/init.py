@@ -12,7 +12,7 @@ _STARTER = Path(__file__).parents[1] / "suite" / "starter"
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="[SUITE_DIR]", help="Where to write it.")] = Path("golden"),
+    folder: Annotated[Path, typer.Argument(metavar="[SUITE_DIR]", help="The folder to write it to.")] = Path("golden"),
 ) -> None:
     """Write a small golden suite, with an example agent that passes it."""
     sources = sorted(file for file in _STARTER.rglob("*") if file.suffix in (".json", ".py"))

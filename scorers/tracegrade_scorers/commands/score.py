@@ -16,11 +16,17 @@ if TYPE_CHECKING:
 
 
 def score(
-    files: Annotated[list[Path], typer.Argument(help="Trace files or folders, read together; - is standard input.")],
-    json: Annotated[bool, typer.Option("--json", help="Print one run record a line.")] = False,
+    files: Annotated[
+        list[Path], typer.Argument(help="Trace files or folders, which are read together. - is standard input.")
+    ],
+    json: Annotated[bool, typer.Option("--json", help="Print one run record per line, as JSON.")] = False,
     tasks: Annotated[bool, typer.Option("--tasks", help="Score the runs of one session as one conversation.")] = False,
-    trace: Annotated[str | None, typer.Option(metavar="ID", help="Only the run whose trace id starts so.")] = None,
-    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Prices, tools, rules and scorers.")] = None,
+    trace: Annotated[
+        str | None, typer.Option(metavar="ID", help="Show only the run whose trace id starts with this.")
+    ] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The config file, in place of ./tracegrade.toml.")
+    ] = None,
 ) -> None:
     """Score saved traces, with no server."""
     collect_garbage_less_often()

@@ -1,4 +1,4 @@
-"""`[alerts]`: when the collector speaks up, and to whom."""
+"""`[alerts]`: when the collector raises alerts, and where it sends them."""
 
 import re
 from typing import Annotated, Literal, Self
@@ -31,13 +31,16 @@ Seconds = Annotated[float, BeforeValidator(_seconds)]
 
 
 class Threshold(Scope):
-    """A metric that must not pass `max`, or a score whose pass rate (or mean) must stay within `min` and `max`."""
-
     metric: Annotated[Metric, BeforeValidator(keyword)] | None = None
+    """The metric to watch."""
     score: Name | None = None
+    """The name of a score to watch. The bounds apply to its pass rate, or to its mean if it gives no verdicts."""
     min: float | None = None
+    """Raise an alert below this value."""
     max: float | None = None
+    """Raise an alert above this value. Write a rate as a share, such as 0.05 for 5%."""
     window: Seconds | None = None
+    """How far back this threshold looks, in place of the `window` of `[alerts]`."""
 
     @model_validator(mode="after")
     def _can_be_breached(self) -> Self:
@@ -53,15 +56,23 @@ class Threshold(Scope):
 
 
 class Alerts(Scope):
-    """The scope is that of drift, and its `service` that of silence too."""
-
     webhook_url: SecretStr | None = None
+    """The webhook's address. It is usually a secret, so prefer the environment variable, which takes precedence."""
     webhook_env: Name | None = None
+    """The environment variable that holds the webhook's address, in place of `TRACEGRADE_WEBHOOK_URL`."""
     every: Seconds = 30
+    """How often alerts are checked."""
     window: Seconds = 3600
+    """How far back each check looks."""
     min_sample: Annotated[Count, Field(ge=1)] = 30
+    """With fewer scored tasks than this in the window, a threshold or drift alert neither starts nor ends."""
     drift: bool = True
+    """Whether to raise an alert when a service's figures or behaviour change significantly."""
     baseline: Seconds = 86400
+    """How much of the past drift is measured against. A change that lasts longer becomes the new normal."""
     tolerance: Amount = 0.1
+    """How much worse a metric may get without counting as drift, as a share of its old value."""
     silence: Seconds | None = None
+    """Raise an alert when a service has sent nothing for this long."""
     thresholds: Annotated[tuple[Threshold, ...], BeforeValidator(listed)] = ()
+    """Bounds on metrics and scores. Each has either `metric` or `score`, and `min`, `max` or both."""

@@ -1,4 +1,4 @@
-"""The config file's contents."""
+"""The config file's contents. `make docs` makes the manual's reference from the docstring below each key."""
 
 import re
 from typing import Annotated, Self
@@ -13,38 +13,56 @@ from tracegrade_scorers.config.section import Section
 
 
 class Price(Section):
-    """USD per million tokens. A missing cache price is the input price."""
-
     input: NonNegativeFloat
+    """The price of input tokens."""
     output: NonNegativeFloat
+    """The price of output tokens."""
     cached_input: NonNegativeFloat | None = None
+    """The price of input tokens that are read from the cache. The default is the input price."""
     cache_write: NonNegativeFloat | None = None
+    """The price of input tokens that are written to the cache. The default is the input price."""
 
 
 class FailureSigns(Section):
-    """What a failed result looks like where nothing says that the call succeeded."""
-
     prefixes: Annotated[tuple[str, ...], BeforeValidator(listed)] = ("Error",)
+    """A result that begins with one of these texts has failed."""
     keys: Annotated[tuple[str, ...], BeforeValidator(listed)] = ("error",)
+    """A result that is an object has failed if one of these keys is present and not empty."""
 
 
 class ToolFacts(Section):
     side_effects: bool = False
+    """The tool changes something, so it does not run in a replay."""
     repeatable: bool = False
+    """Calling the tool again never counts as redundant. Use this for tools that poll."""
     handover: bool = False
+    """The tool passes the task to a person, so a successful call counts as a human intervention."""
     failure_pattern: re.Pattern[str] | None = None
+    """A result that matches this pattern has failed, whatever its span says."""
 
 
 class Config(Section):
     prices: dict[str, Price] = Field(default_factory=dict)
+    """Your own prices for a model, in USD per million tokens. They take precedence over list prices. Put a name that
+    contains a dot in quotes, as in `[prices."gpt-4.1"]`."""
     tools: dict[str, ToolFacts] = Field(default_factory=dict)
+    """Facts about one of your tools. The first three can also be given to the `@tracegrade.tool` decorator."""
     failure: FailureSigns = FailureSigns()
+    """How to recognize a failed tool call by its result, when nothing in its span says that it succeeded."""
     judge: JudgeConfig | None = None
+    """The model that judges answers and plays simulated users."""
     collector: CollectorConfig = CollectorConfig()
+    """Settings that only `tracegrade serve` reads."""
     rules: Annotated[tuple[Rule, ...], BeforeValidator(listed)] = ()
+    """Checks that need no expected answer. Each rule gives one score, which fails if any of the rule's checks fails."""
     scorers: Annotated[tuple[ScorerEntry, ...], BeforeValidator(listed)] = ()
+    """Your own scorer functions, and criteria for the judge. Each entry has either `use` or `judge`."""
     suite: Selection = Selection()
+    """Which live runs `tracegrade serve --suite` compares with the golden suite."""
     alerts: Alerts | None = None
+    """When the collector raises alerts, and where it sends them. `service`, `agent`, `tenant` and `environment` choose
+    the runs that are checked for drift. A service that is named here is also watched for silence before it has sent
+    anything."""
 
     @model_validator(mode="after")
     def _scores_can_be_given(self) -> Self:

@@ -50,9 +50,13 @@ class Scope(Section):
     """A run is in scope if each key that is given names its value."""
 
     service: Names = ()
+    """Apply only to these services."""
     agent: Names = ()
+    """Apply only to these agents."""
     tenant: Names = ()
+    """Apply only to these tenants."""
     environment: Names = ()
+    """Apply only to these environments."""
 
     @property
     def names(self) -> dict[str, tuple[str, ...]]:
@@ -61,22 +65,38 @@ class Scope(Section):
 
 class Selection(Scope):
     rate: Annotated[Amount, Field(le=1)] = 1
-    tool: Names = ()  # only where one of these was called
+    """Apply to only this share of the sampled runs. They are chosen by a hash, with whole conversations kept
+    together."""
+    tool: Names = ()
+    """Apply only where one of these tools was called."""
 
 
 class Rule(Selection):
     name: Name
+    """The name of the rule's score. Each rule and scorer needs its own."""
     level: Level = "task"
+    """Whether the rule checks a whole conversation (`task`), or each turn by itself (`run`)."""
     grave: bool = False
+    """Raise an alert at the first breach. A grave rule must see every run, so it takes no `rate`."""
     before: Names = ()
+    """Two or more tools, in the order that is required. Each may be called only after the one before it has succeeded
+    in an earlier model reply."""
     forbidden: Names = ()
+    """These tools must not be called. A call that fails counts too."""
     once: Names = ()
+    """Each of these tools may succeed only once."""
     no_loops: bool = False
+    """The agent must not loop."""
     max_steps: Count | None = None
+    """The most model calls and tool calls, counted together."""
     max_retries: Count | None = None
+    """The most retries."""
     max_cost: Amount | None = None
+    """The highest cost, in USD."""
     max_cost_ratio: Annotated[Amount, Field(ge=1)] | None = None
+    """The highest ratio of the cost to the ideal cost."""
     max_duration_ms: Amount | None = None
+    """The longest duration, in milliseconds."""
 
     @model_validator(mode="after")
     def _can_be_breached(self) -> Self:
@@ -94,11 +114,17 @@ class ScorerEntry(Selection):
     """The user's function, or a criterion for the judge."""
 
     name: Name | None = None
+    """The name of the score. A judge needs one, and a function has its own name by default."""
     level: Level = "run"
+    """Whether the scorer sees each turn by itself (`run`), or a whole conversation (`task`)."""
     use: Name | None = None
+    """A scorer function, as `module:name` or `file.py:name`. A file's path is relative to the config file."""
     timeout: Annotated[Amount, Field(gt=0, le=600)] = 10
+    """How long the function may take for one run, in seconds, up to 600. A judge's timeout goes under `[judge]`."""
     judge: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] | None = None
+    """A criterion, in words, for the judge to check."""
     max_cost_per_day: Amount | None = None
+    """The most that this judge may spend in one UTC day, in USD. A judge needs one."""
 
     @field_validator("use")
     @classmethod
