@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint fuzz check-install bench dashboards pins
+.PHONY: demo test lint fuzz check-install bench docs dashboards pins
 
 demo: $(VENV)/.server
 	$(BIN)/tracegrade demo $(ARGS)
@@ -26,6 +26,9 @@ check-install: $(VENV)/.dev
 
 bench: $(VENV)/.dev
 	$(BIN)/python benchmarks/run.py $(ARGS)
+
+docs: $(VENV)/.dev
+	$(BIN)/python -m docs.generate
 
 dashboards: $(VENV)/.dev
 	$(BIN)/python -m deploy.grafana.source.write

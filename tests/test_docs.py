@@ -1,4 +1,4 @@
-"""The manual's examples run, its commands and flags exist, and its links lead somewhere."""
+"""The manual's examples run, it agrees with the product, and its links lead somewhere."""
 
 import json
 import os
@@ -8,19 +8,22 @@ import subprocess
 import sys
 
 import pytest
+from pydantic import BaseModel
 
+from docs import generate
 from tests.support.captures import REPOSITORY
 from tests.support.collector import served  # noqa: F401
 from tests.support.command import tracegrade
-from tests.test_public_surface import command_flags
+from tests.test_public_surface import RECORDED, VIEWS, command_flags
 from tracegrade_scorers.config.loading import load_config
 from tracegrade_scorers.suite.loading import suite_of
 
 PAGES = {
     str(path.relative_to(REPOSITORY)): path.read_text("utf-8")
-    for pattern in ("*.md", "docs/*.md", "examples/*.md")
+    for pattern in ("*.md", "docs/**/*.md", "examples/*.md")
     for path in sorted(REPOSITORY.glob(pattern))
 }
+SOURCES = {".py", ".js", ".html", ".toml", ".yaml", ".yml"}
 
 
 def blocks(language):
@@ -53,6 +56,12 @@ def test_case_examples_load(code):
     assert [task.id for task in suite_of([json.loads(code)]).tasks] == [json.loads(code)["id"]]
 
 
+def test_the_transcript_example_is_read_as_the_page_says():
+    [transcript] = [block.values[0] for block in blocks("json") if '"messages"' in block.values[0]]
+    record = json.loads(tracegrade("score", "-", "--json", input=transcript).stdout)
+    assert (record["llm_calls"], record["path"]) == (2, ["find_order"])
+
+
 def test_sql_examples_run(served):  # noqa: F811
     queries = [query for text in PAGES.values() for query in re.findall(r'["`](SELECT .*? FROM .*?)["`]', text)]
     assert queries
@@ -81,6 +90,54 @@ def test_every_flag_is_in_the_manual():
     manual = "\n".join(PAGES.values())
     flags = {(command, flag) for command, flags in command_flags().items() for flag in flags if flag.startswith("--")}
     assert {(command, flag) for command, flag in flags if not re.search(rf"{flag}(?![\w-])", manual)} == set()
+
+
+def test_the_generated_pages_are_current():
+    for path, text in generate.pages().items():
+        assert path.read_text("utf-8") == text, "run: make docs"
+
+
+def test_a_config_key_without_a_description_is_refused():
+    class HalfDescribed(BaseModel):
+        known: int = 1
+        """It has a description."""
+        forgotten: int = 2
+
+    with pytest.raises(ValueError, match="docstring below forgotten"):
+        generate.key_descriptions(HalfDescribed)
+
+
+def public(pattern):
+    found = re.findall(pattern, RECORDED.read_text("utf-8"), re.MULTILINE)
+    assert found
+    return found
+
+
+@pytest.mark.parametrize(
+    ("pages", "names"),
+    [
+        pytest.param(["http-api"], public(r"^((?:GET|POST) /[^\s:]*)"), id="routes"),
+        pytest.param(["environment", "commands"], public(r"^variable (TRACEGRADE_\w+)"), id="variables"),
+        pytest.param(["python-api"], public(r"^(?:def|class) tracegrade\w*\.(\w+)[(:]"), id="python"),
+        pytest.param(["sql"], [*VIEWS, *" ".join(public(r"^view (?!otel_|skipped_)\w+: (.*)")).split()], id="sql"),
+    ],
+)
+def test_the_reference_names_all_that_is_public(pages, names):
+    text = "\n".join(PAGES[f"docs/reference/{page}.md"] for page in pages)
+    assert [name for name in names if not re.search(rf"[`@.]{re.escape(name)}[`(]", text)] == []
+
+
+def test_the_index_lists_every_page():
+    listed = {f"docs/{target}" for target in re.findall(r"\]\(([^)#]+)\)", PAGES["docs/README.md"])}
+    assert {page for page in PAGES if page.startswith("docs/")} - listed == {"docs/README.md"}
+
+
+def test_pages_that_other_files_name_exist():
+    folders = ("collector", "deploy", "examples", "instrumentation", "scorers")
+    files = [path for folder in folders for path in (REPOSITORY / folder).rglob("*") if path.suffix in SOURCES]
+    texts = [*PAGES.values(), *(path.read_text("utf-8") for path in files)]
+    named = {page for text in texts for page in re.findall(r"\bdocs/[\w/-]+\.md", text)}
+    assert named and named <= PAGES.keys()
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -1,4 +1,5 @@
-# Grafana fills in the variables from its environment. docs/grafana.md has the values for the embedded collector.
+# Grafana fills in the variables from its environment. docs/how-to/deploy-with-grafana.md has the values for
+# the embedded collector.
 apiVersion: 1
 datasources:
   - name: Tracegrade
