@@ -143,7 +143,7 @@ def config_sections(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
     for key, field in model.model_fields.items():
         if section := section_of(field):
             origin, name = typing.get_origin(field.annotation), prefix + key
-            heading = {dict: f"[{name}.NAME]", tuple: f"[[{name}]]"}.get(origin, f"[{name}]")
+            heading = f"[{name}.NAME]" if origin is dict else f"[[{name}]]" if origin is tuple else f"[{name}]"
             yield f"## `{heading}`"
             yield textwrap.fill(descriptions[key], 120)
             yield table(("Key", "Type", "Default", "Meaning"), key_rows(section))
