@@ -3,12 +3,14 @@
 import copy
 import json
 import random
-from contextlib import closing
+
+import httpx
+import orjson
 
 from tests.support.command import tracegrade
 from tests.support.production import config_of, eventually, reconfigure
+from tests.support.replay import free_port, serving, write
 from tests.support.traces import Script
-from tracegrade_scorers.checks.configured import ConfiguredScorers
 from tracegrade_scorers.grading.grade import grade
 from tracegrade_scorers.grading.record import run_record
 from tracegrade_scorers.model.span import Trace
@@ -91,12 +93,47 @@ def test_the_same_spans_give_the_same_record_everywhere(local, tmp_path):
     local.advance(700)
     eventually(lambda: not local.value("SELECT count() FROM scores WHERE status = 'pending'"))
 
+    for script in scripts:
+        expected = scored[script.trace_id]
+        collected = rounded(local.record(script.trace_id))
+        assert {key: collected[key] for key in expected} == expected
+
+    # `eval` plays a service that sends each script's spans.
+    by_id = {script.trace_id: script for script in scripts}
+    listen = f"127.0.0.1:{free_port()}"
+
+    def agent(path, headers, body):
+        _, trace_id, parent_id, _ = headers["traceparent"].split("-")
+        sent = jumbled(by_id[body["input"]].spans, random.Random(1))
+        for span in sent:
+            span.trace_id, span.parent_id = trace_id, span.parent_id or parent_id
+        request = request_from_spans(sent).SerializeToString()
+        httpx.post(f"http://{listen}/v1/traces", content=request, trust_env=False).raise_for_status()
+        return "done"
+
+    write(
+        {"unit/all.json": [{"id": id, "input": id, "forbiddenActions": ["none"]} for id in by_id]}, tmp_path / "suite"
+    )
+    with serving(agent) as url:
+        flags = ("--agent", url, "--listen", listen, "--iterations", 1, "--json")
+        report = json.loads(tracegrade("eval", "suite", *flags, cwd=tmp_path).stdout)
+    assert len(report["cases"]) == len(scripts)
+    for entry in map(rounded, report["cases"]):
+        expected = scored[entry["id"]]
+        for figure in ("input_tokens", "output_tokens", "retries", "loops", "human_interventions"):
+            assert entry[figure] == expected[figure]
+        assert entry["paths"][0]["path"] == expected["path"]
+        assert entry["cost"]["total"] == expected["cost"]["total"]
+        assert entry["cost"]["waste"] == expected["cost"]["waste"]
+        said = [reason for failure in entry["failures"] for reason in failure["reasons"]]
+        for name, score in expected["scores"].items():  # `eval` checks every run, whatever the rate
+            named = [reason.partition(": ")[2] for reason in said if reason.partition(": ")[0].endswith(f" {name}")]
+            assert named == ([] if score["passed"] else [score["reason"]])
+
+    # The report has no whole record, so that is compared on what the replay's reader gives.
     config = config_of(text)
-    with closing(ConfiguredScorers(config)) as scorers:
-        for script in scripts:
-            expected, top = scored[script.trace_id], script.spans[0]
-            collected = rounded(local.record(script.trace_id))
-            assert {key: collected[key] for key in expected} == expected
-            request = AgentRequest(expected["input"], [], "", {}, None, {}, script.trace_id)
-            replayed = run_of(Trace(jumbled(script.spans, luck)), request, top.start_ns, top.end_ns, config)
-            assert rounded(run_record(scorers.apply(grade([replayed], config), as_task=False))) == expected
+    for script in scripts:
+        expected, top = scored[script.trace_id], script.spans[0]
+        request = AgentRequest(expected["input"], [], "", {}, None, {}, script.trace_id)
+        replayed = run_of(Trace(jumbled(script.spans, luck)), request, top.start_ns, top.end_ns, config)
+        assert rounded(orjson.loads(orjson.dumps(run_record(grade([replayed], config))))) == expected | {"scores": {}}

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from tracegrade._shared.errors import TracegradeError
     from tracegrade_scorers.checks.custom import RunView, scorer
     from tracegrade_scorers.gate.report import Report
-    from tracegrade_scorers.model.graded import Score
+    from tracegrade_scorers.model.score import Score
     from tracegrade_scorers.replay.evaluate import evaluate
 
 __all__ = ["Report", "RunView", "Score", "TracegradeError", "evaluate", "scorer"]
@@ -16,7 +16,7 @@ __all__ = ["Report", "RunView", "Score", "TracegradeError", "evaluate", "scorer"
 _HOMES = {
     "Report": ".gate.report",
     "RunView": ".checks.custom",
-    "Score": ".model.graded",
+    "Score": ".model.score",
     "TracegradeError": "tracegrade._shared.errors",
     "evaluate": ".replay.evaluate",
     "scorer": ".checks.custom",

@@ -24,6 +24,8 @@ def test_a_suite_gives_the_same_report_and_the_old_report_is_a_baseline(release,
     released = json.loads((release / "report.json").read_bytes())
     with project(release, tmp_path) as workspace:
         today = json.loads(workspace.run(*EVAL, "--baseline", release / "report.json"))
+    # Since the release, a note also names the checks that applied to no run.
+    today["notes"] = [note for note in today["notes"] if not note.startswith("No run had the service")]
     assert list(differences(released, today, "report", DIFFERENT_IN_EACH_EVAL)) == []
     gates = [gate for gate in today["gates"] if gate["name"] in {old["name"] for old in released["gates"]}]
     assert list(differences(released["gates"], gates, "gates", {"value", "interval"})) == []

@@ -129,8 +129,8 @@ class Local(Handle):
 
     def restart_scoring(self, config=None, added=None, **settings):
         """A new loop that knows only what is in the store, with another config, extensions or settings if given."""
-        from tracegrade_collector.pipeline.extensions import extensions
         from tracegrade_collector.pipeline.loop import ScoringLoop
+        from tracegrade_collector.pipeline.wiring import extensions
         from tracegrade_collector.store.context import Context
 
         state = self.collector.state

@@ -2,7 +2,21 @@ import time
 import tomllib
 
 from tests.support.traces import Script
+from tracegrade_scorers.checks.base import Check
 from tracegrade_scorers.config.model import Config
+from tracegrade_scorers.config.scoring import Selection
+from tracegrade_scorers.model.score import Score
+
+
+class Probe(Check):
+    """A check whose score is whatever `look` returns for the graded run."""
+
+    def __init__(self, name, look, level="run", version=""):
+        super().__init__(name, version, level, Selection())
+        self._look = look
+
+    def _score(self, graded):
+        return self._look(graded) or Score()
 
 
 def config_of(text):

@@ -4,6 +4,8 @@ import itertools
 import json
 from contextlib import contextmanager
 
+import orjson
+
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.grading.grade import grade
 from tracegrade_scorers.grading.record import run_record
@@ -91,7 +93,7 @@ class Script:
         return grade([self.run(config)], config or Config())
 
     def record(self, config=None):
-        return run_record(self.graded(config))
+        return orjson.loads(orjson.dumps(run_record(self.graded(config))))
 
 
 def conversation(*replies, **options):

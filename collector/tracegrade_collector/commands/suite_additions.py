@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tracegrade._shared.caseless import caseless
 from tracegrade._shared.errors import TracegradeError
 from tracegrade_collector.common.client import CollectorError
-from tracegrade_scorers.checks.matching_values import caseless
 from tracegrade_scorers.config.loading import load_config
 from tracegrade_scorers.replay.session import Options, replay
 from tracegrade_scorers.suite.coverage import coverage

@@ -18,7 +18,7 @@ from tracegrade_collector.ingest.stamps import Stamps
 from tracegrade_collector.ingest.validation import ValidRequest
 from tracegrade_collector.store.engine.connection import Engine
 from tracegrade_collector.store.engine.database import StoreError
-from tracegrade_collector.store.results.outside_scores import add_verdicts, verdict_of_log
+from tracegrade_collector.store.results.outside_scores import add_outside_scores, outside_score_of_log
 from tracegrade_collector.store.schema.decoding import PROTOBUF_MESSAGE, PROTOBUF_SCHEMA
 from tracegrade_collector.store.spans.arrivals import announce_again
 from tracegrade_collector.store.spans.rows import insert_logs, insert_spans
@@ -162,13 +162,13 @@ class Writer:
         def kept() -> Iterator[LogRecord]:
             for payload in payloads:
                 for record in logs_from_request(ExportLogsServiceRequest.FromString(payload)):
-                    if verdict := verdict_of_log(record, stamp):
+                    if verdict := outside_score_of_log(record, stamp):
                         verdicts.append(verdict)
                     if record.trace_id or verdict:  # a record outside any trace can never belong to a run
                         yield record
 
         insert_logs(self._engine, kept(), stamp)
-        add_verdicts(self._engine, verdicts, stamp)
+        add_outside_scores(self._engine, verdicts, stamp)
 
 
 def _suits_engine(request: ValidRequest) -> bool:

@@ -5,17 +5,17 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from tracegrade_collector.pipeline.extensions import LiveScore
+from tracegrade._shared.errors import TracegradeError
 from tracegrade_collector.store.engine.database import Database
 from tracegrade_collector.store.results.pending import LateScore, settle_scores
-from tracegrade_collector.store.results.rows import score_list
-from tracegrade_scorers.checks.custom import is_broken
-from tracegrade_scorers.checks.isolated import TIMED_OUT
-from tracegrade_scorers.model.graded import Graded, Score
+from tracegrade_collector.store.results.rows import score_row
+from tracegrade_scorers.checks.base import Check
+from tracegrade_scorers.config.scoring import Selection
+from tracegrade_scorers.model.graded import Graded
+from tracegrade_scorers.model.score import Score, error_score
 
 logger = logging.getLogger(__name__)
 
@@ -26,32 +26,19 @@ _WRITE_AT_ONCE = 500
 _BEHIND = "skipped: the scorer cannot keep up. Lower its rate"
 
 
-class SlowScorer(Protocol):
-    @property
-    def name(self) -> str: ...
-    @property
-    def version(self) -> str: ...
-    @property
-    def level(self) -> str: ...
-    @property
-    def takes(self) -> Callable[[Graded], bool]: ...
-    def score(self, graded: Graded) -> Score: ...
-    def close(self) -> None: ...
-
-
 class _Waiting(NamedTuple):
     ticket: str
     graded: Graded
     since: float
 
 
-class Results:
+class LateScoreWriter:
     """Gathers what the lanes find, and writes it from one thread, since two scores may share a row."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
         self._arriving: queue.SimpleQueue[LateScore] = queue.SimpleQueue()
-        self._unwritten: dict[LateScore, float] = {}
+        self._unwritten: dict[str, tuple[LateScore, float]] = {}  # by ticket, with the time that it came
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._keep_writing, name="late-scores", daemon=True)
         self._thread.start()
@@ -70,34 +57,41 @@ class Results:
                 logger.error("scores could not be stored, which will be tried again: %s", str(error)[:300])
                 oldest, pause = time.monotonic() - LONGEST_WAIT_SECONDS, 15
                 # Those that are given up stay pending in the store, and are scored again.
-                self._unwritten = {score: since for score, since in self._unwritten.items() if since > oldest}
+                self._unwritten = {ticket: entry for ticket, entry in self._unwritten.items() if entry[1] > oldest}
 
     def _write(self) -> bool:
         """False if only scores without a row are left."""
         now = time.monotonic()
         while not self._arriving.empty():
-            self._unwritten[self._arriving.get()] = now
-        scores, before = list(self._unwritten), len(self._unwritten)
+            score = self._arriving.get()
+            self._unwritten[score.ticket] = score, now
+        scores, before = [score for score, _ in self._unwritten.values()], len(self._unwritten)
         for start in range(0, len(scores), _WRITE_AT_ONCE):
             batch = scores[start : start + _WRITE_AT_ONCE]
             settled = settle_scores(self._database, batch)
             for score in batch:
-                if score.ticket in settled or now - self._unwritten[score] > _ROW_WAIT_SECONDS:
-                    del self._unwritten[score]
+                if score.ticket in settled or now - self._unwritten[score.ticket][1] > _ROW_WAIT_SECONDS:
+                    del self._unwritten[score.ticket]
         return len(self._unwritten) < max(before, 1)
 
 
-class Lane:
-    """`submit` only queues. A scorer that is slow or hangs delays its own scores and nothing else."""
+class Lane(Check):
+    """Stands in the loop for a slow check: it queues the run and gives a pending score, which the real one replaces.
 
-    def __init__(self, scorer: SlowScorer, results: Results, threads: int = 1) -> None:
-        self.scorer = scorer
-        self._results = results
+    So a scorer that is slow or hangs delays its own scores and nothing else.
+    """
+
+    def __init__(self, check: Check, writer: LateScoreWriter) -> None:
+        super().__init__(check.name, check.version, check.level, Selection())
+        self.selector = check.selector
+        self._check, self._writer = check, writer
         self._waiting: dict[tuple[str | None, str], _Waiting] = {}  # a later scoring takes the place of an earlier
         self._steps = 0
         self._closed = False
         self._changed = threading.Condition()
-        self._threads = [threading.Thread(target=self._work, name=scorer.name, daemon=True) for _ in range(threads)]
+        self._threads = [
+            threading.Thread(target=self._work, name=check.name, daemon=True) for _ in range(check.background_threads)
+        ]
         for thread in self._threads:
             thread.start()
 
@@ -106,21 +100,18 @@ class Lane:
         """For work that can wait: it must not crowd out live runs."""
         return len(self._waiting) < 50
 
-    def submit(self, batch: Sequence[Graded]) -> None:
-        scorer = self.scorer
+    def _score(self, graded: Graded) -> Score:
+        key = graded.runs[0].service, graded.runs[0].trace_id
         with self._changed:
-            for graded in filter(scorer.takes, batch):
-                key = graded.runs[0].service, graded.runs[0].trace_id
-                if earlier := self._waiting.pop(key, None):
-                    self._steps -= len(earlier.graded.steps)
-                if self._steps > _MOST_WAITING_STEPS:
-                    graded.scores[scorer.name] = LiveScore(None, None, _BEHIND, scorer.version, "unknown")
-                    continue
-                ticket = f"waiting for the scorer ({os.urandom(8).hex()})"
-                self._waiting[key] = _Waiting(ticket, replace(graded, scores={}), time.monotonic())
-                self._steps += len(graded.steps)
-                graded.scores[scorer.name] = LiveScore(None, None, ticket, scorer.version, "pending")
-            self._changed.notify_all()
+            if earlier := self._waiting.pop(key, None):
+                self._steps -= len(earlier.graded.steps)
+            if self._steps > _MOST_WAITING_STEPS:
+                return Score(reason=_BEHIND)
+            ticket = f"waiting for the scorer ({os.urandom(8).hex()})"
+            self._waiting[key] = _Waiting(ticket, replace(graded, scores={}), time.monotonic())
+            self._steps += len(graded.steps)
+            self._changed.notify()
+        return Score(reason=ticket, status="pending")
 
     def close(self) -> None:
         with self._changed:
@@ -128,7 +119,6 @@ class Lane:
             self._changed.notify_all()
         for thread in self._threads:
             thread.join()
-        self.scorer.close()
 
     def _work(self) -> None:
         while True:
@@ -139,22 +129,14 @@ class Lane:
                 waiting = self._waiting.pop(next(iter(self._waiting)))
                 self._steps -= len(waiting.graded.steps)
             first = waiting.graded.runs[0]
-            session = (first.session_id or "") if self.scorer.level == "task" else ""
-            [fields] = score_list({self.scorer.name: self._score(waiting)})
-            self._results.add(LateScore(waiting.ticket, first.trace_id, session, fields))
+            session = (first.session_id or "") if self.level == "task" else ""
+            row = score_row(self.name, self._real_score(waiting))
+            self._writer.add(LateScore(waiting.ticket, first.trace_id, session, row))
 
-    def _score(self, waiting: _Waiting) -> LiveScore:
+    def _real_score(self, waiting: _Waiting) -> Score:
+        if time.monotonic() - waiting.since > LONGEST_WAIT_SECONDS:
+            return Score(reason=_BEHIND, version=self.version)
         try:
-            expired = time.monotonic() - waiting.since > LONGEST_WAIT_SECONDS
-            score = Score(reason=_BEHIND) if expired else self.scorer.score(waiting.graded)
-        except Exception as error:
-            score = Score(reason=f"error: {type(error).__name__}: {error}")
-        live = live_score(score, self.scorer.version)
-        if is_broken(score):
-            live.status = "timeout" if (score.reason or "").startswith(TIMED_OUT) else "error"
-        return live
-
-
-def live_score(score: Score, version: str) -> LiveScore:
-    unknown = score.value is None and score.passed is None
-    return LiveScore(score.value, score.passed, score.reason, version, "unknown" if unknown else "ok")
+            return self._check.score(waiting.graded)
+        except TracegradeError as error:  # a judge could not reach the store to book its money
+            return replace(error_score(error), version=self.version)

@@ -7,10 +7,16 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+from tracegrade_collector.pipeline.grading import GradedResult
 from tracegrade_collector.pipeline.plausibility import reason_for
 from tracegrade_collector.store.admin.retention import in_days
 from tracegrade_collector.store.context import Context
-from tracegrade_collector.store.results.rows import Row, graded_row, keyed, score_list, stored_traces
+from tracegrade_collector.store.results.rows import (
+    graded_row,
+    insert_columns,
+    insert_line,
+    stored_traces,
+)
 from tracegrade_collector.store.schema.tables import TASK_DAYS
 from tracegrade_collector.store.spans.arrivals import in_chunks, look_up
 from tracegrade_collector.store.spans.links import TraceLink, add_links, find_links, link_key
@@ -25,14 +31,6 @@ logger = logging.getLogger(__name__)
 Session = tuple[str, str]  # service and session id
 _RUNS_AT_ONCE = 4000
 _PARTS_A_PERIOD = 1000
-
-
-@dataclass(slots=True)
-class Result:
-    """A run that was just graded."""
-
-    graded: Graded
-    row: Row
 
 
 @dataclass(slots=True)
@@ -83,7 +81,7 @@ class Conversations:
                 number = period * _PARTS_A_PERIOD + start // size
                 self._parts.append(_Part(session, number, task_at + period * period_ms, ids[start : start + size]))
 
-    def write(self, batch: Mapping[str, Result | None], score: Callable[[Sequence[Graded]], None]) -> None:
+    def write(self, batch: Mapping[str, GradedResult | None], score: Callable[[Sequence[Graded]], None]) -> None:
         """`batch` has every trace that is being scored, with None for those that are no run."""
         add_links(self._context.database, self._new_links)
         for parts in self._groups():
@@ -121,8 +119,8 @@ class Conversations:
         return runs, expired
 
     def _grade(
-        self, part: _Part, batch: Mapping[str, Result | None], earlier: Mapping[str, tuple[Run, float]]
-    ) -> Result | None:
+        self, part: _Part, batch: Mapping[str, GradedResult | None], earlier: Mapping[str, tuple[Run, float]]
+    ) -> GradedResult | None:
         fresh = [result for trace_id in part.trace_ids if (result := batch.get(trace_id))]
         turns = [(result.graded.runs[0], result.row["weight"]) for result in fresh]
         turns += [earlier[trace_id] for trace_id in part.trace_ids if trace_id in earlier]
@@ -130,19 +128,19 @@ class Conversations:
         if not turns:
             return None
         if len(turns) == 1 and (only := batch.get(turns[0][0].trace_id)):
-            return Result(replace(only.graded, scores={}), dict(only.row))
+            return GradedResult(replace(only.graded, scores={}), only.row)
         try:
             graded = replace(grade([run for run, _ in turns], self._context.config), scores={})
-            return Result(graded, graded_row(graded, max(weight for _, weight in turns)))
+            return GradedResult(graded, graded_row(graded, max(weight for _, weight in turns)))
         except Exception as error:
             logger.error("the conversation of trace %s is left out: %s", part.trace_ids[0], reason_for(error))
             return None
 
 
-def _line(part: _Part, task: Result | None) -> bytes:
+def _line(part: _Part, task: GradedResult | None) -> bytes:
     key = {"service": part.session[0], "session_id": part.session[1], "part": part.number}
     if task is None:
-        return keyed(key, part.task_at, "empty")
+        return insert_line(key, part.task_at, "empty")
     trace_ids = [run.trace_id for run in task.graded.runs]
-    row = {**task.row, **key, "trace_ids": trace_ids, "score_list": score_list(task.graded.scores)}
-    return keyed(row, part.task_at, "run")
+    row = {**insert_columns(task.row, task.graded.scores), **key, "trace_ids": trace_ids}
+    return insert_line(row, part.task_at, "run")

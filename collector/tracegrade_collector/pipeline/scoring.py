@@ -1,72 +1,33 @@
 """Scores stored traces and writes the results. Doing it twice changes nothing."""
 
-import logging
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
-import orjson
-
-from tracegrade._shared.attribute_names import EVALUATION_EVENT
 from tracegrade_collector.common.scoring_progress import Progress
-from tracegrade_collector.pipeline.conversations import Conversations, Result, Session, session_of
-from tracegrade_collector.pipeline.duplicate_traces import call_links, find_echoes
-from tracegrade_collector.pipeline.extensions import Extensions, LiveScore, Scorer
-from tracegrade_collector.pipeline.plausibility import check_parents, check_times, check_tokens, reason_for
+from tracegrade_collector.pipeline.batch import Batch, BatchItem
+from tracegrade_collector.pipeline.conversations import Conversations
+from tracegrade_collector.pipeline.duplicate_traces import call_links, find_duplicates
+from tracegrade_collector.pipeline.extensions import Extensions
+from tracegrade_collector.pipeline.grading import Skipped, read_and_grade
 from tracegrade_collector.pipeline.reading import read_ahead
 from tracegrade_collector.pipeline.sampling import is_sampling, sample
 from tracegrade_collector.pipeline.sharding import ask_to_revise, pass_on
 from tracegrade_collector.store.admin.deletion import erase_orphans, last_erased
 from tracegrade_collector.store.context import Context
-from tracegrade_collector.store.engine.database import StoreError, time_text
-from tracegrade_collector.store.results.outside_scores import OutsideVerdict, add_verdicts
-from tracegrade_collector.store.results.rows import Row, Stored, graded_row, keyed, score_list, stored_traces
+from tracegrade_collector.store.results.outside_scores import add_outside_scores
+from tracegrade_collector.store.results.rows import Stored, stored_traces
 from tracegrade_collector.store.schema.layout import Layout
 from tracegrade_collector.store.spans.arrivals import Arrived, in_chunks, look_up
 from tracegrade_collector.store.spans.links import add_links
 from tracegrade_collector.store.spans.rows import outlines
-from tracegrade_scorers.grading.grade import grade
+from tracegrade_scorers.config.scoring import Level
 from tracegrade_scorers.model.graded import Graded
-from tracegrade_scorers.model.span import Trace
-from tracegrade_scorers.reading.assembly.assemble import read_run
-from tracegrade_scorers.reading.verdicts import passed
-
-logger = logging.getLogger(__name__)
+from tracegrade_scorers.model.run import Run
+from tracegrade_scorers.model.score import is_broken
 
 # Whether to score every trace given, or to pass on those of other shards' sessions: as due, or as asked for by another.
-Share = Literal["all", "own", "revisions"]
-
-
-@dataclass(slots=True)
-class _Work:
-    """One trace on its way through a batch. Without an outcome, what is stored for it stays."""
-
-    arrived: Arrived
-    stored: Stored | None
-    weight: float = 1
-    outcome: str = ""  # run, not_run, replay, echo, sampled_out or set_aside
-    result: Result | None = None
-    notes: Row = field(default_factory=dict)  # the row of a trace that is no run
-
-    @property
-    def first_arrived(self) -> int:
-        return self.stored.first_arrived if self.stored else self.arrived.stamps[0]
-
-    def skip(self, outcome: str, reason: str | None = None) -> None:
-        self.outcome, self.result = outcome, None
-        self.notes["error"] = reason
-
-    def sessions(self) -> set[Session]:
-        old = [(self.stored.service, self.stored.session_id)] if self.stored and self.stored.outcome == "run" else []
-        new = [session_of(self.result.graded.runs[0])] if self.result else []
-        return {session for session in old + new if session[1]}
-
-    def line(self) -> bytes:
-        row = {**self.result.row, "score_list": score_list(self.result.graded.scores)} if self.result else self.notes
-        row["trace_id"] = self.arrived.trace_id
-        row["last_arrived_at"] = time_text(self.arrived.stamps[-1] * 10**6)
-        return keyed(row, self.first_arrived, self.outcome, self.stored.revision if self.stored else 0)
+ShardMode = Literal["all", "own", "revisions"]
 
 
 class TraceScorer:
@@ -85,152 +46,136 @@ class TraceScorer:
         shared = self._context.settings.shard.of > 1
         self.score(arrived, stored_traces(self._database, arrived), "revisions" if shared else "all")
 
-    def score(self, arrived: Sequence[Arrived], stored: dict[str, Stored], share: Share = "all") -> None:
-        self._in_batches(arrived, stored, share)
+    def score(self, arrived: Sequence[Arrived], stored: dict[str, Stored], mode: ShardMode = "all") -> None:
+        self._in_batches(arrived, stored, mode)
         if self._written and (erased := last_erased(self._database)) != self._last_erased:
             turns = erase_orphans(self._database, Layout(self._context.settings.cluster), self._written)
             self._last_erased, self._written = erased, set()
             self.score_now(turns)
         self._written.clear()
 
-    def _in_batches(self, arrived: Sequence[Arrived], stored: dict[str, Stored], share: Share) -> None:
+    def _in_batches(self, arrived: Sequence[Arrived], stored: dict[str, Stored], mode: ShardMode) -> None:
         for chunk in in_chunks(arrived):
+            batch = {trace.trace_id: BatchItem(trace, stored.get(trace.trace_id)) for trace in chunk}
             with self._extensions.scoring:
-                self._batch({trace.trace_id: _Work(trace, stored.get(trace.trace_id)) for trace in chunk}, share)
+                self._score_batch(batch, mode)
 
-    def _batch(self, works: dict[str, _Work], share: Share) -> None:
+    def _score_batch(self, batch: Batch, mode: ShardMode) -> None:
         """The run rows go last. They mark a trace as done, so after a crash everything before them is done again."""
-        self._set_aside_oversized(works)
-        siblings = self._sample(works)
-        self._grade(works)
-        if share != "all":
-            sessions = {id: work.result.graded.runs[0].session_id for id, work in works.items() if work.result}
-            for trace_id in pass_on(self._context, sessions, forced=share == "revisions"):
-                del works[trace_id]
-        works = {trace_id: work for trace_id, work in works.items() if work.outcome}
-        self._written.update(works)
-        runs = {trace_id: work.result.graded.runs[0] for trace_id, work in works.items() if work.result}
-        links = [link for trace_id, run in runs.items() for link in call_links(run, works[trace_id].first_arrived)]
-        add_links(self._database, links)
-        echoes = find_echoes(self._database, links, runs)
-        for trace_id in echoes & runs.keys():
-            works[trace_id].skip("echo", "another trace reports the same model call")
-        if share != "revisions":  # else two shards could ask each other for ever
-            self._revise(echoes - works.keys(), siblings - works.keys(), share)
+        self._set_aside_oversized(batch)
+        kept_turns = self._sample(batch)
+        self._read_and_grade(batch)
+        batch = self._keep_own(batch, mode)
+        duplicates = self._drop_duplicates(batch)
+        if mode != "revisions":  # else two shards could ask each other for ever
+            self._revise(duplicates - batch.keys(), kept_turns - batch.keys(), mode)
+        self._check(batch)
+        self._write_outside_scores(batch)
+        self._score_conversations(batch)
+        self._write_runs(batch)
 
-        graded = [work.result.graded for work in works.values() if work.result]
-        self._store_verdicts(graded)
-        self._apply(self._extensions.run_scorers, graded)
-        score_tasks = partial(self._apply, self._extensions.task_scorers)
-        score_tasks([each for each in graded if not each.runs[0].session_id])
-        conversations = Conversations(
-            self._context, {trace_id: (work.first_arrived, work.sessions()) for trace_id, work in works.items()}
-        )
-        conversations.write({trace_id: work.result for trace_id, work in works.items()}, score_tasks)
-        self._database.insert_lines("run_rows", (work.line() for work in works.values()))
-        self._progress.outcomes.update(work.outcome for work in works.values())
-
-    def _set_aside_oversized(self, works: dict[str, _Work]) -> None:
+    def _set_aside_oversized(self, batch: Batch) -> None:
         limits = self._context.config.collector.limits
-        for work in works.values():
-            if work.arrived.size > limits.trace_bytes:
-                work.skip("set_aside", f"it is larger than {limits.trace_bytes:,} bytes")
-        suspects = [
-            work.arrived for work in works.values() if not work.outcome and work.arrived.spans > limits.trace_spans
-        ]
+        for item in batch.values():
+            if item.arrived.size > limits.trace_bytes:
+                item.result = Skipped("set_aside", f"it is larger than {limits.trace_bytes:,} bytes")
+        suspects = [trace for trace in _undecided(batch) if trace.spans > limits.trace_spans]
         for trace_id, outline in outlines(self._database, suspects).items():
             if outline.spans > limits.trace_spans:
-                works[trace_id].notes = {"service": outline.service, "spans": outline.spans}
-                works[trace_id].skip("set_aside", f"it has more than {limits.trace_spans:,} spans")
+                reason = f"it has more than {limits.trace_spans:,} spans"
+                batch[trace_id].result = Skipped("set_aside", reason, outline.service, outline.spans)
 
-    def _sample(self, works: dict[str, _Work]) -> set[str]:
+    def _sample(self, batch: Batch) -> set[str]:
+        """Returns all turns of the conversations that are now kept for certain."""
         if not is_sampling(self._context):
             return set()
-        weights, siblings = sample(self._context, [work.arrived for work in works.values() if not work.outcome])
+        weights, kept_turns = sample(self._context, _undecided(batch))
         for trace_id, weight in weights.items():
-            works[trace_id].weight = weight
+            batch[trace_id].weight = weight
             if not weight:
-                works[trace_id].skip("sampled_out")
-        return siblings
+                batch[trace_id].result = Skipped("sampled_out")
+        return kept_turns
 
-    def _grade(self, works: dict[str, _Work]) -> None:
-        waiting = [work.arrived for work in works.values() if not work.outcome]
-        for trace_id, trace in read_ahead(self._database, waiting):
-            work = works[trace_id]
+    def _read_and_grade(self, batch: Batch) -> None:
+        for trace_id, trace in read_ahead(self._database, _undecided(batch)):
+            item = batch[trace_id]
+            scored_spans = item.stored.spans if item.stored and item.stored.outcome == "run" else 0
             if trace is None:
-                work.skip("set_aside", "it is too large to be read")
-                continue
-            # With fewer spans than before, some have expired, and the earlier result is the better one.
-            scored_spans = work.stored.spans if work.stored and work.stored.outcome == "run" else 0
-            if len(trace.spans) >= max(1, scored_spans):
-                work.notes = {"service": trace.spans[0].resource.get("service.name", ""), "spans": len(trace.spans)}
-                try:
-                    self._grade_one(work, trace)
-                except Exception as error:
-                    work.skip("set_aside", reason_for(error))
+                item.result = Skipped("set_aside", "it is too large to be read")
+            elif len(trace.spans) >= max(1, scored_spans):  # with fewer, some have expired: the earlier result stays
+                item.result = read_and_grade(trace, self._context.config, item.arrived.stamps[-1], item.weight)
 
-    def _grade_one(self, work: _Work, trace: Trace) -> None:
-        check_parents(trace)
-        trace.logs = [record for record in trace.logs if record.event_name != EVALUATION_EVENT]  # stored on arrival
-        run = read_run(trace, self._context.config)
-        if run is None:
-            work.skip("not_run", "it has no model call and no tool call")
-        elif run.replay:
-            work.skip("replay")
-        else:
-            check_times(run, work.arrived.stamps[-1])
-            check_tokens(run, trace)
-            graded = grade([run], self._context.config)
-            graded.scores.clear()  # so far only outside verdicts, which are stored apart
-            row = graded_row(graded, work.weight)
-            orjson.dumps(row)  # what cannot be written must fail here, alone
-            work.outcome, work.result = "run", Result(graded, row)
+    def _keep_own(self, batch: Batch, mode: ShardMode) -> Batch:
+        """Leaves out the traces that have no result, and passes on those whose session another shard owns."""
+        passed_on: set[str] = set()
+        if mode != "all":
+            sessions = {trace_id: run.session_id for trace_id, run in _runs(batch).items()}
+            passed_on = pass_on(self._context, sessions, forced=mode == "revisions")
+        own = {trace_id: item for trace_id, item in batch.items() if item.result and trace_id not in passed_on}
+        self._written.update(own)
+        return own
 
-    def _revise(self, echoes: set[str], siblings: set[str], share: Share) -> None:
-        """Score again the traces outside this batch that it has shown to be echoes, or to be kept for certain."""
-        arrived = look_up(self._database, echoes | siblings)
+    def _drop_duplicates(self, batch: Batch) -> set[str]:
+        """Returns the traces that only repeat another's model call, also those outside the batch."""
+        runs = _runs(batch)
+        links = [link for trace_id, run in runs.items() for link in call_links(run, batch[trace_id].first_arrived)]
+        add_links(self._database, links)
+        duplicates = find_duplicates(self._database, links, runs)
+        for trace_id in duplicates & runs.keys():
+            run = runs[trace_id]
+            reason = "another trace reports the same model call"
+            batch[trace_id].result = Skipped("echo", reason, run.service or "", run.span_count)
+        return duplicates
+
+    def _revise(self, duplicates: set[str], kept_turns: set[str], mode: ShardMode) -> None:
+        """Score again the traces outside this batch that it has shown to be duplicates, or to be kept for certain."""
+        arrived = look_up(self._database, duplicates | kept_turns)
         stored = stored_traces(self._database, arrived)
 
         def is_stale(trace_id: str, row: Stored) -> bool:
-            if trace_id in siblings and (row.outcome == "sampled_out" or row.weight > 1):
+            if trace_id in kept_turns and (row.outcome == "sampled_out" or row.weight > 1):
                 return True
-            return trace_id in echoes and row.outcome == "run"
+            return trace_id in duplicates and row.outcome == "run"
 
         stale = {trace_id for trace_id, row in stored.items() if is_stale(trace_id, row)} - self._revising
-        if share != "all":
-            return ask_to_revise(self._context, stale | (echoes - stored.keys()), stored)
+        if mode != "all":
+            return ask_to_revise(self._context, stale | (duplicates - stored.keys()), stored)
         self._revising |= stale
         try:
-            self._in_batches([trace for trace in arrived if trace.trace_id in stale], stored, share)
+            self._in_batches([trace for trace in arrived if trace.trace_id in stale], stored, mode)
         finally:
             self._revising -= stale
 
-    def _store_verdicts(self, batch: list[Graded]) -> None:
-        verdicts = (
-            OutsideVerdict(
-                trace_id=graded.runs[0].trace_id,
-                name=verdict.name,
-                source="trace",
-                given_ns=verdict.time_ns,
-                value=verdict.value,
-                passed=passed(verdict),
-                label=verdict.label,
-                reason=verdict.reason,
-            )
-            for graded in batch
-            for verdict in graded.runs[0].verdicts
-        )
-        add_verdicts(self._database, verdicts, int(self._context.clock() * 1000))
+    def _check(self, batch: Batch) -> None:
+        """A run outside any conversation is a task too."""
+        graded = [item.run.graded for item in batch.values() if item.run]
+        self._apply_checks("run", graded)
+        self._apply_checks("task", [each for each in graded if not each.runs[0].session_id])
 
-    def _apply(self, scorers: list[Scorer], batch: Sequence[Graded]) -> None:
-        for scorer in scorers if batch else ():
-            try:
-                scorer.score(batch)
-            except StoreError:
-                raise
-            except Exception as error:
-                logger.exception("the scorer %s failed", scorer.name)
-                self._progress.errors[scorer.name] += 1
-                for graded in batch:
-                    failure = LiveScore(reason=f"{type(error).__name__}: {error}", status="error")
-                    graded.scores.setdefault(scorer.name, failure)
+    def _write_outside_scores(self, batch: Batch) -> None:
+        given = (score for run in _runs(batch).values() for score in run.outside_scores)
+        add_outside_scores(self._database, given, int(self._context.clock() * 1000))
+
+    def _score_conversations(self, batch: Batch) -> None:
+        touched = {trace_id: (item.first_arrived, item.sessions()) for trace_id, item in batch.items()}
+        results = {trace_id: item.run for trace_id, item in batch.items()}
+        Conversations(self._context, touched).write(results, partial(self._apply_checks, "task"))
+
+    def _write_runs(self, batch: Batch) -> None:
+        self._database.insert_lines("run_rows", (item.line() for item in batch.values()))
+        self._progress.outcomes.update(item.outcome for item in batch.values())
+
+    def _apply_checks(self, level: Level, tasks: Sequence[Graded]) -> None:
+        for check in self._extensions.checks:
+            for graded in filter(check.takes, tasks) if check.level == level else ():
+                score = graded.scores[check.name] = check.score(graded)
+                if is_broken(score):
+                    self._progress.errors[check.name] += 1
+
+
+def _undecided(batch: Batch) -> list[Arrived]:
+    return [item.arrived for item in batch.values() if item.result is None]
+
+
+def _runs(batch: Batch) -> dict[str, Run]:
+    return {trace_id: item.run.graded.runs[0] for trace_id, item in batch.items() if item.run}

@@ -1,102 +1,86 @@
-"""Turns the config into scorers and jobs for the scoring loop. What is not configured adds nothing."""
+"""Turns the config into checks and jobs for the scoring loop. What is not configured adds nothing."""
 
-import logging
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from contextlib import closing
 
 from tracegrade_collector.alerts.thresholds import suite_thresholds
 from tracegrade_collector.alerts.watcher import Watcher
 from tracegrade_collector.alerts.webhook import webhook_url
 from tracegrade_collector.common.settings import Settings
-from tracegrade_collector.pipeline import judges
-from tracegrade_collector.pipeline.background import LONGEST_WAIT_SECONDS, Lane, Results, live_score
-from tracegrade_collector.pipeline.extensions import Extensions, Job, Scorer
+from tracegrade_collector.pipeline.background import LONGEST_WAIT_SECONDS, Lane, LateScoreWriter
+from tracegrade_collector.pipeline.extensions import Extensions, Job
+from tracegrade_collector.pipeline.judges import DailyCappedJudge
 from tracegrade_collector.pipeline.rescoring import BATCH, Rescorer
 from tracegrade_collector.pipeline.scoring import TraceScorer
 from tracegrade_collector.store.context import Context
+from tracegrade_collector.store.results.outside_scores import place_outside_scores
 from tracegrade_collector.store.results.pending import traces_left_pending
 from tracegrade_collector.store.spans.arrivals import look_up
 from tracegrade_collector.store.spans.rows import outlines
-from tracegrade_scorers.checks.configured import ConfiguredScorers, OwnScorer
-from tracegrade_scorers.checks.judge.verdicts import Judge
-from tracegrade_scorers.checks.rules import RuleScorer
-from tracegrade_scorers.checks.selection import Selector
+from tracegrade_scorers.checks.judge.check import JudgeCheck
+from tracegrade_scorers.checks.registry import load_checks
 from tracegrade_scorers.config.alerts import Alerts
 from tracegrade_scorers.config.model import Config
-from tracegrade_scorers.config.scoring import GOLDEN_PATH
-from tracegrade_scorers.model.graded import Graded
-from tracegrade_scorers.suite.golden_paths import NearestPath
-from tracegrade_scorers.suite.loading import load_suite
-
-logger = logging.getLogger(__name__)
+from tracegrade_scorers.suite.golden_paths import golden_paths
+from tracegrade_scorers.suite.loading import Suite, load_suite
 
 _SWEEP_SECONDS = 2 * LONGEST_WAIT_SECONDS
 
 
-def check(settings: Settings, config: Config) -> None:
+def check_extensions(settings: Settings, config: Config) -> None:
+    """Refuses a faulty webhook, suite, scorer or judge before the collector listens."""
     webhook_url(config.alerts or Alerts())
     if settings.suite:
         load_suite(settings.suite)
-    ConfiguredScorers(config).close()
-    if any(entry.judge for entry in config.scorers):
-        with closing(Judge(config, max_cost=0).client):
-            pass
+    with closing(load_checks(config)) as checks:
+        for check in checks:
+            if isinstance(check, JudgeCheck):
+                check.connect()
 
 
-def add_production(context: Context, added: Extensions) -> None:
-    config = context.config
-    by_level = {"run": added.run_scorers, "task": added.task_scorers}
-    for rule in map(RuleScorer, config.rules):
-        by_level[rule.level].append(_inline(rule.name, rule.takes, rule))
+def extensions(context: Context) -> Extensions:
+    database, config = context.database, context.config
     suite = load_suite(context.settings.suite) if context.settings.suite else None
-    if suite:
-        added.run_scorers.append(_inline(GOLDEN_PATH, Selector(GOLDEN_PATH, config.suite).takes, NearestPath(suite)))
-    lanes = _lanes(context, added)
-    for lane in lanes:
-        by_level[lane.scorer.level].append(Scorer(lane.scorer.name, lane.submit))
-
+    added = Extensions()
+    _add_checks(context, suite, added)
+    lanes = [check for check in added.checks if isinstance(check, Lane)]
     scorer = TraceScorer(context, added)
 
     def score_again(trace_ids: Collection[str]) -> int:
         with added.scoring:
             scorer.score_now(trace_ids)
-        return len(outlines(context.database, look_up(context.database, trace_ids)))
+        return len(outlines(database, look_up(database, trace_ids)))
 
     def has_room() -> bool:
         return all(lane.has_room for lane in lanes)
 
-    added.jobs.append(Job("rescore", 1, Rescorer(context.database, score_again, has_room).run))
+    added.jobs.append(Job("place_verdicts", 15, lambda: place_outside_scores(database, int(context.clock() * 1000))))
+    added.jobs.append(Job("rescore", 1, Rescorer(database, score_again, has_room).run))
     if lanes:
         added.jobs.append(Job("pending_scores", _SWEEP_SECONDS, _sweeper(context, score_again, has_room)))
     alerts = config.alerts or Alerts()
     if config.alerts or suite or webhook_url(alerts) or any(rule.grave for rule in config.rules):
         watcher = Watcher(context, alerts, suite_thresholds(suite, config.suite) if suite else {})
         added.jobs.append(Job("alerts", alerts.every, watcher.run))
+    return added
 
 
-def _inline(name: str, takes: Callable[[Graded], bool], scorer: RuleScorer | NearestPath) -> Scorer:
-    def score(batch: Sequence[Graded]) -> None:
-        for graded in filter(takes, batch):
-            graded.scores[name] = live_score(scorer.score(graded), scorer.version)
-
-    return Scorer(name, score)
-
-
-def _lanes(context: Context, added: Extensions) -> list[Lane]:
-    if not context.config.scorers:
-        return []
-    results = added.resources.enter_context(closing(Results(context.database)))
-    lanes = []
-    for entry in context.config.scorers:
-        if entry.judge:
-            lane = Lane(judges.CappedJudge(entry, context), results, judges.THREADS)
-        else:
-            lane = Lane(own := OwnScorer(entry), results)
-            if own.fault:
-                logger.error("%s", own.fault)
-        lanes.append(added.resources.enter_context(closing(lane)))
-    return lanes
+def _add_checks(context: Context, suite: Suite | None, added: Extensions) -> None:
+    """Slow checks go into lanes, so that they do not hold up the loop."""
+    checks = load_checks(
+        context.config,
+        golden_paths=golden_paths(suite) if suite else None,
+        make_judge=lambda entry, _: DailyCappedJudge(entry, context),
+        survive_import_errors=True,
+    )
+    added.resources.callback(checks.close)
+    writer = None
+    for check in checks:
+        if check.background_threads:
+            writer = writer or added.resources.enter_context(closing(LateScoreWriter(context.database)))
+            check = added.resources.enter_context(closing(Lane(check, writer)))
+        added.checks.append(check)
 
 
 def _sweeper(

@@ -15,8 +15,9 @@ from typing import Any, BinaryIO
 
 from tracegrade_collector.common.redaction import Redactor
 from tracegrade_collector.common.scoring_progress import Progress
-from tracegrade_collector.pipeline.extensions import Extensions, Job, extensions
+from tracegrade_collector.pipeline.extensions import Extensions, Job
 from tracegrade_collector.pipeline.loop import ScoringLoop
+from tracegrade_collector.pipeline.wiring import extensions
 from tracegrade_collector.store.context import Context
 from tracegrade_collector.store.engine.database import Database, StoreError
 from tracegrade_collector.store.spans.external_table import Backfill

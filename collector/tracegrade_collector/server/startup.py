@@ -13,8 +13,8 @@ from tracegrade_collector.ingest.intake import Intake
 from tracegrade_collector.ingest.masking import TaggingMasker
 from tracegrade_collector.ingest.stamps import Stamps
 from tracegrade_collector.ingest.writer import Writer
-from tracegrade_collector.pipeline.extensions import check_extensions
 from tracegrade_collector.pipeline.supervisor import Supervisor
+from tracegrade_collector.pipeline.wiring import check_extensions
 from tracegrade_collector.server.ports import authority, bind
 from tracegrade_collector.server.tls import load_identity
 from tracegrade_collector.store.admin.retention import apply_retention

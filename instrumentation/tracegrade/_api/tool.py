@@ -8,6 +8,7 @@ from typing import Any, TypeVar, overload
 from opentelemetry.trace import NonRecordingSpan, Span, get_current_span
 
 from tracegrade._shared import attribute_names
+from tracegrade._shared.caseless import caseless
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.interception import Stubbed, intercept
 from tracegrade._tracing.arguments import argument_reader
@@ -91,12 +92,13 @@ def tool(
 
 def wrap_tools(tools: Tools, *, side_effects: Collection[str] = ()) -> Tools:
     """Apply `@tool` to a list of tools, or a dict of them by name. `side_effects` names those that have any."""
-    risky = {side_effects} if isinstance(side_effects, str) else set(side_effects)
+    risky = set(map(caseless, [side_effects] if isinstance(side_effects, str) else side_effects))
     named = list(tools.items()) if isinstance(tools, Mapping) else [(_name_of(item), item) for item in tools]
-    if unknown := risky - {name for name, _ in named}:
+    if unknown := risky - {caseless(name) for name, _ in named}:
         raise TracegradeError(f"wrap_tools: side_effects names {', '.join(sorted(unknown))}, which is not in the tools")
     wrapped = [
-        _trace_tool(item, name, {attribute_names.SIDE_EFFECTS: True} if name in risky else {}) for name, item in named
+        _trace_tool(item, name, {attribute_names.SIDE_EFFECTS: True} if caseless(name) in risky else {})
+        for name, item in named
     ]
     if isinstance(tools, Mapping):
         return dict(zip(tools, wrapped, strict=True))  # type: ignore[return-value]

@@ -14,6 +14,8 @@ from typing import Any
 from opentelemetry import baggage
 from opentelemetry.context import Context
 
+from tracegrade._shared.caseless import caseless
+
 RUN_KEY = "tracegrade.replay"
 STUBS_URL_KEY = "tracegrade.replay.stubs"
 ENVIRONMENT_SWITCH = "TRACEGRADE_REPLAY"
@@ -73,7 +75,7 @@ def intercept(tool: str, arguments: Mapping[str, object], side_effects: bool) ->
         return _ask(str(url), tool, arguments, side_effects)
     else:
         cause = f'the case has no stub for it. Add "tools": {{{json.dumps(tool)}: {{"result": ...}}}}'
-    if side_effects or tool in _configured:
+    if side_effects or caseless(tool) in _configured:
         raise ToolRefused(f"{tool} has side effects and was not run: {cause}")
     return None
 
@@ -81,7 +83,7 @@ def intercept(tool: str, arguments: Mapping[str, object], side_effects: bool) ->
 @contextmanager
 def guarding(side_effect_tools: frozenset[str]) -> Iterator[None]:
     """Treat the whole process as replaying, so that a call which lost its context is still refused."""
-    _configured.update(side_effect_tools)
+    _configured.update(map(caseless, side_effect_tools))
     _guards.append(None)
     try:
         yield

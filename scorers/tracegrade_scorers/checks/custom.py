@@ -7,11 +7,16 @@ import math
 import numbers
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, overload
 
 from tracegrade._shared.errors import TracegradeError
+from tracegrade_scorers.checks.base import Check
 from tracegrade_scorers.checks.user_code import load_object
-from tracegrade_scorers.model.graded import Graded, Score
+from tracegrade_scorers.config.scoring import Selection
+from tracegrade_scorers.model.graded import Graded
+from tracegrade_scorers.model.score import Score, error_score
+from tracegrade_scorers.time_limit import TimedOut, TimeLimiter
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +75,7 @@ ScoreFunction = Callable[[RunView], Any]
 
 @dataclass(frozen=True)
 class Scorer:
-    """Calling it calls the function. `score` adds the guards; a time limit is up to the caller."""
+    """What `@scorer` makes of a function. Calling it calls the function."""
 
     function: ScoreFunction
     name: str
@@ -80,16 +85,28 @@ class Scorer:
         return self.function(run)
 
     def score(self, graded: Graded) -> Score:
-        """Never raises: a broken scorer gives a score with a reason that starts with "error:" and nothing else."""
+        """Never raises. A time limit is up to the caller."""
         try:
             result = self.function(view_of(graded))
             return _as_score(asyncio.run(_awaited(result)) if inspect.isawaitable(result) else result)
         except (Exception, SystemExit) as error:
-            return Score(reason=f"error: {type(error).__name__}: {error}")
+            return error_score(error)
 
 
-def is_broken(score: Score) -> bool:
-    return score.value is None and score.passed is None and (score.reason or "").startswith("error:")
+class FunctionCheck(Check):
+    """A scorer that was handed to a replay. It runs in the replay's own process, on each task as a whole."""
+
+    kind = "scorer"
+
+    def __init__(self, scorer: Scorer, limiter: TimeLimiter, timeout: float) -> None:
+        super().__init__(scorer.name, scorer.version, "task", Selection())
+        self._scorer, self._limiter, self._timeout = scorer, limiter, timeout
+
+    def _score(self, graded: Graded) -> Score:
+        try:
+            return self._limiter.call(partial(self._scorer.score, graded), self._timeout)
+        except TimedOut as error:
+            return error_score(str(error), "timeout")
 
 
 @overload

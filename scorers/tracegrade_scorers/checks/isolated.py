@@ -15,14 +15,53 @@ from dataclasses import replace
 from typing import Any
 
 from tracegrade._shared.errors import TracegradeError
+from tracegrade_scorers.checks.base import Check
 from tracegrade_scorers.checks.custom import load_scorer
-from tracegrade_scorers.model.graded import Graded, Score
+from tracegrade_scorers.config.scoring import ScorerEntry
+from tracegrade_scorers.model.graded import Graded
+from tracegrade_scorers.model.score import Score, error_score
+from tracegrade_scorers.time_limit import TimedOut
 
-TIMED_OUT = "error: no answer within"
 _IMPORT_SECONDS = 60
 
 
-class IsolatedScorer:
+class IsolatedCheck(Check):
+    """A scorer from the config. Each thread that uses it at the same time gets a process.
+
+    One that cannot be imported has an `import_error`, and gives an error for every run until it can be.
+    """
+
+    kind = "scorer"
+    background_threads = 1
+
+    def __init__(self, entry: ScorerEntry) -> None:
+        assert entry.use is not None
+        self._spec, self._timeout = entry.use, entry.timeout
+        self._idle = [first := _ScorerProcess(self._spec, self._timeout)]
+        self.import_error: TracegradeError | None = None
+        try:
+            first.start()
+        except TracegradeError as error:
+            self.import_error = error
+        super().__init__(entry.name or first.name, first.version, entry.level, entry)
+
+    def _score(self, graded: Graded) -> Score:
+        try:
+            process = self._idle.pop()
+        except IndexError:
+            process = _ScorerProcess(self._spec, self._timeout)
+        try:
+            return process.score(graded)
+        finally:
+            self.version = process.version or self.version  # its file may have been mended since the start
+            self._idle.append(process)
+
+    def close(self) -> None:
+        for process in self._idle:
+            process.close()
+
+
+class _ScorerProcess:
     """For one thread at a time. `start` raises TracegradeError; `score` starts the process again where need be."""
 
     def __init__(self, spec: str, timeout: float) -> None:
@@ -47,12 +86,14 @@ class IsolatedScorer:
             started = time.monotonic()
             reply = self._ask(replace(graded, scores={}))
         except (TracegradeError, OSError, RecursionError) as error:
-            return Score(reason=f"error: {error}")
+            return error_score(str(error))
         if isinstance(reply, Score):
             return reply
         late = time.monotonic() - started >= self._timeout
         self.close()
-        return Score(reason=f"{TIMED_OUT} {self._timeout:g} s" if late else "error: the scorer's process ended")
+        if late:
+            return error_score(str(TimedOut(self._timeout)), "timeout")
+        return error_score("the scorer's process ended")
 
     def close(self) -> None:
         process, self._process = self._process, None
@@ -98,7 +139,7 @@ def _serve() -> None:
         faulthandler.dump_traceback_later(timeout, exit=True, file=nowhere)
         score = scorer.score(graded)
         reason = None if score.reason is None else str(score.reason)[:2000].encode(errors="replace").decode()
-        answer(Score(score.value, None if score.passed is None else bool(score.passed), reason))
+        answer(Score(score.value, None if score.passed is None else bool(score.passed), reason, status=score.status))
 
 
 if __name__ == "__main__":

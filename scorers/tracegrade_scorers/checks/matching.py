@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
-from tracegrade_scorers.checks.matching_values import arguments_fit, caseless
+from tracegrade._shared.caseless import caseless
+from tracegrade_scorers.checks.matching_values import arguments_fit
 from tracegrade_scorers.model.run import Action
 
 MatchMode = Literal["in_order", "exact", "any_order", "only"]

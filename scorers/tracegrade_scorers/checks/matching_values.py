@@ -6,12 +6,10 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
+from tracegrade._shared.caseless import caseless
+
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
-
-
-def caseless(text: str) -> str:
-    return text.lower() if text.isascii() else unicodedata.normalize("NFC", text).casefold()
 
 
 def fold(text: str) -> str:

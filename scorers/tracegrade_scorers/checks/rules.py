@@ -4,27 +4,27 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from tracegrade_scorers.checks.matching_values import caseless
-from tracegrade_scorers.checks.selection import Selector
-from tracegrade_scorers.config.model import Config
+from tracegrade._shared.caseless import caseless
+from tracegrade_scorers.checks.base import Check
 from tracegrade_scorers.config.scoring import Rule, Selection
-from tracegrade_scorers.grading.grade import grade
-from tracegrade_scorers.model.graded import Graded, Score
+from tracegrade_scorers.model.graded import Graded
 from tracegrade_scorers.model.run import Action
+from tracegrade_scorers.model.score import Score
 
 _ROUNDING = 1e-9
 
 
-class RuleScorer:
+class RuleCheck(Check):
     """Its version is a digest of what it checks."""
 
-    def __init__(self, rule: Rule) -> None:
-        self.name, self.level, self.rule = rule.name, rule.level, rule
-        self.takes = Selector(rule.name, rule).takes
-        checks = rule.model_dump_json(exclude={"name", "grave", *Selection.model_fields}, exclude_defaults=True)
-        self.version = hashlib.sha256(checks.encode()).hexdigest()[:8]
+    kind = "rule"
 
-    def score(self, graded: Graded) -> Score:
+    def __init__(self, rule: Rule) -> None:
+        checks = rule.model_dump_json(exclude={"name", "grave", *Selection.model_fields}, exclude_defaults=True)
+        super().__init__(rule.name, hashlib.sha256(checks.encode()).hexdigest()[:8], rule.level, rule)
+        self.rule = rule
+
+    def _score(self, graded: Graded) -> Score:
         """A limit on a figure that is unknown neither passes nor fails."""
         actions = [each.step for each in graded.steps if type(each.step) is Action]
         breaches, unknown = list(_path_breaches(self.rule, actions)), []
@@ -39,16 +39,6 @@ class RuleScorer:
         if breaches:
             return Score(0.0, False, "; ".join(breaches)[:2000])
         return Score(reason="; ".join(unknown)) if unknown else Score(1.0, True)
-
-
-def broken_rules(task: Graded, config: Config) -> Iterator[tuple[str, Score]]:
-    """For a replay: the rules that do not hold, on the task or on one of its runs. Rates play no part."""
-    for rule in config.rules:
-        scorer = RuleScorer(rule.model_copy(update={"rate": 1}))
-        parts = [task] if rule.level == "task" else (grade([run], config) for run in task.runs)
-        scores = (scorer.score(part) for part in parts if scorer.takes(part))
-        if broken := next((score for score in scores if not score.passed), None):
-            yield rule.name, broken
 
 
 def _limits(rule: Rule, graded: Graded, actions: int) -> list[tuple[str, float | None, float | None]]:

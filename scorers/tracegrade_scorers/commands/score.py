@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.terminal import printable
 from tracegrade_scorers.gc_tuning import collect_garbage_less_often
 
 if TYPE_CHECKING:
+    from tracegrade_scorers.checks.base import Check
     from tracegrade_scorers.model.graded import Graded
 
 
@@ -30,7 +32,7 @@ def score(
 ) -> None:
     """Score saved traces, with no server."""
     collect_garbage_less_often()
-    from tracegrade_scorers.checks.configured import ConfiguredScorers
+    from tracegrade_scorers.checks.registry import load_checks
     from tracegrade_scorers.config.loading import load_config
     from tracegrade_scorers.grading.grade import grade
     from tracegrade_scorers.grading.tasks import tasks_of
@@ -41,14 +43,26 @@ def score(
     runs = read_runs(read_traces(files, progress=True), settings)
     groups = tasks_of(runs) if tasks else ([run] for run in runs)
     wanted = (group for group in groups if any(run.trace_id.startswith((trace or "").lower()) for run in group))
-    with closing(ConfiguredScorers(settings)) as scorers:
-        graded = (scorers.apply(grade(group, settings), tasks) for group in wanted)
+    with closing(load_checks(settings)) as checks:
+        free = [check for check in checks if check.kind != "judge"]
+        if judges := ", ".join(check.name for check in checks if check.kind == "judge"):
+            print(f"tracegrade: 'score' pays for no judge, so these are not run: {printable(judges)}", file=sys.stderr)
+        graded = (_checked(grade(group, settings), free, tasks) for group in wanted)
         printed = _print_records(graded) if json else _print_table(graded, "task" if tasks else "run")
     if not printed:
         where = ", ".join(map(str, files[:5]))
         if trace:
             raise TracegradeError(f"{where}: no run has a trace id that starts with {trace}")
         raise TracegradeError(f"{where}: no run found. A run is a trace with a model call or a tool call.")
+
+
+def _checked(graded: "Graded", checks: "list[Check]", as_task: bool) -> "Graded":
+    """A run outside any conversation is a task too."""
+    levels = ("run", "task") if not graded.runs[0].session_id else ("task",) if as_task else ("run",)
+    for check in checks:
+        if check.level in levels and check.takes(graded):
+            graded.scores.setdefault(check.name, check.score(graded))
+    return graded
 
 
 def _print_records(results: "Iterable[Graded]") -> int:

@@ -1,10 +1,12 @@
 """The config file's contents. `make docs` makes the manual's reference from the docstring below each key."""
 
 import re
+from functools import cached_property
 from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, model_validator
 
+from tracegrade._shared.caseless import caseless
 from tracegrade_scorers.config.alerts import Alerts
 from tracegrade_scorers.config.collector import CollectorConfig
 from tracegrade_scorers.config.judge import JudgeConfig
@@ -41,6 +43,9 @@ class ToolFacts(Section):
     """A result that matches this pattern has failed, whatever its span says."""
 
 
+_NO_FACTS = ToolFacts()
+
+
 class Config(Section):
     prices: dict[str, Price] = Field(default_factory=dict)
     """Your own prices for a model, in USD per million tokens. They take precedence over list prices. Put a name that
@@ -63,6 +68,19 @@ class Config(Section):
     """When the collector raises alerts, and where it sends them. `service`, `agent`, `tenant` and `environment` choose
     the runs that are checked for drift. A service that is named here is also watched for silence before it has sent
     anything."""
+
+    def facts_of(self, tool: str) -> ToolFacts:
+        """Whatever the letter case of the name."""
+        return self._facts_by_name.get(caseless(tool), _NO_FACTS) if self.tools else _NO_FACTS
+
+    @cached_property
+    def _facts_by_name(self) -> dict[str, ToolFacts]:
+        """Two entries that differ only in letter case are about one tool, and both count."""
+        merged: dict[str, ToolFacts] = {}
+        for name, facts in self.tools.items():
+            stated = {key: value for key, value in facts if value}
+            merged[caseless(name)] = merged.get(caseless(name), _NO_FACTS).model_copy(update=stated)
+        return merged
 
     @model_validator(mode="after")
     def _scores_can_be_given(self) -> Self:

@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from tracegrade._shared.caseless import caseless
 from tracegrade_scorers.config.section import Section
 
 GOLDEN_PATH = "golden_path"  # the live suite's score
@@ -103,7 +104,7 @@ class Rule(Selection):
         limits = (self.max_steps, self.max_retries, self.max_cost, self.max_cost_ratio, self.max_duration_ms)
         if not (self.before or self.forbidden or self.once or self.no_loops or set(limits) != {None}):
             raise ValueError("it checks nothing: add before, forbidden, once, no_loops or a max_ limit")
-        if self.before and len({tool.lower() for tool in self.before}) < max(2, len(self.before)):
+        if self.before and len(set(map(caseless, self.before))) < max(2, len(self.before)):
             raise ValueError('before takes two or more different tools in their order, as in ["check", "refund"]')
         if self.grave and self.rate < 1:
             raise ValueError("a grave rule must see every run, so it takes no rate")

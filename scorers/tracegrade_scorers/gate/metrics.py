@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tracegrade_scorers.checks.custom import is_broken
 from tracegrade_scorers.gate.case_metrics import COST_PARTS, partial_credit, summarize, with_ratio
 from tracegrade_scorers.gate.results import Attempt, CaseResults
+from tracegrade_scorers.model.score import is_broken
 from tracegrade_scorers.statistics.formulas import interval_over_cases, mean, mean_of_known, percentile
 
 Entry = dict[str, Any]

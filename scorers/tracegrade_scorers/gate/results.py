@@ -1,10 +1,12 @@
 """The outcome of playing one case or scenario once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from tracegrade_scorers.model.graded import Cost, Graded, Score
+from tracegrade_scorers.model.graded import Cost, Graded
 from tracegrade_scorers.model.run import Action
+from tracegrade_scorers.model.score import Score
 
 TaskKind = Literal["case", "scenario"]
 
@@ -47,7 +49,7 @@ class Attempt:
     retries: int = 0
     loops: int = 0
     human_interventions: int = 0
-    flags: list[str] = field(default_factory=list)
+    flags: Sequence[str] = field(default_factory=list)
     trace_id: str = ""
     model: str | None = None
     failure: Failure | None = None

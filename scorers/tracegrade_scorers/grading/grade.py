@@ -7,9 +7,8 @@ from tracegrade_scorers.grading.cost import split_cost
 from tracegrade_scorers.grading.prices import Bill, Unpriced, bill
 from tracegrade_scorers.grading.repeats import mark_repeats
 from tracegrade_scorers.grading.retries import mark_retries, replies
-from tracegrade_scorers.model.graded import Graded, GradedStep, Score
+from tracegrade_scorers.model.graded import Flag, Graded, GradedStep
 from tracegrade_scorers.model.run import Action, ModelCall, Run
-from tracegrade_scorers.reading.verdicts import passed
 
 DESIGN_PROBLEM_RATIO = 3
 
@@ -27,7 +26,7 @@ def grade(runs: Sequence[Run], config: Config) -> Graded:
         for call in calls:
             bills[call] = bill(call, run.start_ns, has_cache_counts, config)
     cost = split_cost(steps, bills)
-    flags = {
+    flags: dict[Flag, bool] = {
         "loop": loops > 0,
         "stuck": stuck,
         "over_3x": cost.ratio is not None and cost.ratio > DESIGN_PROBLEM_RATIO + 1e-9,
@@ -53,7 +52,7 @@ def grade(runs: Sequence[Run], config: Config) -> Graded:
         loops=loops,
         human_interventions=handovers + sum([len(run.interventions) for run in ordered]),
         flags=[flag for flag, raised in flags.items() if raised],
-        scores={v.name: Score(v.value, passed(v), v.reason or v.label) for run in ordered for v in run.verdicts},
+        scores={given.name: given.score for run in ordered for given in run.outside_scores},
     )
 
 

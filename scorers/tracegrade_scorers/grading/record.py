@@ -1,26 +1,26 @@
-"""The run record and its steps, as JSON-ready values."""
+"""The run record of a graded run or conversation."""
 
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 from tracegrade_scorers.grading.grade import token_totals
-from tracegrade_scorers.model.graded import Cost, Graded, GradedStep
-from tracegrade_scorers.model.run import EARLIEST_REAL_NS, Action, ModelCall, UserMessage
+from tracegrade_scorers.model.graded import Graded, GradedStep
+from tracegrade_scorers.model.record import AgentShare, RunRecord, ScoreRecord
+from tracegrade_scorers.model.run import Action, ModelCall, UserMessage
+from tracegrade_scorers.model.score import Score, is_broken
 
 SCHEMA_VERSION = 1
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_COST_FIELDS = Cost.__slots__
 
 
-def run_record(graded: Graded) -> dict[str, Any]:
+def run_record(graded: Graded) -> RunRecord:
     """For a conversation: the first run's identity and input, the last one's output, and the sum of their times."""
     runs = graded.runs
     first = runs[0]
     actions = [step.step for step in graded.steps if type(step.step) is Action]
     outcomes = [run.ok for run in runs]
     durations = [run.duration_ms for run in runs]
-    record = {
+    record: RunRecord = {
         "schema_version": SCHEMA_VERSION,
         "trace_id": first.trace_id,
         "service": first.service,
@@ -50,15 +50,21 @@ def run_record(graded: Graded) -> dict[str, Any]:
         "loops": graded.loops,
         "human_interventions": graded.human_interventions,
         "flags": graded.flags,
-        "cost": {name: getattr(graded.cost, name) for name in _COST_FIELDS},
+        "cost": graded.cost,
         "agents": _by_agent(graded.steps),
-        "scores": {
-            name: {"value": score.value, "passed": score.passed, "reason": score.reason}
-            for name, score in graded.scores.items()
-        },
+        "scores": {name: score_record(score) for name, score in graded.scores.items()},
     }
     if len(runs) > 1:
         record["trace_ids"] = [run.trace_id for run in runs]
+    return record
+
+
+def score_record(score: Score) -> ScoreRecord:
+    if score.status == "pending":
+        return {"value": None, "passed": None, "reason": None, "status": "pending"}
+    record: ScoreRecord = {"value": score.value, "passed": score.passed, "reason": score.reason or score.label}
+    if is_broken(score):
+        record["scorer_failed"] = True
     return record
 
 
@@ -68,13 +74,13 @@ def iso_time(time_ns: int) -> str | None:
     return (_EPOCH + timedelta(microseconds=time_ns // 1000)).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
-def _by_agent(steps: list[GradedStep]) -> list[dict[str, Any]]:
+def _by_agent(steps: list[GradedStep]) -> list[AgentShare]:
     """Each agent's own share, without that of its sub-agents."""
     owned: dict[str | None, list[GradedStep]] = defaultdict(list)
     for graded in steps:
         if not isinstance(graded.step, UserMessage):
             owned[graded.step.agent].append(graded)
-    shares = []
+    shares: list[AgentShare] = []
     for agent, own in owned.items():
         calls = {graded.step: graded for graded in own if type(graded.step) is ModelCall}
         input_tokens, cached, output_tokens = token_totals(calls)
@@ -93,49 +99,3 @@ def _by_agent(steps: list[GradedStep]) -> list[dict[str, Any]]:
             }
         )
     return shares
-
-
-def step_records(graded: Graded) -> list[dict[str, Any]]:
-    """`asked_by` and `parent` are the `index` of another step."""
-    index_of: dict[object, int] = {step.step: index for index, step in enumerate(graded.steps)}
-    return [_step_record(step, index_of) for step in graded.steps]
-
-
-def _step_record(graded: GradedStep, index_of: dict[object, int]) -> dict[str, Any]:
-    step = graded.step
-    record: dict[str, Any] = {"index": index_of[step], "trace_id": graded.trace_id}
-    if isinstance(step, UserMessage):
-        return record | {"kind": "user", "text": step.text}
-    timed = step.start_ns >= EARLIEST_REAL_NS
-    record |= {
-        "kind": "model" if isinstance(step, ModelCall) else "tool",
-        "span_id": step.span_id,
-        "agent": step.agent,
-        "parent": index_of.get(step.parent),
-        "started_at": iso_time(step.start_ns) if timed else None,
-        "duration_ms": (step.end_ns - step.start_ns) / 1e6 if timed and step.span_id else None,
-        "ok": step.ok,
-        "error": step.error,
-        "cost": graded.cost,
-        "waste": graded.waste,
-        "waste_kind": graded.waste_kind,
-        "retry": graded.retry,
-    }
-    if isinstance(step, ModelCall):
-        return record | {
-            "model": step.model or step.response_model,
-            "response_model": step.response_model,
-            "input_tokens": step.usage.input,
-            "cached_input_tokens": step.usage.cached,
-            "output_tokens": step.usage.output,
-            "http_retries": step.http_retries,
-        }
-    return record | {
-        "tool": step.tool,
-        "arguments": step.arguments,
-        "result": step.result,
-        "asked_by": index_of.get(step.asked_by),
-        "repeated": graded.repeated,
-        "redundant": graded.redundant,
-        "loop": graded.loop,
-    }

@@ -4,17 +4,10 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from tracegrade_scorers.model.run import Run, Step
+from tracegrade_scorers.model.score import Score
 
+Flag = Literal["loop", "stuck", "over_3x", "all_waste"]
 WasteKind = Literal["retry", "failed_tool", "redundant"]
-
-
-@dataclass(slots=True)
-class Score:
-    """`passed` is None when the scorer gives no verdict or could not reach one."""
-
-    value: float | None = None
-    passed: bool | None = None
-    reason: str | None = None
 
 
 @dataclass(slots=True)
@@ -72,5 +65,5 @@ class Graded:
     repeated_calls: int
     loops: int
     human_interventions: int
-    flags: list[str]
+    flags: list[Flag]
     scores: dict[str, Score] = field(default_factory=dict)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from tracegrade_scorers.model.score import OutsideScore
+
 EARLIEST_REAL_NS = 10**9  # transcripts have no times; their spans count nanoseconds from zero
 
 
@@ -71,17 +73,6 @@ Step = ModelCall | Action | UserMessage
 
 
 @dataclass(slots=True)
-class Verdict:
-    """A score given from outside, carried by the trace itself."""
-
-    name: str
-    value: float | None
-    label: str | None
-    reason: str | None
-    time_ns: int
-
-
-@dataclass(slots=True)
 class Label:
     """What a benchmark's file says of a recorded run."""
 
@@ -112,7 +103,7 @@ class Run:
     duration_ms: float | None = None
     span_count: int = 0
     interventions: list[str] = field(default_factory=list)  # reasons given to `human_intervention`
-    verdicts: list[Verdict] = field(default_factory=list)
+    outside_scores: list[OutsideScore] = field(default_factory=list)
     label: Label | None = None
     replay: bool = False
     only_model_calls: bool = False  # another trace may report the same calls

@@ -13,7 +13,7 @@ from tracegrade_scorers.checks.custom import Scorer
 from tracegrade_scorers.checks.user_code import load_module
 from tracegrade_scorers.replay.agents.base import TRACE_STATE
 from tracegrade_scorers.replay.ids import new_id
-from tracegrade_scorers.replay.time_limit import TimeLimiter
+from tracegrade_scorers.time_limit import TimeLimiter
 
 _LONGEST_SECONDS = 600
 _OUTSIDE_ANY_RUN = trace.NonRecordingSpan(trace.SpanContext(1, 1, True, None, trace.TraceState([TRACE_STATE])))

@@ -1,30 +1,29 @@
 """Plays one case or scenario once against the agent, and grades it."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from tracegrade._shared.errors import TracegradeError
-from tracegrade_scorers.checks.custom import Scorer, is_broken
+from tracegrade_scorers.checks.judge.check import JudgeCheck
 from tracegrade_scorers.checks.judge.client import NoReply
 from tracegrade_scorers.checks.judge.verdicts import Judge
-from tracegrade_scorers.checks.rules import broken_rules
+from tracegrade_scorers.checks.registry import Checks
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.gate.results import Attempt, Failure, Miss, attempt_of
 from tracegrade_scorers.grading.grade import grade
-from tracegrade_scorers.model.graded import Cost, Graded, Score
+from tracegrade_scorers.model.graded import Cost
 from tracegrade_scorers.model.run import Run
 from tracegrade_scorers.replay import simulated_user
 from tracegrade_scorers.replay.agents.base import Agent, AgentFailed, AgentRequest
+from tracegrade_scorers.replay.checking import apply_checks
 from tracegrade_scorers.replay.expectations import check_expectations, check_quality
 from tracegrade_scorers.replay.hooks import Hooks
 from tracegrade_scorers.replay.ids import new_id
 from tracegrade_scorers.replay.spans_to_run import outage_in, run_of
 from tracegrade_scorers.replay.stubs import RunStubs, StubPolicy
-from tracegrade_scorers.replay.time_limit import TimedOut, TimeLimiter
 from tracegrade_scorers.suite.model import Case, Expectations, Scenario, Task
+from tracegrade_scorers.time_limit import TimedOut
 
 
 @dataclass(slots=True)
@@ -45,12 +44,18 @@ class Player:
     config: Config
     policy: StubPolicy
     timeout: float
-    limiter: TimeLimiter
     hooks: Hooks
     judge: Judge | None
-    scorers: Sequence[Scorer]
+    checks: Checks
+    applied_checks: set[str] = field(default_factory=set)
     bypassed_stubs: set[str] = field(default_factory=set)
     closed: bool = False
+
+    @property
+    def judges(self) -> list[Judge]:
+        """The suite's judge, and those of the config that have been asked."""
+        asked = (check.judge for check in self.checks if isinstance(check, JudgeCheck))
+        return [judge for judge in (self.judge, *asked) if judge]
 
     def close(self) -> None:
         """Conversations that an interruption left under way say no more."""
@@ -153,13 +158,12 @@ class Player:
             if met < task.min_quality - 1e-9:
                 hangs_on_judge = met + unknown >= task.min_quality - 1e-9
                 misses += (miss for miss in unmet if miss.unknown or not hangs_on_judge)
-        for scorer in self.scorers:
-            score = attempt.scores[scorer.name] = self._score(scorer, graded)
-            if score.passed is False or is_broken(score):
-                reason = f"scorer {scorer.name}: {score.reason or 'failed'}"
-                misses.append(Miss("scorer", reason, unknown=score.passed is None))
-        for name, score in broken_rules(graded, self.config):
-            misses.append(Miss("rule", f"rule {name}: {score.reason}", unknown=score.passed is None))
+        scores, objections = apply_checks(self.checks, graded, self.config)
+        attempt.scores = {
+            one.name: scores[one.name] for one in self.checks if one.kind != "rule" and one.name in scores
+        }
+        self.applied_checks.update(scores)
+        misses += objections
         if failure is None and (misses or refusals):
             failure = _failure(
                 misses, task, talk.runs, len(task.turns) or len(talk.runs) if isinstance(task, Scenario) else None
@@ -175,12 +179,6 @@ class Player:
         attempt.human_interventions += talk.rescues
         attempt.injected_faults = talk.stubs.faults
         return attempt
-
-    def _score(self, scorer: Scorer, graded: Graded) -> Score:
-        try:
-            return self.limiter.call(partial(scorer.score, graded), self.timeout)
-        except TimedOut as error:
-            return Score(reason=f"error: {error}")
 
 
 def _crash(run: Run) -> Miss:

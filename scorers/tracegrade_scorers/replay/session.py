@@ -11,10 +11,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tracegrade._shared.caseless import caseless
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.interception import guarding
-from tracegrade_scorers.checks.custom import Scorer, load_scorer
+from tracegrade_scorers.checks.custom import FunctionCheck, Scorer, load_scorer
 from tracegrade_scorers.checks.judge.verdicts import Judge
+from tracegrade_scorers.checks.registry import load_checks
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.gate.adaptive import worth_repeating
 from tracegrade_scorers.gate.baseline import load_baseline
@@ -29,9 +31,9 @@ from tracegrade_scorers.replay.hooks import Hooks
 from tracegrade_scorers.replay.player import Player
 from tracegrade_scorers.replay.scheduler import Scheduler
 from tracegrade_scorers.replay.stubs import StubPolicy
-from tracegrade_scorers.replay.time_limit import TimeLimiter
 from tracegrade_scorers.suite.loading import Suite
 from tracegrade_scorers.suite.model import Case, Scenario
+from tracegrade_scorers.time_limit import TimeLimiter
 
 AGENT_FORMS = "module:name, file.py:name, http://... or cmd:COMMAND"
 
@@ -72,7 +74,6 @@ def replay(agent: object, suite: Suite, config: Config, options: Options) -> Rep
     about, started = heading(suite.name, _name_of(agent)), time.monotonic()
     tasks = {task.id: task for task in suite.tasks}
     with _open_player(agent, suite, config, options) as player, _progress(len(tasks), options) as on_attempt:
-        judge = player.judge
         scheduler = Scheduler(
             tallies,
             lambda tally, iteration: player.play(tasks[tally.id], iteration),
@@ -83,7 +84,7 @@ def replay(agent: object, suite: Suite, config: Config, options: Options) -> Rep
             if options.adaptive
             else None,
             options.budget,
-            lambda: judge.client.spent if judge else 0.0,
+            lambda: _spent_by(player.judges),
         )
         scheduler.run()
     planned, runs = len(tasks) * options.iterations, sum(len(tally.attempts) for tally in tallies)
@@ -95,12 +96,15 @@ def replay(agent: object, suite: Suite, config: Config, options: Options) -> Rep
     notes += player.agent.notes(any(map(_is_conversation, suite.tasks)))
     if bypassed := ", ".join(sorted(player.bypassed_stubs)):
         notes.append(f"Stubs had no effect on {bypassed}: not wrapped, or in a process not started for replay.")
+    unused = ", ".join(check.name for check in player.checks if check.name not in player.applied_checks)
+    if unused and runs:
+        notes.append(f"No run had the service, agent, tenant, environment or tool that these checks name: {unused}.")
     about |= {
         "iterations": options.iterations,
         "planned_runs": planned,
         "duration_ms": (time.monotonic() - started) * 1000,
-        "scorer_versions": {scorer.name: scorer.version for scorer in player.scorers},
-        "judge": judge and _judge_figures(judge),
+        "scorer_versions": {check.name: check.version for check in player.checks if check.kind != "rule"},
+        "judge": _judge_figures(player.judges) if player.judges else None,
     }
     return conclude(about, tallies, limits, baseline, scheduler.partial if runs < planned else None, notes)
 
@@ -111,28 +115,22 @@ def _open_player(agent: object, suite: Suite, config: Config, options: Options) 
         judge = _judge_for(suite, config)
         if judge:
             stack.callback(judge.client.close)
-        unsafe = frozenset(name for name, facts in config.tools.items() if facts.side_effects)
+        unsafe = frozenset(caseless(name) for name, facts in config.tools.items() if facts.side_effects)
         if not options.allow_side_effects:
             stack.enter_context(guarding(unsafe))  # before the import, which may itself run the agent
         limiter = stack.enter_context(closing(TimeLimiter()))
         connected = stack.enter_context(closing(_connect(agent, options.remote, limiter)))
         hooks = Hooks(suite.hooks_file, limiter)
         scorers = [*hooks.scorers, *(load_scorer(one) if isinstance(one, str) else one for one in options.scorers)]
+        given = [FunctionCheck(scorer, limiter, options.timeout) for scorer in dict.fromkeys(scorers)]
+        checks = stack.enter_context(closing(load_checks(config, given=given)))
         policy = StubPolicy(
             suite.tools, unsafe, options.allow_side_effects, options.strict_tools, options.fault_rate, options.seed
         )
         stack.callback(hooks.call, "teardown")
         hooks.call("setup")
-        player = Player(connected, config, policy, options.timeout, limiter, hooks, judge, _distinct(scorers))
+        player = Player(connected, config, policy, options.timeout, hooks, judge, checks)
         yield stack.enter_context(closing(player))
-
-
-def _distinct(scorers: list[Scorer]) -> list[Scorer]:
-    by_name: dict[str, Scorer] = {}
-    for scorer in scorers:
-        if by_name.setdefault(scorer.name, scorer) != scorer:
-            raise TracegradeError(f"two scorers are named '{scorer.name}'. Tell them apart with @scorer(name=...).")
-    return list(by_name.values())
 
 
 def _connect(agent: object, remote: RemoteOptions, limiter: TimeLimiter) -> Agent:
@@ -163,9 +161,18 @@ def _judge_for(suite: Suite, config: Config) -> Judge | None:
     return None
 
 
-def _judge_figures(judge: Judge) -> dict[str, object]:
-    client = judge.client
-    return {"model": client.settings.model, "calls": client.calls, "cached": judge.cache_hits, "cost": client.spent}
+def _spent_by(judges: Sequence[Judge]) -> float | None:
+    amounts = [judge.client.spent for judge in judges]
+    return None if None in amounts else sum(filter(None, amounts), 0.0)
+
+
+def _judge_figures(judges: Sequence[Judge]) -> dict[str, object]:
+    return {
+        "model": judges[0].client.settings.model,
+        "calls": sum(judge.client.calls for judge in judges),
+        "cached": sum(judge.cache_hits for judge in judges),
+        "cost": _spent_by(judges),
+    }
 
 
 def _tally_of(task: Case | Scenario) -> CaseResults:

@@ -11,9 +11,10 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from tracegrade._shared.caseless import caseless
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.interception import Stubbed, StubbedError, ToolRefused
-from tracegrade_scorers.checks.matching_values import arguments_fit, caseless
+from tracegrade_scorers.checks.matching_values import arguments_fit
 from tracegrade_scorers.model.run import Action
 from tracegrade_scorers.suite.model import Stub, Stubs, Task
 
@@ -23,7 +24,7 @@ INJECTED_FAULT = "injected fault: the tool is unavailable for a moment"
 @dataclass(frozen=True)
 class StubPolicy:
     shared: Stubs = field(default_factory=dict)
-    side_effect_tools: frozenset[str] = frozenset()
+    side_effect_tools: frozenset[str] = frozenset()  # caseless
     allow_side_effects: bool = False
     strict: bool = False
     fault_rate: float = 0.0
@@ -52,7 +53,7 @@ class RunStubs:
     def __call__(self, tool: str, arguments: Mapping[str, object], side_effects: bool) -> Stubbed | None:
         policy = self._policy
         with self._lock:
-            self._asked.add(tool)
+            self._asked.add(caseless(tool))
             if policy.fault_rate and self._draws_fault(tool):
                 self.faults += 1
                 raise StubbedError(INJECTED_FAULT)
@@ -61,7 +62,7 @@ class RunStubs:
             if stub.error is not None:
                 raise StubbedError(stub.error)
             return Stubbed(copy.deepcopy(stub.result))
-        unsafe = (side_effects or tool in policy.side_effect_tools) and not policy.allow_side_effects
+        unsafe = (side_effects or caseless(tool) in policy.side_effect_tools) and not policy.allow_side_effects
         if not (unsafe or policy.strict or self._task.strict_tools):
             return None
         needed = json.dumps({tool: {"arguments": _plain(arguments), "result": "..."}}, ensure_ascii=False)
@@ -71,7 +72,7 @@ class RunStubs:
 
     def bypassed_by(self, actions: Sequence[Action]) -> set[str]:
         """The tools that ran without asking, although they have a stub. One with side effects ends the replay."""
-        unasked = [action for action in actions if action.ok and action.tool not in self._asked]
+        unasked = [action for action in actions if action.ok and caseless(action.tool) not in self._asked]
         for action in unasked:
             if action.side_effects and not self._policy.allow_side_effects:
                 raise TracegradeError(

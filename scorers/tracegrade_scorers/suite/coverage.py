@@ -4,8 +4,9 @@ from collections import Counter
 from itertools import pairwise, product
 from typing import Any
 
-from tracegrade_scorers.checks.matching_values import caseless
-from tracegrade_scorers.suite.golden_paths import GoldenPath, Shape, actions_of, golden_paths
+from tracegrade._shared.caseless import caseless
+from tracegrade_scorers.checks.golden_path import GoldenPath, Shape, actions_of
+from tracegrade_scorers.suite.golden_paths import golden_paths
 from tracegrade_scorers.suite.loading import Suite
 
 Entry = dict[str, Any]

@@ -7,7 +7,7 @@ import pytest
 from tests.support.production import config_of, play, reconfigure, task
 from tracegrade._shared.errors import TracegradeError
 from tracegrade_collector.common.settings import Settings
-from tracegrade_collector.pipeline.extensions import check_extensions
+from tracegrade_collector.pipeline.wiring import check_extensions
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ import pytest
 from tests.support.command import tracegrade
 from tests.support.production import play, task
 from tests.support.traces import Script
+from tracegrade._shared.server_extra import SERVER_MODULES
 from tracegrade_collector.analysis.differences import difference
 from tracegrade_collector.analysis.wording import dollars
 from tracegrade_collector.store.queries.metrics import Sample
@@ -155,9 +156,7 @@ def test_coverage_counts_new_tools_and_transitions_but_not_retries_or_parallel_o
 
 def test_the_commands_need_no_server_extra():
     commands = ("cost", "findings", "compare", "coverage", "promote", "rescore")
-    modules = [*(f"commands.{name}" for name in commands), "production.suite_additions"]
+    modules = [*(f"commands.{name}" for name in commands), "commands.suite_additions"]
     imports = "".join(f"import tracegrade_collector.{module}; " for module in modules)
-    code = (
-        f"{imports}import sys, tracegrade._cli; print(sorted(tracegrade._cli.main.SERVER_MODULES & sys.modules.keys()))"
-    )
+    code = f"{imports}import sys; print(sorted({SERVER_MODULES} & sys.modules.keys()))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

@@ -47,7 +47,7 @@ def test_long_runs_and_a_fast_clock_are_each_scored_once(local):
 
 
 def test_with_nothing_configured_no_scorer_runs(local):
-    assert local.extensions.run_scorers == local.extensions.task_scorers == []
+    assert local.extensions.checks == []
     assert "alerts" not in [job.name for job in local.extensions.jobs]
 
 

@@ -7,9 +7,11 @@ import pytest
 
 from tests.collector.traces import NOW_NS, chat, root, run, span, tool, trace_id
 from tests.support.collector import in_process
-from tracegrade_collector.pipeline.extensions import Extensions, LiveScore, Scorer
+from tests.support.production import Probe
+from tracegrade_collector.pipeline.extensions import Extensions
 from tracegrade_collector.store.state.checkpoints import load_checkpoint
 from tracegrade_scorers.config.model import Config
+from tracegrade_scorers.model.score import Score
 from tracegrade_scorers.model.span import Event, LogRecord
 
 
@@ -122,7 +124,7 @@ def test_a_trace_of_too_many_bytes_is_set_aside(tmp_path):
 
 
 def test_the_metrics_show_lag_and_a_scorer_that_fails(local):
-    local.restart_scoring(added=Extensions(run_scorers=[Scorer("broken", lambda batch: 1 / 0)]))
+    local.restart_scoring(added=Extensions([Probe("broken", lambda graded: 1 / 0)]))
     local.send(run(1))
     local.advance()
     assert local.metric('scorer_errors_total{scorer="broken"}') == 1
@@ -158,11 +160,8 @@ def test_outside_verdicts_and_scorers_survive_a_rescore(local):
         attributes = {"gen_ai.evaluation.name": name, "gen_ai.evaluation.score.label": "fail", **more}
         return LogRecord(trace, "", NOW_NS, "gen_ai.evaluation.result", "", attributes, {})
 
-    def cheap(batch):
-        for graded in batch:
-            graded.scores["cheap"] = LiveScore(graded.cost.total, True, version="v1")
-
-    local.restart_scoring(added=Extensions([Scorer("cheap", cheap), Scorer("broken", lambda batch: 1 / 0)]))
+    cheap = Probe("cheap", lambda graded: Score(graded.cost.total, True), version="v1")
+    local.restart_scoring(added=Extensions([cheap, Probe("broken", lambda graded: 1 / 0)]))
     local.http.post("/api/scores", json={"trace_id": trace_id(1), "name": "thumb", "value": False}).raise_for_status()
     own = Event(
         "gen_ai.evaluation.result", NOW_NS, {"gen_ai.evaluation.name": "own", "gen_ai.evaluation.score.value": "2"}

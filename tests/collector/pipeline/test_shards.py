@@ -8,8 +8,9 @@ from itertools import count
 
 from tests.collector.traces import chat, root, run, tool, trace_id
 from tests.support.collector import in_process, serve
+from tests.support.production import Probe
 from tracegrade_collector.common.settings import Shard
-from tracegrade_collector.pipeline.extensions import Extensions, Scorer
+from tracegrade_collector.pipeline.extensions import Extensions
 from tracegrade_collector.pipeline.loop import ScoringLoop
 from tracegrade_collector.store.state.shard_transfers import route_of
 
@@ -25,16 +26,15 @@ class Scorers:
         self.loops = [self._loop(Shard(number, shards)) for number in range(shards)]
 
     def _loop(self, shard):
-        def note_runs(batch):
-            self.runs.update(graded.runs[0].trace_id for graded in batch)
+        def note_run(graded):
+            self.runs[graded.runs[0].trace_id] += 1
 
-        def note_tasks(batch):
-            for graded in batch:
-                if session := graded.runs[0].session_id:
-                    self.sessions.setdefault(session, set()).add(shard)
+        def note_task(graded):
+            if session := graded.runs[0].session_id:
+                self.sessions.setdefault(session, set()).add(shard)
 
         context = replace(self.local.context, settings=replace(self.local.context.settings, shard=shard))
-        return ScoringLoop(context, Extensions([Scorer("runs", note_runs)], [Scorer("tasks", note_tasks)]))
+        return ScoringLoop(context, Extensions([Probe("runs", note_run), Probe("tasks", note_task, "task")]))
 
     def advance(self, rounds=3, only=slice(None)):
         for _ in range(rounds):
@@ -71,8 +71,8 @@ def test_an_echo_is_found_across_shards_even_while_it_is_being_scored(tmp_path, 
         scorers.divide(2)
         local.send([chat(lone, 1, response="same"), root(whole), chat(whole, 2, response="same"), tool(whole, 3)])
         # The second shard does all its work after the first has looked for echoes, and before that writes its run.
-        meanwhile = Scorer("meanwhile", lambda batch: scorers.advance(1, slice(1, 2)))
-        scorers.loops[0].scorer._extensions.run_scorers.append(meanwhile)
+        meanwhile = Probe("meanwhile", lambda graded: scorers.advance(1, slice(1, 2)))
+        scorers.loops[0].scorer._extensions.checks.append(meanwhile)
         scorers.advance()
         assert scorers.runs[trace_id(lone)] == 1
         assert local.sql("SELECT trace_id FROM runs") == [[trace_id(whole)]]

@@ -9,7 +9,7 @@ from tests.support.production import config_of, eventually, play, reconfigure, t
 from tracegrade._shared.errors import TracegradeError
 from tracegrade_collector.common.settings import Settings
 from tracegrade_collector.pipeline import background, judges
-from tracegrade_collector.pipeline.extensions import check_extensions
+from tracegrade_collector.pipeline.wiring import check_extensions
 
 SCORERS = """
 import os, pathlib, re, time
@@ -77,7 +77,7 @@ def test_a_hanging_scorer_holds_up_nothing_and_its_stale_result_is_dropped(local
 
 
 def test_scores_that_were_pending_at_a_crash_are_given_after_it(local, use, monkeypatch):
-    monkeypatch.setattr(background.Results, "_write", lambda self: True)
+    monkeypatch.setattr(background.LateScoreWriter, "_write", lambda self: True)
     reconfigure(local, use("calls") + use("calls", 'name = "whole"\nlevel = "task"'))
     play(local, task(local, "a", session="talk", ago=9), task(local, "a", "b", session="talk"))
     local.extensions.resources.close()

@@ -12,9 +12,10 @@ import pytest
 from tests.collector.traces import NOW_NS, chat, root, run, span, tool, trace_id
 from tests.support.collector import FakeClock, embedded_only, in_process
 from tests.support.command import tracegrade
+from tests.support.production import Probe
 from tracegrade._shared.errors import TracegradeError
 from tracegrade_collector.common.settings import Secrets
-from tracegrade_collector.pipeline.extensions import Extensions, Scorer
+from tracegrade_collector.pipeline.extensions import Extensions
 from tracegrade_collector.store.admin import backup as backup_module
 from tracegrade_collector.store.engine.connection import ServerEngine
 from tracegrade_collector.store.engine.database import StoreError
@@ -116,12 +117,12 @@ def test_a_trace_that_is_deleted_while_it_is_scored_stays_deleted(local):
     local.advance()
     waiting = [trace_id(1), trace_id(2)]
 
-    def interfere(batch):
-        if waiting and batch[0].runs[0].session_id:
+    def interfere(graded):
+        if waiting and graded.runs[0].session_id:
             delete(local, "trace", *waiting)
             waiting.clear()
 
-    local.restart_scoring(added=Extensions(task_scorers=[Scorer("slow", interfere)]))
+    local.restart_scoring(added=Extensions([Probe("slow", interfere, "task")]))
     local.send([*run(2, "talk", at=60), *run(3, "talk", at=120)])
     local.advance()
     assert tables_with(local, trace_id(1)) == tables_with(local, trace_id(2)) == []

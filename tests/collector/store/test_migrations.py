@@ -10,8 +10,9 @@ import pytest
 from tests.collector.traces import NOW_NS, run, trace_id
 from tracegrade_collector.store.admin import backup as backup_module
 from tracegrade_collector.store.migrations.runner import MIGRATIONS, statements
+from tracegrade_collector.store.results.columns import SCORE_FIELDS, STEP_FIELDS, StoredRow
 from tracegrade_collector.store.schema.layout import Layout
-from tracegrade_collector.store.schema.tables import ATTRIBUTES, SCORE_FIELDS, SPAN_BYTES, STEP_FIELDS, TABLES
+from tracegrade_collector.store.schema.tables import ATTRIBUTES, SPAN_BYTES, TABLES
 from tracegrade_collector.store.state.shard_transfers import Handover, hand_over
 from tracegrade_scorers.model.span import LogRecord
 
@@ -108,6 +109,7 @@ def test_inserts_fill_exactly_the_columns_that_exist(local, monkeypatch):
     for table in ("run_rows", "task_rows"):
         names = f"SELECT tupleNames(step_list[1]), tupleNames(score_list[1]) FROM {table} LIMIT 1"
         assert database.rows(names) == [[list(STEP_FIELDS), list(SCORE_FIELDS)]]
+    assert {*columns_of(database, "run_rows"), *columns_of(database, "task_rows")} == StoredRow.__annotations__.keys()
 
 
 def test_a_backup_can_read_every_table(local):

@@ -6,7 +6,7 @@ import tracegrade
 from tests.support.traces import Script, conversation
 from tracegrade._shared.errors import TracegradeError
 from tracegrade_scorers import evaluate
-from tracegrade_scorers.checks.rules import RuleScorer
+from tracegrade_scorers.checks.rules import RuleCheck
 from tracegrade_scorers.config.loading import load_config
 from tracegrade_scorers.config.scoring import Rule
 
@@ -42,7 +42,7 @@ ORDER = {"before": ["a", "B"]}
     ],
 )
 def test_rules(checks, replies, passed):
-    assert RuleScorer(Rule(name="rule", **checks)).score(conversation(*replies).graded()).passed is passed
+    assert RuleCheck(Rule(name="rule", **checks)).score(conversation(*replies).graded()).passed is passed
 
 
 def test_an_unknown_cost_cannot_pass_but_its_priced_part_can_fail():
@@ -50,12 +50,12 @@ def test_an_unknown_cost_cannot_pass_but_its_priced_part_can_fail():
     with script.agent():
         script.model()
         script.model(model="invented")
-    verdicts = [RuleScorer(Rule(name="r", max_cost=limit)).score(script.graded()).passed for limit in (1, 0.001)]
+    verdicts = [RuleCheck(Rule(name="r", max_cost=limit)).score(script.graded()).passed for limit in (1, 0.001)]
     assert verdicts == [None, False]
 
 
 def test_each_rate_is_its_own_draw_and_keeps_conversations_whole():
-    one, other = (RuleScorer(Rule(name=name, no_loops=True, rate=0.25)) for name in ("one", "other"))
+    one, other = (RuleCheck(Rule(name=name, no_loops=True, rate=0.25)) for name in ("one", "other"))
     graded = conversation().graded()
     draws = []
     for number in range(4000):

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.traces import Script
+from tracegrade_collector.store.results.rows import graded_row
 from tracegrade_scorers.config.model import Config
-from tracegrade_scorers.grading.record import step_records
 from tracegrade_scorers.model.span import Event, LogRecord, Trace
 from tracegrade_scorers.reading.assembly.assemble import read_run
 from tracegrade_scorers.reading.messages import messages_from, semconv_messages
@@ -240,7 +240,7 @@ def test_no_attribute_value_breaks_a_dialect(name, model, tool, everywhere):
         exchange(good_model | structured, good_tool | structured),
     ):
         script.model()
-        json.dumps([script.record(), step_records(script.graded())], allow_nan=False)
+        json.dumps([script.record(), graded_row(script.graded(), 1)], allow_nan=False)
 
 
 parts = st.fixed_dictionaries(

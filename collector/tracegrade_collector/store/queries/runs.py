@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
-
-import orjson
+from typing import Any, NamedTuple, cast
 
 from tracegrade_collector.store.engine.database import Database, instant, literal, literals
-from tracegrade_collector.store.results.outside_scores import verdicts_of
-from tracegrade_collector.store.results.pending import PENDING
-from tracegrade_collector.store.results.rows import FIGURES, NAMES, TEXTS, Row, run_rows_of
+from tracegrade_collector.store.results.columns import StoredRow
+from tracegrade_collector.store.results.outside_scores import outside_scores_of
+from tracegrade_collector.store.results.records import StoredRunRecord, record_of
+from tracegrade_collector.store.results.rows import NAMES, run_rows_of
 from tracegrade_collector.store.spans.arrivals import Arrived
 from tracegrade_collector.store.spans.links import find_links, link_key
 
@@ -58,7 +57,7 @@ class RunFilter:
 
 
 class Page(NamedTuple):
-    records: list[Row]
+    records: list[StoredRunRecord]
     total: int | None  # None past COUNTED
     more: bool
 
@@ -93,7 +92,7 @@ def list_runs(database: Database, where: RunFilter, sort: str, descending: bool,
     return Page(_records_at(database, found[:limit]), total, len(found) > limit)
 
 
-def all_runs(database: Database, where: RunFilter) -> Iterator[list[Row]]:
+def all_runs(database: Database, where: RunFilter) -> Iterator[list[StoredRunRecord]]:
     """Every match in order of arrival, a batch at a time."""
     after = "1"
     while keys := database.rows(
@@ -105,12 +104,12 @@ def all_runs(database: Database, where: RunFilter) -> Iterator[list[Row]]:
         after = f"first_arrived_at >= {arrival} AND (first_arrived_at > {arrival} OR trace_id > {trace_id})"
 
 
-def _records_at(database: Database, keys: list[list[Any]]) -> list[Row]:
+def _records_at(database: Database, keys: list[list[Any]]) -> list[StoredRunRecord]:
     records = get_runs(database, [Arrived(key[0], [key[1]], True, 0, 0, 0, []) for key in keys])
     return [records[key[0]] for key in keys if key[0] in records]
 
 
-def latest_rows(database: Database, arrived: Sequence[Arrived]) -> dict[str, Row]:
+def latest_rows(database: Database, arrived: Sequence[Arrived]) -> dict[str, StoredRow]:
     """By trace id, runs or not."""
     if not arrived:
         return {}
@@ -118,17 +117,17 @@ def latest_rows(database: Database, arrived: Sequence[Arrived]) -> dict[str, Row
         f"""SELECT * FROM run_rows WHERE {run_rows_of(arrived)} ORDER BY revision DESC LIMIT 1 BY trace_id
         SETTINGS use_skip_indexes = 0"""
     )
-    return {row["trace_id"]: row for row in rows}
+    return {row["trace_id"]: cast(StoredRow, row) for row in rows}
 
 
-def get_runs(database: Database, arrived: Sequence[Arrived]) -> dict[str, Row]:
+def get_runs(database: Database, arrived: Sequence[Arrived]) -> dict[str, StoredRunRecord]:
     """By trace id. Input, output, error and arguments are previews."""
     rows = {trace_id: row for trace_id, row in latest_rows(database, arrived).items() if row["outcome"] == "run"}
-    verdicts = verdicts_of(database, rows) if rows else {}
-    return {trace_id: record_of(row, verdicts[trace_id]) for trace_id, row in rows.items()}
+    outside = outside_scores_of(database, rows) if rows else {}
+    return {trace_id: record_of(row, outside[trace_id]) for trace_id, row in rows.items()}
 
 
-def conversation_row(database: Database, run: Row) -> Row | None:
+def conversation_row(database: Database, run: StoredRow) -> StoredRow | None:
     """The graded conversation that the run with this row is a turn of."""
     key = link_key(run["service"], run["session_id"])
     links = find_links(database, ["task"], [key], each=1).get(key)
@@ -139,35 +138,7 @@ def conversation_row(database: Database, run: Row) -> Row | None:
         AND service = {literal(run["service"])} AND session_id = {literal(run["session_id"])}
         AND outcome = 'run' AND has(trace_ids, {literal(run["trace_id"])}) SETTINGS use_skip_indexes = 0"""
     )
-    return rows[0] if rows else None
-
-
-def record_of(row: Row, verdicts: dict[str, Any]) -> Row:
-    return {
-        **orjson.loads(row["details"]),
-        **{name: row[name] or None for name in NAMES},
-        **{name: row[name] for name in (*FIGURES, *TEXTS, "started_at", "weight")},
-        "actions": [
-            {"tool": s["tool"], "arguments": _parsed(s["arguments"]), "ok": s["ok"], "agent": s["step_agent"] or None}
-            for s in row["step_list"]
-            if s["kind"] == "tool"
-        ],
-        "cost": {name.removeprefix("cost_"): value for name, value in row.items() if name.startswith("cost_")},
-        "scores": scores_of(row) | verdicts,
-    }
-
-
-def scores_of(row: Row) -> dict[str, Row]:
-    """A pending score's stored reason is its ticket, which means nothing to a reader."""
-    return {
-        score["name"]: {key: score[key] for key in ("value", "passed", "reason")}
-        | ({"reason": None, "status": PENDING} if score["status"] == PENDING else {})
-        for score in row["score_list"]
-    }
-
-
-def _parsed(arguments: str | None) -> object:
-    return arguments if arguments is None or arguments.endswith("…") else orjson.loads(arguments)
+    return cast(StoredRow, rows[0]) if rows else None
 
 
 def recent_counts(database: Database, since_ms: int, cursor: int) -> dict[str, int]:

@@ -7,7 +7,8 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from tracegrade_collector.store.engine.database import Database, literal, literals
-from tracegrade_collector.store.results.rows import run_rows_of
+from tracegrade_collector.store.results.columns import ScoreRow
+from tracegrade_collector.store.results.rows import run_rows_of, score_values
 from tracegrade_collector.store.spans.arrivals import look_up
 
 PENDING = "pending"
@@ -17,7 +18,7 @@ class LateScore(NamedTuple):
     ticket: str  # the pending score's reason
     trace_id: str
     session_id: str  # only for the score of a conversation
-    fields: tuple[object, ...]  # in the order of SCORE_FIELDS
+    row: ScoreRow
 
 
 def settle_scores(database: Database, late: Sequence[LateScore]) -> set[str]:
@@ -37,7 +38,7 @@ def _settle(database: Database, table: str, condition: str, key: str, late: Sequ
     waiting = {row[0] for row in rows}
     due = [score for score in late if score.ticket in waiting]
     if due:
-        results = ",".join("(" + ",".join(map(_spelt, score.fields)) + ")" for score in due)
+        results = ",".join("(" + ",".join(map(_spelt, score_values(score.row))) + ")" for score in due)
         database.execute(
             f"""INSERT INTO {table}
             WITH {literals(score.ticket for score in due)} AS tickets, [{results}] AS results

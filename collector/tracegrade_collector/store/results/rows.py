@@ -1,26 +1,37 @@
 """Graded runs and conversations to rows."""
 
 import time
-from collections.abc import Collection
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterator, Mapping
+from operator import attrgetter, itemgetter
+from typing import Any, NamedTuple, cast
 
 import orjson
 
 from tracegrade_collector.store.engine.database import Database, instant, literals, time_text
+from tracegrade_collector.store.results.columns import (
+    SCORE_FIELDS,
+    STEP_FIELDS,
+    CostColumns,
+    GradedRow,
+    Outcome,
+    ScoreRow,
+    StepRow,
+)
 from tracegrade_collector.store.spans.arrivals import Arrived
 from tracegrade_scorers.grading.record import run_record
-from tracegrade_scorers.model.graded import Graded, Score
-from tracegrade_scorers.model.run import EARLIEST_REAL_NS, Action, ModelCall
+from tracegrade_scorers.model.graded import Cost, Graded
+from tracegrade_scorers.model.run import EARLIEST_REAL_NS, ModelCall, Usage, UserMessage
+from tracegrade_scorers.model.score import Score
 
 PREVIEW = 200  # characters; the full text stays in the spans
 NAMES = ("service", "agent", "version", "environment", "session_id", "user", "tenant")  # '' where unknown
-TEXTS = ("input", "output", "error")
-FIGURES = (
-    *("trace_id", "metadata", "complete", "ok", "duration_ms", "llm_calls", "path", "flags"),
-    *("input_tokens", "cached_input_tokens", "output_tokens"),
-    *("retries", "identical_retries", "repeated_calls", "loops", "human_interventions"),
-)
-_NO_TOKENS = (None, None, None)
+
+COST_COLUMNS = tuple(f"cost_{name}" for name in Cost.__slots__)
+cost_values = attrgetter(*Cost.__slots__)
+score_values = itemgetter(*SCORE_FIELDS)
+_cost_cells = itemgetter(*COST_COLUMNS)
+_step_values = itemgetter(*STEP_FIELDS)
+_NO_USAGE = Usage()
 
 Row = dict[str, Any]
 
@@ -31,7 +42,7 @@ class Stored(NamedTuple):
     first_arrived: int
     last_arrived: int
     revision: int
-    outcome: str
+    outcome: Outcome
     service: str
     session_id: str
     weight: float
@@ -57,87 +68,123 @@ def run_rows_of(arrived: Collection[Arrived]) -> str:
         AND trace_id IN {literals(trace.trace_id for trace in arrived)}"""
 
 
-def keyed(row: Row, first_arrived: int, outcome: str, earlier_revision: int = 0) -> bytes:
-    """The row as a line to insert. A row with no start of its own starts when it arrived."""
+def insert_line(
+    columns: Mapping[str, object], first_arrived: int, outcome: Outcome, earlier_revision: int = 0
+) -> bytes:
+    """A row as JSON. One with no start time of its own starts when it arrived."""
     at = time_text(first_arrived * 10**6)
     revision = max(time.time_ns(), earlier_revision + 1)
-    return orjson.dumps({"started_at": at, **row, "first_arrived_at": at, "outcome": outcome, "revision": revision})
+    key = {"first_arrived_at": at, "outcome": outcome, "revision": revision}
+    return orjson.dumps({**columns, **key, "started_at": columns.get("started_at") or at})
 
 
-def graded_row(graded: Graded, weight: float) -> Row:
-    """Without the scores, which `score_list` gives once the scorers have run."""
+def insert_columns(row: GradedRow, scores: Mapping[str, Score]) -> dict[str, object]:
+    """Steps and scores are inserted as tuples, which the engine reads much faster than objects."""
+    score_list = [score_values(score_row(name, score)) for name, score in scores.items()]
+    return {**row, "step_list": list(map(_step_values, row["step_list"])), "score_list": score_list}
+
+
+def graded_row(graded: Graded, weight: float) -> GradedRow:
+    """Without the scores, which are known only once the checks have run."""
     record = run_record(graded)
-    row = {name: record.pop(name) for name in FIGURES}
-    for name in NAMES:
-        row[name] = record.pop(name) or ""
-    for name in TEXTS:
-        row[name] = preview(record.pop(name))
-    for name, value in record.pop("cost").items():
-        row["cost_" + name] = value
-    started_at, actions = record.pop("started_at"), record.pop("actions")
-    if graded.runs[0].start_ns >= EARLIEST_REAL_NS:
-        row["started_at"] = started_at
-    del record["scores"]
-    record.pop("trace_ids", None)
-    row.update(
-        weight=weight,
-        spans=sum(run.span_count for run in graded.runs),
-        tool_calls=len(actions),
-        failed_tool_calls=sum(action["ok"] is False for action in actions),
-        details=orjson.dumps(record).decode(),
-        step_list=_steps(graded),
-    )
-    return row
+    return {
+        "trace_id": record["trace_id"],
+        "started_at": record["started_at"] if graded.runs[0].start_ns >= EARLIEST_REAL_NS else None,
+        "service": record["service"] or "",
+        "agent": record["agent"] or "",
+        "version": record["version"] or "",
+        "environment": record["environment"] or "",
+        "session_id": record["session_id"] or "",
+        "user": record["user"] or "",
+        "tenant": record["tenant"] or "",
+        "metadata": record["metadata"],
+        "weight": weight,
+        "complete": record["complete"],
+        "ok": record["ok"],
+        "error": preview(record["error"]),
+        "input": preview(record["input"]),
+        "output": preview(record["output"]),
+        "duration_ms": record["duration_ms"],
+        "spans": sum(run.span_count for run in graded.runs),
+        "llm_calls": record["llm_calls"],
+        "tool_calls": len(record["actions"]),
+        "failed_tool_calls": sum(action["ok"] is False for action in record["actions"]),
+        "input_tokens": record["input_tokens"],
+        "cached_input_tokens": record["cached_input_tokens"],
+        "output_tokens": record["output_tokens"],
+        "path": record["path"],
+        "retries": record["retries"],
+        "identical_retries": record["identical_retries"],
+        "repeated_calls": record["repeated_calls"],
+        "loops": record["loops"],
+        "human_interventions": record["human_interventions"],
+        "flags": record["flags"],
+        "details": orjson.dumps({"schema_version": record["schema_version"], "agents": record["agents"]}).decode(),
+        "step_list": list(_step_rows(graded)),
+        **cast(CostColumns, dict(zip(COST_COLUMNS, cost_values(graded.cost), strict=True))),
+    }
 
 
-def score_list(scores: dict[str, Score]) -> list[tuple[object, ...]]:
-    """In the order of SCORE_FIELDS. A score may also have a `version`, a `status` and a `source`."""
-    return [
-        (
-            name,
-            getattr(score, "version", None) or "",
-            score.value,
-            score.passed,
-            score.reason and score.reason[:2000].encode(errors="replace").decode(),
-            getattr(score, "status", None) or ("unknown" if score.value is None and score.passed is None else "ok"),
-            getattr(score, "source", None) or "scorer",
-        )
-        for name, score in scores.items()
-    ]
+def cost_of(row: CostColumns) -> Cost:
+    return Cost(*_cost_cells(row))
+
+
+def score_row(name: str, score: Score) -> ScoreRow:
+    return {
+        "name": name,
+        "scorer_version": score.version,
+        "value": score.value,
+        "passed": score.passed,
+        "reason": score.reason and score.reason[:2000].encode(errors="replace").decode(),
+        "status": score.status,
+        "source": score.source,
+    }
+
+
+def score_of(row: ScoreRow) -> Score:
+    given = row["value"], row["passed"], row["reason"]
+    return Score(*given, status=row["status"], source=row["source"], version=row["scorer_version"])
 
 
 def preview(text: str | None) -> str | None:
     return text if text is None or len(text) <= PREVIEW else text[:PREVIEW] + "…"
 
 
-def _steps(graded: Graded) -> list[tuple[object, ...]]:
-    """In the order of STEP_FIELDS."""
+def _step_rows(graded: Graded) -> Iterator[StepRow]:
     turns = {run.trace_id: turn for turn, run in enumerate(graded.runs)}
     origin = graded.runs[0].start_ns
-    rows = []
     for item in graded.steps:
         step = item.step
-        what: tuple[object, ...]
-        tokens: tuple[int | None, ...]
-        if isinstance(step, ModelCall):
-            kind, what = "model", ("", step.model or step.response_model or "", step.provider or "", None)
-            tokens = (step.usage.input, step.usage.cached, step.usage.output)
-        elif isinstance(step, Action):
-            asker = step.asked_by
-            model = (asker.model or asker.response_model or "", asker.provider or "") if asker else ("", "")
-            kind, what, tokens = "tool", (step.tool, *model, _arguments(step.arguments)), _NO_TOKENS
-        else:
+        if isinstance(step, UserMessage):
             continue
-        timed = step.start_ns >= EARLIEST_REAL_NS and step.span_id
-        times = ((step.start_ns - origin) / 1e6, (step.end_ns - step.start_ns) / 1e6) if timed else (None, None)
-        rows.append(
-            (
-                *(turns[item.trace_id], kind, step.span_id or "", step.agent or "", *what),
-                *(step.ok, preview(step.error), *times, *tokens, item.cost, item.waste, item.waste_kind or ""),
-                *(item.retry, item.repeated, item.redundant, item.loop),
-            )
+        call, action, usage = (
+            (step, None, step.usage) if isinstance(step, ModelCall) else (step.asked_by, step, _NO_USAGE)
         )
-    return rows
+        timed = step.start_ns >= EARLIEST_REAL_NS and step.span_id
+        yield {
+            "turn": turns[item.trace_id],
+            "kind": "tool" if action else "model",
+            "span_id": step.span_id or "",
+            "step_agent": step.agent or "",
+            "tool": action.tool if action else "",
+            "model": (call.model or call.response_model or "") if call else "",
+            "provider": (call.provider or "") if call else "",
+            "arguments": _arguments(action.arguments) if action else None,
+            "ok": step.ok,
+            "error": preview(step.error),
+            "offset_ms": (step.start_ns - origin) / 1e6 if timed else None,
+            "duration_ms": (step.end_ns - step.start_ns) / 1e6 if timed else None,
+            "input_tokens": usage.input,
+            "cached_input_tokens": usage.cached,
+            "output_tokens": usage.output,
+            "cost": item.cost,
+            "waste": item.waste,
+            "waste_kind": item.waste_kind or "",
+            "retry": item.retry,
+            "repeated": item.repeated,
+            "redundant": item.redundant,
+            "loop": item.loop,
+        }
 
 
 def _arguments(arguments: object) -> str | None:

@@ -47,13 +47,6 @@ EVALS = Table("eval_rows", "id")
 STATE = Table("state", "key")
 TABLES = {table.name: table for table in (SPANS, LOGS, ARRIVALS, HANDOVERS, RUNS, TASKS, LINKS, VERDICTS, EVALS, STATE)}
 
-# The elements of the tuples in `step_list` and `score_list`, which are inserted by position.
-STEP_FIELDS = (
-    *("turn", "kind", "span_id", "step_agent", "tool", "model", "provider", "arguments", "ok", "error"),
-    *("offset_ms", "duration_ms", "input_tokens", "cached_input_tokens", "output_tokens"),
-    *("cost", "waste", "waste_kind", "retry", "repeated", "redundant", "loop"),
-)
-SCORE_FIELDS = ("name", "scorer_version", "value", "passed", "reason", "status", "source")
 # The metrics of a report that have a column of their own in `eval_rows`.
 EVAL_METRICS = (
     "accuracy",

@@ -5,20 +5,26 @@ import io
 import re
 from collections.abc import Iterator
 from itertools import chain
+from operator import itemgetter
 
 from fastapi import APIRouter
 from fastapi.responses import StreamingResponse
 
 from tracegrade_collector.store.queries.runs import all_runs
-from tracegrade_collector.store.results.rows import FIGURES, NAMES, TEXTS, Row
+from tracegrade_collector.store.results.records import StoredRunRecord
+from tracegrade_collector.store.results.rows import COST_COLUMNS, NAMES, cost_values
 from tracegrade_collector.web.api.records import FAULTS, json_bytes
 from tracegrade_collector.web.api.runs import Filter
 from tracegrade_collector.web.app_state import InjectedState
-from tracegrade_scorers.model.graded import Cost
 
 router = APIRouter(tags=["runs"], responses=FAULTS)
 
-_COLUMNS = ("started_at", FIGURES[0], *NAMES, *TEXTS, *FIGURES[1:], "weight", "scores")
+_COLUMNS = (
+    *("started_at", "trace_id", *NAMES, "input", "output", "error", "metadata", "complete", "ok", "duration_ms"),
+    *("llm_calls", "path", "flags", "input_tokens", "cached_input_tokens", "output_tokens", "retries"),
+    *("identical_retries", "repeated_calls", "loops", "human_interventions", "weight", "scores"),
+)
+_column_values = itemgetter(*_COLUMNS)
 # Some spreadsheets read full-width signs as formulas too, and skip leading blanks.
 _FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f]*[=+\-@＝＋－＠]")
 
@@ -34,7 +40,7 @@ class _JsonLines(StreamingResponse):
 @router.get("/api/runs.csv", response_class=_Csv, status_code=200)
 def runs_as_csv(state: InjectedState, where: Filter) -> _Csv:
     """Every match, in order of arrival. An unknown value is empty; a text that looks like a formula begins with `'`."""
-    header = _csv([[*_COLUMNS, *(f"cost_{name}" for name in Cost.__slots__)]])
+    header = _csv([[*_COLUMNS, *COST_COLUMNS]])
     batches = (_csv(list(map(_cells, batch))) for batch in all_runs(state.database, where))
     return _Csv(chain(["\ufeff".encode(), header], _started(batches)), headers=_saved_as("runs.csv"))
 
@@ -55,8 +61,8 @@ def _saved_as(name: str) -> dict[str, str]:
     return {"Content-Disposition": f'attachment; filename="{name}"'}
 
 
-def _cells(record: Row) -> list[object]:
-    return [_cell(record[name]) for name in _COLUMNS] + [_cell(record["cost"][name]) for name in Cost.__slots__]
+def _cells(record: StoredRunRecord) -> list[object]:
+    return [_cell(value) for value in (*_column_values(record), *cost_values(record["cost"]))]
 
 
 def _cell(value: object) -> object:

@@ -6,10 +6,11 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Response
 
 from tracegrade_collector.common.time_parsing import parse_moment
 from tracegrade_collector.store.queries.runs import RunFilter, get_runs, list_runs
-from tracegrade_collector.store.results.rows import TEXTS, Row, stored_traces
+from tracegrade_collector.store.results.records import StoredRunRecord
+from tracegrade_collector.store.results.rows import stored_traces
 from tracegrade_collector.store.spans.arrivals import look_up
 from tracegrade_collector.store.spans.rows import fetch_traces
-from tracegrade_collector.web.api.records import FAULTS, RunPage, RunRecord, json_reply
+from tracegrade_collector.web.api.records import FAULTS, RunPage, json_reply
 from tracegrade_collector.web.app_state import InjectedState, TraceId
 from tracegrade_scorers.model.run import Run
 from tracegrade_scorers.reading.assembly.assemble import read_run
@@ -90,7 +91,7 @@ def runs(
     return json_reply({"runs": records, "total": total, "next_offset": offset + limit if more else None})
 
 
-@router.get("/api/runs/{trace_id}", response_model=RunRecord)
+@router.get("/api/runs/{trace_id}", response_model=StoredRunRecord)
 def run(state: InjectedState, trace_id: TraceId) -> Response:
     """The run record; 404 until the trace is scored. Texts are whole for as long as the spans are kept."""
     trace_id = trace_id.lower()
@@ -107,13 +108,13 @@ def run(state: InjectedState, trace_id: TraceId) -> Response:
     return json_reply(record)
 
 
-def is_cut(record: Row) -> bool:
-    texts = [record[name] for name in TEXTS] + [action["arguments"] for action in record["actions"]]
+def is_cut(record: StoredRunRecord) -> bool:
+    texts = [record["input"], record["output"], record["error"], *(action["arguments"] for action in record["actions"])]
     return any(isinstance(text, str) and text.endswith("…") for text in texts)
 
 
-def restore_texts(record: Row, whole: Run) -> None:
-    record.update(input=whole.input, output=whole.output, error=whole.error)
+def restore_texts(record: StoredRunRecord, whole: Run) -> None:
+    record["input"], record["output"], record["error"] = whole.input, whole.output, whole.error
     if whole.path == record["path"]:  # else a late span has changed the run, and it is about to be scored again
         for stored, action in zip(record["actions"], whole.actions, strict=True):
             stored["arguments"] = action.arguments

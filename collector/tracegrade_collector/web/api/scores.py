@@ -5,8 +5,10 @@ from typing import Annotated, Self
 from fastapi import APIRouter, Body
 from pydantic import AliasChoices, BaseModel, ConfigDict, Discriminator, Field, StrictBool, Tag, model_validator
 
-from tracegrade_collector.store.results.outside_scores import OutsideVerdict, add_verdicts, passed_by
+from tracegrade_collector.store.results.outside_scores import add_outside_scores
 from tracegrade_collector.web.app_state import InjectedState
+from tracegrade_scorers.model.score import OutsideScore, Score
+from tracegrade_scorers.reading.outside_scores import verdict_of_label
 
 router = APIRouter(tags=["scores"])
 
@@ -29,19 +31,12 @@ class PostedScore(BaseModel):
             raise ValueError("give a value, passed or a label")
         return self
 
-    def verdict(self, given_ns: int) -> OutsideVerdict:
+    def given_at(self, time_ns: int) -> OutsideScore:
         value, label = (None, self.value) if isinstance(self.value, str) else (self.value, self.label)
-        passed = value if isinstance(value, bool) else passed_by(value, label)
-        return OutsideVerdict(
-            trace_id=self.trace_id.lower(),
-            name=self.name,
-            source="api",
-            given_ns=given_ns,
-            value=None if value is None else float(value),
-            passed=passed if self.passed is None else self.passed,
-            label=label,
-            reason=self.reason,
-        )
+        implied = value if isinstance(value, bool) else verdict_of_label(label)
+        passed = implied if self.passed is None else self.passed
+        score = Score(None if value is None else float(value), passed, self.reason, label=label, source="api")
+        return OutsideScore(self.trace_id.lower(), self.name, score, time_ns)
 
 
 # With a plain union, an error would list why the body is neither.
@@ -60,6 +55,6 @@ def post_scores(state: InjectedState, scores: Annotated[Posted, Body()]) -> dict
             score.reason = score.reason and masker.mask(score.reason)
             score.label = score.label and masker.mask(score.label)
     now_ns = int(state.clock() * 1e9)
-    verdicts = [score.verdict(now_ns + index) for index, score in enumerate(posted)]
-    add_verdicts(state.database, verdicts, now_ns // 10**6)
+    verdicts = [score.given_at(now_ns + index) for index, score in enumerate(posted)]
+    add_outside_scores(state.database, verdicts, now_ns // 10**6)
     return {"stored": len(verdicts)}

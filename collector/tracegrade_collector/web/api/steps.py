@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from tracegrade_collector.store.results.columns import StepRow
 from tracegrade_collector.store.results.rows import Row
 from tracegrade_collector.store.spans.arrivals import Arrived
 from tracegrade_collector.store.spans.rows import fetch_traces
@@ -38,8 +39,11 @@ class StepRecord(BaseModel):
     loop: bool
 
 
-def shown(step: Row) -> Row:
-    return {name: step[name] for name in StepRecord.model_fields}
+_SHOWN = frozenset(StepRecord.model_fields)
+
+
+def shown(step: StepRow) -> Row:
+    return {name: value for name, value in step.items() if name in _SHOWN}
 
 
 def arguments_text(action: Action) -> str | None:
@@ -47,7 +51,7 @@ def arguments_text(action: Action) -> str | None:
     return None if action.arguments is None else json_bytes(action.arguments).decode()
 
 
-def row_ids(steps: Sequence[Row]) -> list[str]:
+def row_ids(steps: Sequence[StepRow]) -> list[str]:
     """Of one run's steps in its waterfall: the span id, where the step has a span to itself."""
     taken = {""}
     ids = []
@@ -64,7 +68,7 @@ def readable_traces(state: AppState, arrived: Sequence[Arrived]) -> dict[str, Tr
     return {trace_id: trace for trace_id, trace in fetch_traces(state.database, arrived).items() if trace.spans}
 
 
-def run_behind(state: AppState, trace: Trace | None, steps: Sequence[Row]) -> Run | None:
+def run_behind(state: AppState, trace: Trace | None, steps: Sequence[StepRow]) -> Run | None:
     """The run that these steps were graded from; None if its spans are gone, or late ones have changed it."""
     with suppress(RecursionError, ValueError):
         if trace and (run := read_run(trace, state.config)):

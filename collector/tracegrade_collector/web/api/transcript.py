@@ -8,13 +8,16 @@ from typing import Literal
 from fastapi import APIRouter, HTTPException, Response
 from pydantic import BaseModel, Field
 
-from tracegrade_collector.store.queries.runs import conversation_row, latest_rows, record_of, scores_of
-from tracegrade_collector.store.results.outside_scores import verdicts_of
+from tracegrade_collector.store.queries.runs import conversation_row, latest_rows
+from tracegrade_collector.store.results.columns import StepRow, StoredRow
+from tracegrade_collector.store.results.outside_scores import outside_scores_of
+from tracegrade_collector.store.results.records import StoredRunRecord, record_of, scores_of
 from tracegrade_collector.store.results.rows import Row
 from tracegrade_collector.store.spans.arrivals import look_up
-from tracegrade_collector.web.api.records import FAULTS, RunRecord, ScoreRecord, json_reply
+from tracegrade_collector.web.api.records import FAULTS, json_reply
 from tracegrade_collector.web.api.steps import StepRecord, arguments_text, readable_traces, row_ids, run_behind, shown
 from tracegrade_collector.web.app_state import InjectedState, TraceId
+from tracegrade_scorers.model.record import ScoreRecord
 from tracegrade_scorers.model.run import Action, Run, UserMessage
 from tracegrade_scorers.model.span import Trace
 from tracegrade_scorers.reading.assembly.model_calls import exchanges_in
@@ -43,7 +46,7 @@ class TranscriptTurn(BaseModel):
 
 
 class Conversation(BaseModel):
-    task: RunRecord
+    task: StoredRunRecord
     turns: list[TranscriptTurn]
 
 
@@ -58,10 +61,11 @@ def conversation(state: InjectedState, trace_id: TraceId) -> Response:
     trace_ids = task.get("trace_ids", [trace_id])
     arrived = look_up(database, trace_ids)
     stored, traces = latest_rows(database, arrived), readable_traces(state, arrived)
-    steps_of: dict[str, list[Row]] = defaultdict(list)
+    steps_of: dict[str, list[StepRow]] = defaultdict(list)
     for step in task["step_list"]:
         steps_of[trace_ids[step["turn"]]].append(step)
-    verdicts, turns = verdicts_of(database, trace_ids), []
+    outside = outside_scores_of(database, trace_ids)
+    turns: list[Row] = []
     for turn in (stored[turn_id] for turn_id in trace_ids if turn_id in stored):
         steps, trace = steps_of[turn["trace_id"]], traces.get(turn["trace_id"])
         run = run_behind(state, trace, steps)
@@ -69,12 +73,15 @@ def conversation(state: InjectedState, trace_id: TraceId) -> Response:
         answer = run.output if run else turn["output"]
         if answer and not any(entry["kind"] == "model" and entry["text"] == answer for entry in entries):
             entries.append({"kind": "answer", "text": answer})
-        facts = {key: turn[key] for key in ("trace_id", "started_at", "ok", "error")}
-        turns.append({**facts, "scores": scores_of(turn) | verdicts[turn["trace_id"]], "entries": entries})
-    return json_reply({"task": record_of(task, turns[0]["scores"] if len(turns) == 1 else {}), "turns": turns})
+        facts = {key: value for key, value in turn.items() if key in ("trace_id", "started_at", "ok", "error")}
+        turns.append({**facts, "scores": scores_of(turn, outside[turn["trace_id"]]), "entries": entries})
+    record = record_of(task, {})
+    if len(turns) == 1:
+        record["scores"] |= turns[0]["scores"]
+    return json_reply({"task": record, "turns": turns})
 
 
-def _entries(steps: list[Row]) -> Iterator[Row]:
+def _entries(steps: list[StepRow]) -> Iterator[Row]:
     for row_id, step in zip(row_ids(steps), steps, strict=True):
         yield {
             "kind": step["kind"],
@@ -85,12 +92,12 @@ def _entries(steps: list[Row]) -> Iterator[Row]:
         }
 
 
-def _previews(turn: Row, steps: list[Row]) -> Iterator[Row]:
+def _previews(turn: StoredRow, steps: list[StepRow]) -> Iterator[Row]:
     yield {"kind": "user", "text": turn["input"]}
     yield from _entries(steps)
 
 
-def _whole(run: Run, trace: Trace, steps: list[Row]) -> Iterator[Row]:
+def _whole(run: Run, trace: Trace, steps: list[StepRow]) -> Iterator[Row]:
     said = {exchange.call.span_id: exchange.text.strip() for exchange in exchanges_in(build_tree(trace))}
     entries = _entries(steps)
     for step in run.steps:

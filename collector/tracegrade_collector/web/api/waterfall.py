@@ -8,14 +8,17 @@ from typing import Literal, NamedTuple
 from fastapi import APIRouter, HTTPException, Response
 from pydantic import BaseModel, Field
 
-from tracegrade_collector.store.queries.runs import conversation_row, latest_rows, record_of, scores_of
-from tracegrade_collector.store.results.outside_scores import verdicts_of
+from tracegrade_collector.store.queries.runs import conversation_row, latest_rows
+from tracegrade_collector.store.results.columns import StepRow, StoredRow
+from tracegrade_collector.store.results.outside_scores import outside_scores_of
+from tracegrade_collector.store.results.records import StoredRunRecord, record_of, scores_of
 from tracegrade_collector.store.results.rows import Row
 from tracegrade_collector.store.spans.arrivals import Arrived, look_up
-from tracegrade_collector.web.api.records import FAULTS, RunRecord, ScoreRecord, json_reply
+from tracegrade_collector.web.api.records import FAULTS, json_reply
 from tracegrade_collector.web.api.runs import is_cut, restore_texts
 from tracegrade_collector.web.api.steps import StepRecord, arguments_text, readable_traces, row_ids, run_behind, shown
 from tracegrade_collector.web.app_state import AppState, InjectedState, TraceId
+from tracegrade_scorers.model.record import ScoreRecord
 from tracegrade_scorers.model.run import EARLIEST_REAL_NS, Action, UserMessage
 from tracegrade_scorers.model.span import Event, Trace
 from tracegrade_scorers.reading.assembly.model_calls import exchanges_in
@@ -42,7 +45,7 @@ class WaterfallRow(BaseModel):
 class Waterfall(BaseModel):
     outcome: Literal["run", "settling", "waiting_for_root", "not_run", "echo", "replay", "sampled_out", "set_aside"]
     reason: str | None = Field(description="Why it is no run")
-    run: RunRecord | None
+    run: StoredRunRecord | None
     conversation_scores: dict[str, ScoreRecord] = Field(description="Of the conversation that the run is a turn of")
     spans: Literal["kept", "gone", "too_large"]
     rows: list[WaterfallRow] = Field(description="Each is followed by those below it")
@@ -60,8 +63,8 @@ class RowContent(BaseModel):
 
 class _Found(NamedTuple):
     arrived: Arrived
-    stored: Row | None
-    steps: list[Row]
+    stored: StoredRow | None
+    steps: list[StepRow]
     trace: Trace | None
 
 
@@ -82,27 +85,27 @@ def waterfall(state: InjectedState, trace_id: TraceId) -> Response:
     outcome = stored["outcome"] if stored else "settling" if arrived.has_root else "waiting_for_root"
     record = conversation = None
     if stored and outcome == "run":
-        record = record_of(stored, verdicts_of(state.database, [trace_id])[trace_id])
+        record = record_of(stored, outside_scores_of(state.database, [trace_id])[trace_id])
         if is_cut(record) and (whole := run_behind(state, trace, steps)):
             restore_texts(record, whole)
-        conversation = stored["session_id"] and conversation_row(state.database, stored)
+        conversation = conversation_row(state.database, stored) if stored["session_id"] else None
     too_large = arrived.size > state.config.collector.limits.trace_bytes
     return json_reply(
         {
             "outcome": outcome,
             "reason": stored["error"] if stored and not record else None,
             "run": record,
-            "conversation_scores": scores_of(conversation) if conversation else {},
+            "conversation_scores": scores_of(conversation, {}) if conversation else {},
             "spans": "kept" if trace else "too_large" if too_large else "gone",
             "rows": list(_rows(build_tree(trace or Trace()), steps)),
         }
     )
 
 
-def _rows(tree: Tree, steps: list[Row]) -> Iterator[Row]:
+def _rows(tree: Tree, steps: list[StepRow]) -> Iterator[Row]:
     """A step with no span follows the last one before it that has one."""
     span_ids = {node.span.span_id for node in tree.nodes}
-    on_span: dict[str, Row] = {}
+    on_span: dict[str, StepRow] = {}
     after: dict[str | None, list[Row]] = defaultdict(list)
     last = None
     for row_id, step in zip(row_ids(steps), steps, strict=True):
@@ -140,7 +143,7 @@ def _span_row(node: Node, origin: int) -> Row:
     }
 
 
-def _graded(step: Row) -> Row:
+def _graded(step: StepRow) -> Row:
     name = step["tool"] or step["model"] or "model call"
     outcome = {"failed": step["ok"] is False, "error": step["error"]}
     return {"name": name[:200], "role": step["kind"], **outcome, "step": shown(step)}

@@ -24,6 +24,10 @@ class NoReply(Exception):
     """The model could not be asked, or gave nothing usable."""
 
 
+class SpendingCapReached(NoReply):
+    pass
+
+
 class JudgeClient:
     """Safe to share between threads. `spent` is None once a call could not be priced."""
 
@@ -65,7 +69,7 @@ class JudgeClient:
         most = self._price(Usage(size + 8, self.settings.max_tokens)) or 0.0
         with self._lock:
             if self.max_cost is not None and (self.spent or 0.0) + self._reserved + most > self.max_cost:
-                raise NoReply(f"the judge's spending cap of ${self.max_cost:g} is reached")
+                raise SpendingCapReached(f"the judge's spending cap of ${self.max_cost:g} is reached")
             self._reserved += most
         try:
             text, usage = self._read(self._post(self._body(system, messages, schema)))

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from tracegrade._shared import attribute_names as names
-from tracegrade_scorers.config.model import Config, ToolFacts
+from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.model.run import Action, ModelCall
 from tracegrade_scorers.reading.assembly.model_calls import Exchange
 from tracegrade_scorers.reading.assembly.requests import ToolRequest, requests_in
@@ -17,7 +17,6 @@ from tracegrade_scorers.reading.messages import ToolResult
 from tracegrade_scorers.reading.values import MAX_DEPTH, as_dict, as_text, literal, shallow
 
 ANSWER_TOOLS = frozenset({"final_answer", "final_output", "final_result"})
-_NO_FACTS = ToolFacts()
 _NO_RESULT = ToolResult(None)
 _WHOLE_FLOAT = re.compile(r"(?<=\d)\.0(?=[,\]}])")
 
@@ -77,7 +76,7 @@ def _action(request: ToolRequest, execution: Execution | None, config: Config) -
         arguments = ask.arguments
     arguments, key = _with_key(arguments)
     error = _error(tool, execution, result, config)
-    facts = config.tools.get(tool, _NO_FACTS)
+    facts = config.facts_of(tool)
     action = Action(tool, arguments, error is None, call.agent if call else None, result.text, error or None)
     action.asked_by = call
     action.arguments_key = (ask and ask.digest) or key
@@ -136,7 +135,7 @@ def _error(tool: str, execution: Execution | None, result: ToolResult, config: C
         if node.failed:
             return node.error or brief_error(text)
         said_ok = said_ok or node.span.status == "Ok"
-    pattern = config.tools.get(tool, _NO_FACTS).failure_pattern
+    pattern = config.facts_of(tool).failure_pattern
     if result.failed or (pattern and pattern.search(text)):
         return brief_error(text)
     if said_ok:

@@ -13,7 +13,7 @@ from tracegrade_scorers.reading.assembly.model_calls import Exchange, exchanges_
 from tracegrade_scorers.reading.assembly.tree import Node, Tree, build_tree
 from tracegrade_scorers.reading.dialects.base import Role
 from tracegrade_scorers.reading.labels import label_from
-from tracegrade_scorers.reading.verdicts import verdict_from
+from tracegrade_scorers.reading.outside_scores import outside_score_from
 
 _STEP_ROLES = (Role.MODEL, Role.TOOL)
 
@@ -156,10 +156,12 @@ def _add_events(run: Run, tree: Tree, trace: Trace) -> None:
             if event.name == names.HUMAN_INTERVENTION_EVENT:
                 run.interventions.append(event.attributes.get("reason", ""))
             elif event.name == names.EVALUATION_EVENT:
-                results.append(verdict_from(event.attributes, event.time_ns))
+                results.append(outside_score_from(event.attributes, run.trace_id, event.time_ns, "trace"))
     results += [
-        verdict_from(log.attributes, log.time_ns) for log in trace.logs if log.event_name == names.EVALUATION_EVENT
+        outside_score_from(log.attributes, run.trace_id, log.time_ns, "log")
+        for log in trace.logs
+        if log.event_name == names.EVALUATION_EVENT
     ]
     if results:
-        in_order = sorted(filter(None, results), key=lambda verdict: (verdict.time_ns, repr(verdict)))
-        run.verdicts = list({verdict.name: verdict for verdict in in_order}.values())
+        in_order = sorted(filter(None, results), key=lambda given: (given.given_ns, repr(given)))
+        run.outside_scores = list({given.name: given for given in in_order}.values())

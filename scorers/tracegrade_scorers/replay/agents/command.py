@@ -14,7 +14,7 @@ from tracegrade_scorers.model.span import Trace
 from tracegrade_scorers.replay.agents.base import AgentFailed, AgentRequest
 from tracegrade_scorers.replay.agents.http_answers import answer_in
 from tracegrade_scorers.replay.agents.receiver import Receiver
-from tracegrade_scorers.replay.time_limit import TimedOut
+from tracegrade_scorers.time_limit import TimedOut
 
 _CANNOT_RUN = (126, 127, 9009)  # what shells say of a program that is missing or not executable
 

@@ -17,7 +17,7 @@ from tracegrade_scorers.replay.agents.http_answers import PLACEHOLDER, answer_in
 from tracegrade_scorers.replay.agents.receiver import Receiver
 from tracegrade_scorers.replay.collector_api import CollectorApi
 from tracegrade_scorers.replay.spans_to_run import whole_run_span
-from tracegrade_scorers.replay.time_limit import TimedOut, TimeLimiter
+from tracegrade_scorers.time_limit import TimedOut, TimeLimiter
 
 MAX_ANSWER_CHARACTERS = 16 * 2**20
 _FIELDS = ("input", "history", "session_id", "context", "messages")

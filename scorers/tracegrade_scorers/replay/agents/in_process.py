@@ -21,7 +21,7 @@ from tracegrade_scorers.model.span import Event, Span, Trace, attribute_text
 from tracegrade_scorers.replay.agents.base import TRACE_STATE, AgentRequest, answer_text, text_in
 from tracegrade_scorers.replay.agents.frameworks import replayable
 from tracegrade_scorers.replay.span_capture import capturing_spans
-from tracegrade_scorers.replay.time_limit import TimedOut, TimeLimiter
+from tracegrade_scorers.time_limit import TimedOut, TimeLimiter
 
 _EXTRAS = ("history", "session_id", "context")
 _SAMPLED = trace.TraceFlags(trace.TraceFlags.SAMPLED)

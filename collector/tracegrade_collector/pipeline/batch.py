@@ -1,0 +1,52 @@
+"""The traces that go through the scoring stages together."""
+
+from dataclasses import dataclass
+
+from tracegrade_collector.pipeline.conversations import Session, session_of
+from tracegrade_collector.pipeline.grading import GradedResult, Skipped
+from tracegrade_collector.store.engine.database import time_text
+from tracegrade_collector.store.results.columns import Outcome
+from tracegrade_collector.store.results.rows import Stored, insert_columns, insert_line
+from tracegrade_collector.store.spans.arrivals import Arrived
+
+
+@dataclass(slots=True)
+class BatchItem:
+    """One trace. If no stage gives it a result, whatever is stored for it stays."""
+
+    arrived: Arrived
+    stored: Stored | None
+    weight: float = 1
+    result: GradedResult | Skipped | None = None
+
+    @property
+    def run(self) -> GradedResult | None:
+        return self.result if isinstance(self.result, GradedResult) else None
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.result.outcome if isinstance(self.result, Skipped) else "run"
+
+    @property
+    def first_arrived(self) -> int:
+        return self.stored.first_arrived if self.stored else self.arrived.stamps[0]
+
+    def sessions(self) -> set[Session]:
+        """The one that it was in, and the one that it is in now."""
+        old = [(self.stored.service, self.stored.session_id)] if self.stored and self.stored.outcome == "run" else []
+        new = [session_of(self.run.graded.runs[0])] if self.run else []
+        return {session for session in old + new if session[1]}
+
+    def line(self) -> bytes:
+        """Its row in `run_rows`."""
+        assert self.result is not None
+        if isinstance(self.result, GradedResult):
+            columns = insert_columns(self.result.row, self.result.graded.scores)
+        else:
+            columns = {"error": self.result.reason, "service": self.result.service, "spans": self.result.spans}
+        columns["trace_id"] = self.arrived.trace_id
+        columns["last_arrived_at"] = time_text(self.arrived.stamps[-1] * 10**6)
+        return insert_line(columns, self.first_arrived, self.outcome, self.stored.revision if self.stored else 0)
+
+
+Batch = dict[str, BatchItem]  # by trace id

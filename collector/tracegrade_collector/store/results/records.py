@@ -1,0 +1,70 @@
+"""Stored rows as run records."""
+
+from collections.abc import Mapping
+from typing import Annotated
+
+import orjson
+from pydantic import Field
+
+from tracegrade_collector.store.results.columns import StepRow, StoredRow
+from tracegrade_collector.store.results.rows import cost_of, score_of
+from tracegrade_scorers.grading.record import score_record
+from tracegrade_scorers.model.record import ActionRecord, RunRecord, ScoreRecord
+from tracegrade_scorers.model.score import Score
+
+
+class StoredRunRecord(RunRecord):
+    """What is not known is null. Money is in USD."""
+
+    weight: Annotated[float, Field(description="How many runs this one stands for under sampling")]
+
+
+def record_of(row: StoredRow, outside: Mapping[str, Score]) -> StoredRunRecord:
+    """Input, output, error and arguments are previews."""
+    details = orjson.loads(row["details"])
+    return {
+        "schema_version": details["schema_version"],
+        "trace_id": row["trace_id"],
+        "service": row["service"] or None,
+        "version": row["version"] or None,
+        "environment": row["environment"] or None,
+        "agent": row["agent"] or None,
+        "session_id": row["session_id"] or None,
+        "user": row["user"] or None,
+        "tenant": row["tenant"] or None,
+        "metadata": row["metadata"],
+        "weight": row["weight"],
+        "complete": row["complete"],
+        "ok": row["ok"],
+        "error": row["error"],
+        "input": row["input"],
+        "output": row["output"],
+        "started_at": row["started_at"],
+        "duration_ms": row["duration_ms"],
+        "llm_calls": row["llm_calls"],
+        "input_tokens": row["input_tokens"],
+        "cached_input_tokens": row["cached_input_tokens"],
+        "output_tokens": row["output_tokens"],
+        "actions": [_action(step) for step in row["step_list"] if step["kind"] == "tool"],
+        "path": row["path"],
+        "retries": row["retries"],
+        "identical_retries": row["identical_retries"],
+        "repeated_calls": row["repeated_calls"],
+        "loops": row["loops"],
+        "human_interventions": row["human_interventions"],
+        "flags": row["flags"],
+        "cost": cost_of(row),
+        "agents": details["agents"],
+        "scores": scores_of(row, outside),
+    }
+
+
+def scores_of(row: StoredRow, outside: Mapping[str, Score]) -> dict[str, ScoreRecord]:
+    own = {score["name"]: score_of(score) for score in row["score_list"]}
+    return {name: score_record(score) for name, score in {**own, **outside}.items()}
+
+
+def _action(step: StepRow) -> ActionRecord:
+    text = step["arguments"]
+    arguments = text if text is None or text.endswith("…") else orjson.loads(text)
+    return {"tool": step["tool"], "arguments": arguments, "ok": bool(step["ok"]), "agent": step["step_agent"] or None}
