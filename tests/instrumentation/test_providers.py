@@ -252,7 +252,7 @@ def test_running_totals_are_not_summed():
     chat = formats.Chat()
     for count in (5, 12, 20):
         chat.read({"usage": {"prompt_tokens": 9, "completion_tokens": count}})
-    assert (chat.reply.input_tokens, chat.reply.output_tokens) == (9, 20)
+    assert (chat.reply.usage.input, chat.reply.usage.output) == (9, 20)
 
 
 def test_a_long_conversation_keeps_model_usage_and_session(spans, model):

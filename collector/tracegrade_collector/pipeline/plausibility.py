@@ -2,9 +2,9 @@
 
 import re
 
+from tracegrade._shared.values import MAX_COUNT
 from tracegrade_scorers.model.run import EARLIEST_REAL_NS, Run, UserMessage
 from tracegrade_scorers.model.span import Trace
-from tracegrade_scorers.reading.values import MAX_COUNT
 
 _YEAR_NS = 366 * 86400 * 10**9
 _COUNT_KEY = re.compile(r"(?i)token|usage")

@@ -5,8 +5,10 @@ from contextlib import contextmanager
 
 from opentelemetry.context import attach, get_current
 
-from tracegrade._shared.json_values import parsed, to_json
-from tracegrade._shared.messages import Message, convert
+from tracegrade._shared.json_values import to_json
+from tracegrade._shared.semconv_messages import SemconvMessage, convert
+from tracegrade._shared.usage import Usage
+from tracegrade._shared.values import parsed
 from tracegrade._tracing.error_guard import suppress_internal_errors
 from tracegrade._tracing.model_calls import ModelSpan, Reply
 
@@ -27,16 +29,9 @@ class LLMCall:
         cost: float | None = None,
     ) -> None:
         """Totals so far: a later value replaces an earlier one. `input_tokens` includes both cache counts."""
-        counts = {
-            "input_tokens": input_tokens,
-            "output_tokens": output_tokens,
-            "cached_input_tokens": cached_input_tokens,
-            "cache_write_tokens": cache_write_tokens,
-        }
+        counts = (input_tokens, output_tokens, cached_input_tokens, cache_write_tokens)
         with suppress_internal_errors:
-            for name, count in counts.items():
-                if count is not None:
-                    setattr(self._reply, name, int(count))
+            self._reply.usage.update(Usage(*(None if count is None else int(count) for count in counts)))
             if cost is not None:
                 self._reply.cost = float(cost)
 
@@ -62,11 +57,12 @@ class LLMCall:
 def llm_call(model: str, *, provider: str | None = None, messages: object = None) -> Iterator[LLMCall]:
     """Trace a model call made with a client that no adapter knows.
 
-    `messages` is the prompt: a string, or messages in the form of OpenAI, Anthropic, Gemini or the GenAI conventions.
+    `messages` is the prompt: a string, or messages in the form of OpenAI, Anthropic, Gemini, Bedrock, LangChain or
+    the GenAI conventions.
     """
     outside = get_current()
     reply = Reply()
-    prompt: list[Message] = []
+    prompt: list[SemconvMessage] = []
     span = error = None
     with suppress_internal_errors:
         prompt = convert(messages)

@@ -10,7 +10,8 @@ from opentelemetry.trace import Status
 
 from tracegrade._shared import attribute_names
 from tracegrade._shared.attribute_names import ARGUMENTS, INPUT_MESSAGES, OUTPUT_MESSAGES, RESULT
-from tracegrade._shared.json_values import parsed, to_text, valid_unicode
+from tracegrade._shared.json_values import to_text, valid_unicode
+from tracegrade._shared.values import parsed
 from tracegrade._tracing.content import policy
 
 _DIGESTS = {

@@ -6,7 +6,6 @@ from decimal import Decimal
 from enum import Enum
 from itertools import islice
 from pathlib import PurePath
-from typing import Any
 
 import orjson
 
@@ -18,7 +17,7 @@ _MARK_ROOM = 32
 def to_json(value: object, *, sort: bool = False) -> str:
     options = orjson.OPT_NON_STR_KEYS | orjson.OPT_SORT_KEYS if sort else orjson.OPT_NON_STR_KEYS
     try:
-        return orjson.dumps(value, _json_form, options).decode()
+        return orjson.dumps(value, json_form, options).decode()
     except Exception:  # cycles, lone surrogates, integers over 64 bits, odd keys
         return orjson.dumps(_plain(value, (), [_MAX_NODES]), option=options).decode()
 
@@ -26,16 +25,6 @@ def to_json(value: object, *, sort: bool = False) -> str:
 def to_text(value: object) -> str:
     """A string as it is, anything else as JSON."""
     return valid_unicode(value) if isinstance(value, str) else to_json(value)
-
-
-def parsed(value: object) -> Any:
-    """The object or array that a string spells, else the value itself."""
-    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
-        try:
-            return orjson.loads(value)
-        except orjson.JSONDecodeError:
-            pass
-    return value
 
 
 def valid_unicode(text: str) -> str:
@@ -66,7 +55,7 @@ def shrink(value: object, budget: int) -> object:
     return kept if isinstance(value, dict) else list(kept.values())
 
 
-def _json_form(value: object) -> object:
+def json_form(value: object) -> object:
     try:
         if isinstance(value, bytes | bytearray | memoryview):
             return f"<{len(value)} bytes>"
@@ -115,6 +104,6 @@ def _plain(value: object, parents: tuple[int, ...], nodes_left: list[int]) -> ob
             }
         if isinstance(value, list):
             return [_plain(item, parents, nodes_left) for item in value[: nodes_left[0] + 1]]
-        return _plain(_json_form(value), parents, nodes_left)
+        return _plain(json_form(value), parents, nodes_left)
     except Exception:
         return f"<{type(value).__name__}>"

@@ -1,141 +1,328 @@
-"""Messages of OpenAI (chat and responses), Anthropic, Gemini and LangChain, in the GenAI conventions' form."""
+"""Chat messages in one form, from the shapes of the GenAI conventions, the providers and the frameworks.
 
-from collections.abc import Iterator, Mapping
+The instrumentation reads live objects with it, and the readers read the JSON that libraries have recorded.
+"""
+
+from dataclasses import dataclass, field
 from typing import Any
 
-from tracegrade._shared.json_values import parsed
+from tracegrade._shared.values import as_dict, as_name, as_text, decoded, dig, fields_of, first, parsed
 
-Message = dict[str, Any]
-
+MAX_WRAPPING = 8
 _ROLES = {
-    "model": "assistant",
-    "ai": "assistant",
-    "AIMessageChunk": "assistant",
     "human": "user",
+    "humanmessage": "user",
+    "ai": "assistant",
+    "aimessage": "assistant",
+    "aimessagechunk": "assistant",
+    "model": "assistant",
+    "chatbot": "assistant",
+    "tool-call": "assistant",
     "developer": "system",
+    "systemmessage": "system",
+    "toolmessage": "tool",
+    "function": "tool",
+    "tool-response": "tool",
 }
-_TEXT_TYPES = ("text", "input_text", "output_text", "refusal")
-_CALL_TYPES = ("tool_use", "tool_call", "function_call", "custom_tool_call")
-_RESULT_TYPES = ("tool_result", "tool_call_response", "function_call_output", "custom_tool_call_output")
+_PLAIN_ROLES = {role: role for role in ("system", "user", "assistant")}
+_PLAIN_CALL = {"type", "id", "name", "arguments"}
+_LANGCHAIN_TYPES = {"human", "ai", "system", "tool", "function", "AIMessageChunk"}
+_CALL_TYPES = {"tool_call", "tool_use", "tool-call", "function_call", "function", "custom_tool_call"}
+_REPLY_ITEMS = {*_CALL_TYPES, "reasoning"}
+_RESULT_TYPES = {
+    "tool_call_response",
+    "tool_result",
+    "tool-result",
+    "tool-error",
+    "function_call_output",
+    "custom_tool_call_output",
+}
+_TEXT_TYPES = {None, "input_text", "output_text", "refusal"}
+_REASONING_TYPES = {"thinking", "reasoning"}
+# Keys under which a request, a response or a framework's state holds its messages.
+_WRAPPERS = ("messages", "choices", "generations", "candidates", "contents", "message", "output", "outputs", "inputs")
+_ID_KEYS = ("call_id", "tool_call_id", "toolCallId", "toolUseId", "tool_use_id", "id")
 
 
-def convert(messages: object, role: str = "user") -> list[Message]:
-    """`role` is for what names none, such as a bare string."""
-    if messages is None:
+@dataclass(slots=True)
+class RequestedCall:
+    name: str
+    arguments: Any = None
+    id: str | None = None
+    digest: str | None = None
+
+
+@dataclass(slots=True)
+class ToolResult:
+    text: str | None
+    id: str | None = None
+    name: str | None = None
+    failed: bool | None = None  # None where nothing says either way
+    digest: str | None = None
+    value: Any = field(default=None, compare=False)  # before it became text
+
+
+@dataclass(slots=True)
+class OtherPart:
+    """Reasoning, with its text, or an image, audio or a file, which is only named."""
+
+    kind: str
+    text: str | None = None
+
+
+@dataclass(slots=True)
+class Message:
+    role: str
+    text: str = ""
+    calls: list[RequestedCall] = field(default_factory=list)
+    results: list[ToolResult] = field(default_factory=list)
+    # All of the above in its order, with what the readers have no use for. Only parsed messages have it.
+    parts: list[str | RequestedCall | ToolResult | OtherPart] = field(default_factory=list, compare=False)
+
+
+def messages_from(value: Any, role: str = "user", depth: int = 0) -> list[Message]:
+    """The messages in a value or its JSON text. `role` is for those that name none. Plain text yields nothing."""
+    if depth > MAX_WRAPPING:
         return []
-    converted: list[Message] = []
-    for item in messages if isinstance(messages, list | tuple) else [messages]:
-        message = _message(item, role)
-        # The Responses API lists one reply as several items.
-        if converted and message["role"] == converted[-1]["role"] == "assistant" and not _fields(item).get("role"):
-            converted[-1]["parts"] += message["parts"]
-        else:
-            converted.append(message)
-    return converted
+    if type(value) is not dict:
+        value = parsed(value)
+        if isinstance(value, list | tuple):
+            return _from_items(value, role, depth + 1)
+        if value is None or isinstance(value, str):
+            return []
+        value = fields_of(value)
+    if "role" in value:
+        return [message_from(value, role)]
+    kind = as_name(value.get("type"))
+    if kind == "constructor" and isinstance(value.get("kwargs"), dict):
+        named = {"role": dig(value, "id", -1), **value["kwargs"]}
+        return [message_from(named, role)] if "content" in named else messages_from(value["kwargs"], role, depth + 1)
+    if kind in _LANGCHAIN_TYPES and ("content" in value or isinstance(value.get("data"), dict)):
+        return [message_from({**(value if "content" in value else value["data"]), "role": kind}, role)]
+    if kind in _CALL_TYPES or kind in _RESULT_TYPES:
+        return [message_from({"parts": [value]}, "assistant" if kind in _CALL_TYPES else "tool")]
+    for key in _WRAPPERS:
+        if isinstance(value.get(key), list | dict):
+            return messages_from(value[key], role, depth + 1)
+    return _from_bare_fields(value, role, depth)
 
 
-def parts_of(messages: list[Message], kind: str) -> list[Message]:
-    return [part for message in messages for part in message["parts"] if part["type"] == kind]
+def _from_items(items: list[Any] | tuple[Any, ...], role: str, depth: int) -> list[Message]:
+    """The Responses API lists one reply as several items: its reasoning, its text and each of its calls."""
+    messages: list[Message] = []
+    after_reasoning = False
+    for item in items:
+        if type(item) is not dict and not isinstance(item, str | list | tuple):
+            item = fields_of(item)
+        kind = as_name(item.get("type")) if type(item) is dict and "role" not in item else None
+        found = (
+            [message_from({"parts": [item]}, "assistant")] if kind == "reasoning" else messages_from(item, role, depth)
+        )
+        if (
+            (kind in _REPLY_ITEMS or after_reasoning)
+            and found
+            and messages
+            and messages[-1].role == found[0].role == "assistant"
+        ):
+            _extend(messages[-1], found.pop(0))
+        messages += found
+        after_reasoning = kind == "reasoning"
+    return messages
 
 
-def text_of(messages: list[Message]) -> str:
-    return "".join(part["content"] for part in parts_of(messages, "text"))
+def _extend(message: Message, rest: Message) -> None:
+    message.text = "\n".join(filter(None, (message.text, rest.text)))
+    message.calls += rest.calls
+    message.results += rest.results
+    message.parts += rest.parts
 
 
-def last_text(value: object, role: str) -> str | None:
-    """What `role` said last, if the value is a message, a list of them, or a state that holds `messages`."""
-    if isinstance(value, Mapping):
-        value = value.get("messages", value)
-        if isinstance(value, str):  # LangGraph takes a bare text for the user's message
-            return value if role == "user" else None
+def semconv_messages(text: str | None, role: str) -> list[Message]:
+    """As `messages_from`, but twice as quick for the conventions' text and tool calls, which most replies are."""
+    values = decoded(text)
+    messages = []
     try:
-        for item in reversed(value[-200:] if isinstance(value, list) else [value]):
-            if isinstance(item, tuple | Mapping) or hasattr(item, "content"):
-                message = _message(item, "")
-                if message["role"] == role and (text := text_of([message])):
-                    return text
-    except Exception:  # Any value at all can arrive here.
-        pass
-    return None
+        for value in values:
+            message = Message(_PLAIN_ROLES[value["role"]], "", [], [], [])
+            for part in value["parts"]:
+                if part["type"] == "tool_call" and part.keys() == _PLAIN_CALL:
+                    name, arguments, call_id = part["name"], part["arguments"], part["id"]
+                    if type(name) is type(call_id) is str and name and call_id and type(arguments) is dict:
+                        message.calls.append(call := RequestedCall(name, arguments, call_id))
+                        message.parts.append(call)
+                        continue
+                _add_part(message, part)
+            if message.results or len(value) > 2 + ("finish_reason" in value) or type(value["parts"]) is not list:
+                return messages_from(values, role)
+            messages.append(message)
+    except (KeyError, TypeError):
+        return messages_from(values, role)
+    return messages
 
 
-def call_part(call: object) -> Message:
-    fields = _fields(call)
-    named = _fields(fields.get("function") or fields.get("custom")) or fields
-    arguments = _first(named, "arguments", "input", "args")
-    return {
-        "type": "tool_call",
-        "id": _first(fields, "call_id", "id"),
-        "name": named.get("name"),
-        "arguments": parsed(arguments or {}),
-    }
+def _from_bare_fields(value: dict[str, Any], role: str, depth: int) -> list[Message]:
+    content = value.get("content")
+    if isinstance(content, dict) and "parts" in content:
+        return [message_from(content, role)]
+    if content is not None or "parts" in value or value.get("tool_calls") or value.get("refusal"):
+        return [message_from(value, role)]
+    if "model" in value and "input" in value:  # a request to the Responses API
+        request = value["input"]
+        return [Message("user", request)] if isinstance(request, str) else messages_from(request, role, depth + 1)
+    return []
 
 
-def _fields(item: object) -> Mapping[str, Any]:
-    if isinstance(item, Mapping):
-        return item
-    return {**getattr(item, "__dict__", {}), **(getattr(item, "__pydantic_extra__", None) or {})}
+def message_from(value: dict[str, Any], role: str) -> Message:
+    named = (as_name(value.get("role")) or role).lower().removeprefix("messagerole.")
+    message = Message(_ROLES.get(named, named), "", [], [], [])
+    content = value["parts"] if "parts" in value else first(value, "content", "blocks", "contents")
+    if isinstance(content, list | tuple):
+        for part in content:
+            _add_part(message, part)
+    elif content is not None:
+        _add_part(message, content)
+    if "refusal" in value and not message.text:
+        _add_part(message, as_name(value["refusal"]))
+    calls = value.get("tool_calls") or value.get("function_call")
+    if not calls and (extra := value.get("additional_kwargs")):
+        calls = dig(extra, "tool_calls")
+        if not message.text:
+            _add_part(message, as_name(dig(extra, "refusal")))
+    if calls:
+        _add_calls(message, calls)
+    if message.results:
+        if len(message.results) == len(message.parts):
+            message.role = "tool"  # Anthropic, Gemini and Bedrock send results in the user's name
+    elif message.role == "tool" and not message.calls:
+        if content is None or (isinstance(content, list) and not content):
+            content = None if content is None and "content" not in value else ""
+        text = None if content is None else result_text(content)
+        result = ToolResult(text, _id(value), as_name(value.get("name")), _flag(value), None, content)
+        message.text, message.results, message.parts = "", [result], [result]
+    return message
 
 
-def _first(fields: Mapping[str, Any], *keys: str) -> Any:
-    return next((fields[key] for key in keys if fields.get(key) is not None), None)
+def _add_calls(message: Message, calls: Any) -> None:
+    """Some libraries list a call both among the content's parts and by itself."""
+    listed = [(call.id, call.name) for call in message.calls]
+    calls = parsed(calls)
+    for value in calls if isinstance(calls, list | tuple) else (calls,):
+        call = tool_call_from(fields_of(value))
+        if call and (call.id, call.name) not in listed:
+            _add_call(message, call)
 
 
-def _message(item: object, default_role: str) -> Message:
-    if isinstance(item, str):
-        item = {"content": item}
-    elif isinstance(item, tuple) and len(item) == 2:
-        item = {"role": item[0], "content": item[1]}
-    fields = _fields(item)
-    kind = fields.get("type")
-    if kind in _CALL_TYPES or kind == "reasoning":
-        return {"role": "assistant", "parts": list(_parts([fields]))}
-    role = fields.get("role") or (kind if kind in ("ai", "AIMessageChunk", "human", "system", "tool") else default_role)
-    if kind in _RESULT_TYPES or (role in ("tool", "function") and "parts" not in fields):
-        return {"role": "tool", "parts": [_result_part(fields)]}
-    parts = list(_parts(_first(fields, "content", "parts", "refusal")))
-    asked = {part["id"] for part in parts if part["type"] == "tool_call"}
-    calls = fields.get("tool_calls") or ([fields["function_call"]] if fields.get("function_call") else [])
-    parts += [part for part in map(call_part, calls) if part["id"] not in asked]
-    if parts and all(part["type"] == "tool_call_response" for part in parts):
-        role = "tool"
-    return {"role": _ROLES.get(role, role), "parts": parts}
+def _add_call(message: Message, call: RequestedCall | None) -> None:
+    if call:
+        message.calls.append(call)
+        message.parts.append(call)
 
 
-def _parts(content: object) -> Iterator[Message]:
-    for block in content if isinstance(content, list | tuple) else [content] if content else []:
-        fields = {"text": block} if isinstance(block, str) else _fields(block)
-        kind = fields.get("type")
-        if kind in _CALL_TYPES:
-            yield call_part(fields)
+def _add_result(message: Message, part: dict[str, Any]) -> None:
+    message.results.append(result := tool_result_from(part))
+    message.parts.append(result)
+
+
+def _add_part(message: Message, part: Any) -> None:
+    if isinstance(part, str):
+        text: Any = part
+    else:
+        if type(part) is not dict and not (part := fields_of(part)):
+            return
+        kind = as_name(part.get("type"))
+        if kind == "text":
+            text = part.get("content") or part.get("text")
+        elif kind in _CALL_TYPES:
+            return _add_call(message, tool_call_from(part))
         elif kind in _RESULT_TYPES:
-            yield _result_part(fields)
-        elif call := _first(fields, "functionCall", "function_call"):
-            yield call_part(call)
-        elif result := _first(fields, "functionResponse", "function_response"):
-            yield _result_part(_fields(result))
-        elif kind in ("thinking", "reasoning") or fields.get("thought"):
-            thought = _first(fields, "thinking", "text") or _flattened(fields.get("summary") or "")
-            yield {"type": "reasoning", "content": thought}
-        elif kind in _TEXT_TYPES or (kind is None and fields.get("text") is not None):
-            if text := _first(fields, "text", "content", "refusal"):
-                yield {"type": "text", "content": str(text)}
+            return _add_result(message, part)
+        elif kind in _REASONING_TYPES or part.get("thought") or "reasoningContent" in part:
+            return message.parts.append(OtherPart("reasoning", _reasoning(part)))
         else:
-            # Images, audio and files are named, not copied.
-            yield {"type": str(kind or "blob")}
+            text = first(part, "text", "refusal") if kind in _TEXT_TYPES else None
+            if call := first(part, "toolUse", "function_call", "functionCall"):
+                _add_call(message, tool_call_from(fields_of(call)))
+            elif result := first(part, "toolResult", "function_response", "functionResponse"):
+                _add_result(message, fields_of(result))
+            elif kind not in _TEXT_TYPES or (kind is None and part.get("text") is None):
+                message.parts.append(OtherPart(kind or "blob"))
+    if text and isinstance(text, str):
+        message.text = f"{message.text}\n{text}" if message.text else text
+        message.parts.append(text)
 
 
-def _result_part(fields: Mapping[str, Any]) -> Message:
-    return {
-        "type": "tool_call_response",
-        "id": _first(fields, "tool_call_id", "tool_use_id", "call_id", "id"),
-        "name": fields.get("name"),
-        "response": _flattened(_first(fields, "content", "output", "response")),
-        "is_error": True if fields.get("status") == "error" else fields.get("is_error"),
-    }
+def _reasoning(part: dict[str, Any]) -> str:
+    thought = first(part, "thinking", "text", "reasoning") or dig(part, "reasoningContent", "reasoningText", "text")
+    thought = thought or part.get("summary") or part.get("content") or ""
+    if isinstance(thought, list):
+        return "\n".join(as_name(fields_of(block).get("text")) or "" for block in thought)
+    return as_name(thought) or ""
 
 
-def _flattened(content: object) -> object:
-    if isinstance(content, list) and content and all(isinstance(_fields(each).get("text"), str) for each in content):
-        return "\n".join(_fields(each)["text"] for each in content)
-    return content
+def tool_call_from(value: dict[str, Any]) -> RequestedCall | None:
+    inner = value.get("function") or value.get("custom")
+    inner = (inner and fields_of(inner)) or value
+    name = as_name(first(inner, "name", "toolName", "tool.name", "tool_name"))
+    if name is None:
+        return None
+    arguments = first(inner, "arguments", "args", "input", "tool.args", "tool_kwargs")
+    if arguments is None and inner.get("arguments") == "":
+        arguments = {}
+    return RequestedCall(name, parsed(arguments), _id(value), as_name(value.get("arguments_digest")))
+
+
+def tool_result_from(part: dict[str, Any]) -> ToolResult:
+    keys = [key for key in ("response", "result", "output", "content", "error") if part.get(key) is not None]
+    value = part[keys[0]] if keys else None
+    failed = True if part.get("type") == "tool-error" else _flag(part)
+    if isinstance(value, dict) and value.keys() == {"type", "value"}:  # the Vercel AI SDK's typed output
+        failed, value = str(value["type"]).startswith("error") or failed, value["value"]
+    name = as_name(first(part, "name", "toolName"))
+    return ToolResult(
+        result_text(value) if keys else None, _id(part), name, failed, as_name(part.get("response_digest")), value
+    )
+
+
+def _id(value: dict[str, Any]) -> str | None:
+    return as_name(first(value, *_ID_KEYS))
+
+
+def _flag(value: dict[str, Any]) -> bool | None:
+    flag = first(value, "is_error", "isError", "error")
+    if isinstance(flag, bool):
+        return flag
+    return {"error": True, "success": False}.get(as_name(value.get("status")) or "")
+
+
+def result_text(value: Any) -> str:
+    """A tool's result without the text blocks or the extra JSON quoting that libraries put round it."""
+    if isinstance(value, str):
+        if value.startswith('"'):
+            value = as_text(decoded(value))
+        if not value.startswith("[{") or '"text"' not in value:
+            return str(value)
+    blocks = parsed(value)
+    if isinstance(blocks, list) and blocks and all(map(_is_text_block, map(fields_of, blocks))):
+        return "\n".join(fields_of(block)["text"] for block in blocks)
+    return as_text(value)
+
+
+def _is_text_block(block: dict[str, Any]) -> bool:
+    return isinstance(block.get("text"), str) and (
+        len(block) == 1 or first(block, "type", "block_type") in ("text", "input_text", "output_text")
+    )
+
+
+def call_result(text: str | None) -> ToolResult:
+    """A tool's result, out of LangChain's message, LlamaIndex's output or MCP's result."""
+    if text is None:
+        return ToolResult(None)
+    if text.startswith("{") and ("tool_call_id" in text or "is_error" in text or "isError" in text):
+        value = as_dict(text)
+        results = [result for message in messages_from(value, "tool") for result in message.results]
+        if len(results) == 1 and results[0].id and "tool_call_id" in text:
+            return results[0]
+        flag = first(value, "is_error", "isError")
+        if isinstance(flag, bool):
+            return ToolResult(result_text(first(value, "blocks", "content") or text), failed=flag)
+    return ToolResult(result_text(text))

@@ -5,7 +5,7 @@ from typing import Any
 
 from tracegrade._shared import attribute_names
 from tracegrade._shared.attribute_names import OPERATION
-from tracegrade._shared.messages import last_text
+from tracegrade._shared.semconv_messages import last_text
 from tracegrade._tracing.content import policy
 from tracegrade._tracing.context import identity
 from tracegrade._tracing.operations import Operation

@@ -7,9 +7,10 @@ from typing import Any
 
 import orjson
 
-from tracegrade._shared.json_values import cut, parsed, shrink, to_json, to_text
+from tracegrade._shared.json_values import cut, shrink, to_json, to_text
 from tracegrade._shared.masking import Masker
-from tracegrade._shared.messages import Message
+from tracegrade._shared.semconv_messages import SemconvMessage
+from tracegrade._shared.values import parsed
 
 # A secret that straddles the cut must still be whole when the rules look for it.
 _MASKING_OVERLAP = 4096
@@ -50,7 +51,7 @@ class ContentPolicy:
                 return
         attributes[digest_key] = digest(value)
 
-    def messages(self, messages: Sequence[Message]) -> str:
+    def messages(self, messages: Sequence[SemconvMessage]) -> str:
         """Messages as JSON. Past the limit the oldest lose their content first, and all keep their structure."""
         room = self.limit * _VALUES_PER_HISTORY if self.capture else 0
         recorded = []
@@ -60,7 +61,7 @@ class ContentPolicy:
             room -= len(recorded[-1])
         return f"[{','.join(reversed(recorded))}]"
 
-    def _part(self, part: Message, keep: bool) -> Message:
+    def _part(self, part: SemconvMessage, keep: bool) -> SemconvMessage:
         safe = {key: part[key] for key in _STRUCTURE_KEYS if part.get(key) is not None}
         for key in _PAYLOAD_KEYS.get(part.get("type", ""), ("content",)):
             if key not in part or part.get("type") == "blob":

@@ -14,7 +14,7 @@ from opentelemetry.trace import Span, StatusCode, get_current_span, set_span_in_
 from tracegrade._shared import attribute_names
 from tracegrade._shared.attribute_names import OPERATION
 from tracegrade._shared.json_values import to_json
-from tracegrade._shared.messages import Message, last_text, parts_of, text_of
+from tracegrade._shared.semconv_messages import SemconvMessage, last_text, parts_of, text_of
 from tracegrade._tracing.content import policy
 from tracegrade._tracing.tracer import tracer
 
@@ -36,7 +36,7 @@ class ImplicitRun:
         self.error: str | None = None
         self.last_active = time.time_ns()
 
-    def replied(self, turn: int, reply: list[Message], error: str | None) -> None:
+    def replied(self, turn: int, reply: list[SemconvMessage], error: str | None) -> None:
         if turn != self.turn:
             return  # A stream that the loop left unfinished and moved on from.
         self.error = error
@@ -75,7 +75,7 @@ _waiting: dict[ImplicitRun, None] = {}
 _lock = threading.RLock()
 
 
-def join(messages: list[Message], started: int | None = None) -> ImplicitRun | None:
+def join(messages: list[SemconvMessage], started: int | None = None) -> ImplicitRun | None:
     """The implicit run that a model call belongs to. None if the call has a parent span already."""
     if get_current_span().get_span_context().is_valid:
         return None
@@ -141,7 +141,7 @@ def close_waiting(*, idle_only: bool) -> None:
             implicit_run.close()
 
 
-def _keys(parts: list[Message]) -> set[str]:
+def _keys(parts: list[SemconvMessage]) -> set[str]:
     return {str(part.get("id") or part.get("name")) for part in parts}
 
 

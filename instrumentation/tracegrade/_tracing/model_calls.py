@@ -10,7 +10,9 @@ from opentelemetry.trace import SpanKind, StatusCode, set_span_in_context
 
 from tracegrade._shared import attribute_names
 from tracegrade._shared.attribute_names import INPUT_MESSAGES, OPERATION, OUTPUT_MESSAGES
-from tracegrade._shared.messages import Message
+from tracegrade._shared.semconv_messages import SemconvMessage
+from tracegrade._shared.usage import Usage
+from tracegrade._shared.usage_attributes import usage_attributes
 from tracegrade._tracing import implicit_runs
 from tracegrade._tracing.content import policy
 from tracegrade._tracing.error_guard import suppress_internal_errors
@@ -19,18 +21,14 @@ from tracegrade._tracing.tracer import is_failure, mark_failed, tracer
 
 @dataclass(slots=True)
 class Reply:
-    """None is unknown. Input tokens include the cache, and output tokens include reasoning."""
+    """None is unknown."""
 
-    messages: list[Message] = field(default_factory=list)
+    messages: list[SemconvMessage] = field(default_factory=list)
     id: str | None = None
     model: str | None = None
     finish_reason: str | None = None
     error: str | None = None
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cached_input_tokens: int | None = None
-    cache_write_tokens: int | None = None
-    reasoning_tokens: int | None = None
+    usage: Usage = field(default_factory=Usage)
     cost: float | None = None
 
     def attributes(self) -> dict[str, Any]:
@@ -38,11 +36,7 @@ class Reply:
             "gen_ai.response.id": self.id,
             "gen_ai.response.model": self.model,
             "gen_ai.response.finish_reasons": [self.finish_reason] if self.finish_reason else None,
-            "gen_ai.usage.input_tokens": self.input_tokens,
-            "gen_ai.usage.output_tokens": self.output_tokens,
-            "gen_ai.usage.cache_read.input_tokens": self.cached_input_tokens,
-            "gen_ai.usage.cache_creation.input_tokens": self.cache_write_tokens,
-            "gen_ai.usage.reasoning.output_tokens": self.reasoning_tokens,
+            **usage_attributes(self.usage),
             attribute_names.COST: self.cost,
         }
         return {key: value for key, value in values.items() if value is not None}
@@ -57,7 +51,7 @@ class ModelSpan:
         self,
         model: object,
         provider: str | None,
-        messages: list[Message],
+        messages: list[SemconvMessage],
         *,
         operation: str = "chat",
         settings: Mapping[str, object] | None = None,

@@ -6,8 +6,9 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
+from tracegrade._shared.usage import Usage
 from tracegrade_scorers.config.model import Config, Price
-from tracegrade_scorers.model.run import ModelCall, Usage
+from tracegrade_scorers.model.run import ModelCall
 
 _PERIOD_NS = 1800 * 10**9  # list prices change by date and by time of day, never within a half hour
 _LATEST_PERIOD = 2**63 // _PERIOD_NS

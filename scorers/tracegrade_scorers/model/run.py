@@ -5,19 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from tracegrade._shared.usage import Usage
 from tracegrade_scorers.model.score import OutsideScore
 
 EARLIEST_REAL_NS = 10**9  # transcripts have no times; their spans count nanoseconds from zero
-
-
-@dataclass(slots=True)
-class Usage:
-    """`input` includes cache reads and writes, `output` includes reasoning. `None` is unknown."""
-
-    input: int | None = None
-    output: int | None = None
-    cached: int | None = None
-    cache_write: int | None = None
 
 
 @dataclass(slots=True, eq=False)

@@ -2,9 +2,9 @@
 
 from dataclasses import asdict
 
+from tracegrade._shared.values import as_count, as_dict, as_list, as_name, as_text
 from tracegrade_scorers.model.run import Label
 from tracegrade_scorers.model.span import Attributes
-from tracegrade_scorers.reading.values import as_count, as_dict, as_list, as_name, as_text
 
 _LABEL = "tracegrade.label"
 

@@ -3,11 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from tracegrade_scorers.model.run import Usage
-from tracegrade_scorers.reading.messages import ToolResult, messages_from, result_text
-from tracegrade_scorers.reading.values import (
-    as_amount,
-    as_count,
+from tracegrade._shared.messages import messages_from
+from tracegrade._shared.usage import Usage, billed_cost, usage_from
+from tracegrade._shared.values import (
     as_dict,
     as_name,
     as_text,
@@ -17,7 +15,6 @@ from tracegrade_scorers.reading.values import (
     parsed,
 )
 
-_DETAILS = ("prompt_tokens_details", "input_tokens_details", "input_token_details")
 _REQUEST_KEYS = ("input", "task", "question", "query", "prompt", "message", "user_msg", "user_input", "text")
 _ANSWER_KEYS = ("output", "answer", "final_output", "result", "response", "text")
 
@@ -28,44 +25,6 @@ class Response:
     model: str | None = None
     usage: Usage = field(default_factory=Usage)
     cost: float | None = None
-
-
-def usage_from(value: Any) -> Usage:
-    """Any provider's usage object, with the cache counted into the input and reasoning into the output."""
-    usage = as_dict(value)
-    if not usage:
-        return Usage()
-    if "promptTokenCount" in usage or "prompt_token_count" in usage:
-        return _gemini_usage(usage)
-    details = as_dict(first(usage, *_DETAILS))
-    tokens = as_count(first(usage, "input_tokens", "prompt_tokens", "inputTokens", "promptTokens"))
-    output = as_count(first(usage, "output_tokens", "completion_tokens", "outputTokens", "completionTokens"))
-    read = as_count(first(usage, "cache_read_input_tokens", "cacheReadInputTokens"))
-    written = as_count(first(usage, "cache_creation_input_tokens", "cacheWriteInputTokens"))
-    total = as_count(first(usage, "total_tokens", "totalTokens"))
-    # Anthropic and Bedrock leave the cache out of the input. Libraries that add it back give a total that agrees.
-    if tokens is not None and not details and "prompt_tokens" not in usage and total != tokens + (output or 0):
-        tokens += (read or 0) + (written or 0)
-    if read is None:
-        read = as_count(first({**usage, **details}, "cached_tokens", "cache_read", "prompt_cache_hit_tokens"))
-    if written is None:
-        written = as_count(first(details, "cache_creation", "cache_write_tokens"))
-    return Usage(tokens, output, read, written)
-
-
-def _gemini_usage(usage: dict[str, Any]) -> Usage:
-    def count(*keys: str) -> int | None:
-        return as_count(first(usage, *keys))
-
-    tokens = count("promptTokenCount", "prompt_token_count")
-    if tokens is None:
-        return Usage()
-    return Usage(
-        tokens + (count("toolUsePromptTokenCount", "tool_use_prompt_token_count") or 0),
-        (count("candidatesTokenCount", "candidates_token_count") or 0)
-        + (count("thoughtsTokenCount", "thoughts_token_count") or 0),
-        count("cachedContentTokenCount", "cached_content_token_count"),
-    )
 
 
 def response_from(value: Any) -> Response:
@@ -84,7 +43,7 @@ def response_from(value: Any) -> Response:
         as_name(first(response, "id", "response_id", "responseId")),
         as_name(first(response, "model", "model_name", "model_version", "modelVersion")),
         usage_from(usage),
-        as_amount(dig(usage, "cost")),
+        billed_cost(usage),
     )
 
 
@@ -105,21 +64,6 @@ def call_arguments(value: Any) -> Any:
     if value.get("type") == "tool_call" and "args" in value:
         return value["args"]
     return value
-
-
-def call_result(text: str | None) -> ToolResult:
-    """A tool's result, out of LangChain's message, LlamaIndex's output or MCP's result."""
-    if text is None:
-        return ToolResult(None)
-    if text.startswith("{") and ("tool_call_id" in text or "is_error" in text or "isError" in text):
-        value = as_dict(text)
-        results = [result for message in messages_from(value, "tool") for result in message.results]
-        if len(results) == 1 and results[0].id and "tool_call_id" in text:
-            return results[0]
-        flag = first(value, "is_error", "isError")
-        if isinstance(flag, bool):
-            return ToolResult(result_text(first(value, "blocks", "content") or text), failed=flag)
-    return ToolResult(result_text(text))
 
 
 def request_text(value: Any) -> str | None:

@@ -1,8 +1,8 @@
 """A span's messages, for showing to people."""
 
+from tracegrade._shared.messages import Message
 from tracegrade_scorers.model.span import Span
 from tracegrade_scorers.reading.dialects.registry import dialect_of
-from tracegrade_scorers.reading.messages import Message
 
 
 def messages_of(span: Span) -> tuple[list[Message], list[Message]]:

@@ -10,9 +10,9 @@ from rich.table import Table
 from rich.text import Text
 
 from tracegrade._shared.terminal import one_line
+from tracegrade._shared.values import as_text
 from tracegrade_scorers.model.graded import Graded, GradedStep
 from tracegrade_scorers.model.run import Action, ModelCall, UserMessage
-from tracegrade_scorers.reading.values import as_text
 from tracegrade_scorers.reports.wording import WASTE_PARTS, counted
 
 

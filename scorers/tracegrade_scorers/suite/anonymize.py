@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any
 
-from tracegrade._shared.json_values import parsed
 from tracegrade._shared.masking import _PERSONAL_RULES, Masker
+from tracegrade._shared.values import parsed
 
 _PERSON = "(?:customer|client|user|person|contact|patient|passenger|holder|owner|recipient|guest|employee|cliente)"
 _NAME_KEY = re.compile(rf"(?:(?:first|last|middle|given|family|full|sur|{_PERSON})name|apellidos?|nombrecompleto)$")

@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.traces import Script
+from tracegrade._shared.messages import messages_from, semconv_messages
+from tracegrade._shared.values import decoded
 from tracegrade_collector.store.results.rows import graded_row
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.model.span import Event, LogRecord, Trace
 from tracegrade_scorers.reading.assembly.assemble import read_run
-from tracegrade_scorers.reading.messages import messages_from, semconv_messages
-from tracegrade_scorers.reading.values import decoded
 
 ARGUMENTS = {"city": "Lugo"}
 OPENAI_CALL = {"id": "c1", "type": "function", "function": {"name": "look", "arguments": json.dumps(ARGUMENTS)}}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, cast
 
 import orjson
 
+from tracegrade._shared.usage import Usage
 from tracegrade_collector.store.engine.database import Database, instant, literals, time_text
 from tracegrade_collector.store.results.columns import (
     SCORE_FIELDS,
@@ -20,7 +21,7 @@ from tracegrade_collector.store.results.columns import (
 from tracegrade_collector.store.spans.arrivals import Arrived
 from tracegrade_scorers.grading.record import run_record
 from tracegrade_scorers.model.graded import Cost, Graded
-from tracegrade_scorers.model.run import EARLIEST_REAL_NS, ModelCall, Usage, UserMessage
+from tracegrade_scorers.model.run import EARLIEST_REAL_NS, ModelCall, UserMessage
 from tracegrade_scorers.model.score import Score
 
 PREVIEW = 200  # characters; the full text stays in the spans

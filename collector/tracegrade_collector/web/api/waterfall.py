@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from fastapi import APIRouter, HTTPException, Response
 from pydantic import BaseModel, Field
 
+from tracegrade._shared.messages import Message, RequestedCall
 from tracegrade_collector.store.queries.runs import conversation_row, latest_rows
 from tracegrade_collector.store.results.columns import StepRow, StoredRow
 from tracegrade_collector.store.results.outside_scores import outside_scores_of
@@ -24,10 +25,24 @@ from tracegrade_scorers.model.span import Event, Trace
 from tracegrade_scorers.reading.assembly.model_calls import exchanges_in
 from tracegrade_scorers.reading.assembly.tree import Node, Tree, build_tree
 from tracegrade_scorers.reading.dialects.base import Role
-from tracegrade_scorers.reading.messages import Message
 from tracegrade_scorers.reading.span_messages import messages_of
 
 router = APIRouter(tags=["traces"], responses=FAULTS)
+
+
+class ShownResult(BaseModel):
+    text: str | None
+    id: str | None
+    name: str | None
+    failed: bool | None
+    digest: str | None
+
+
+class ShownMessage(BaseModel):
+    role: str
+    text: str
+    calls: list[RequestedCall]
+    results: list[ShownResult]
 
 
 class WaterfallRow(BaseModel):
@@ -52,8 +67,8 @@ class Waterfall(BaseModel):
 
 
 class RowContent(BaseModel):
-    inputs: list[Message] = Field(description="Of a model call")
-    outputs: list[Message]
+    inputs: list[ShownMessage] = Field(description="Of a model call")
+    outputs: list[ShownMessage]
     arguments: str | None = Field(description="Of a tool call as JSON, or an agent's request")
     result: str | None
     attributes: dict[str, str]
@@ -167,7 +182,7 @@ def row_content(state: InjectedState, trace_id: TraceId, row_id: str) -> Respons
             # Where two libraries report one call, the fuller report may be on the other span.
             call = next((exchange for exchange in exchanges_in(tree) if node in exchange.nodes), None)
             sides = (call.inputs, call.outputs) if call else messages_of(span)
-            content["inputs"], content["outputs"] = (list(map(asdict, side)) for side in sides)
+            content["inputs"], content["outputs"] = (list(map(_shown, side)) for side in sides)
         elif node.role is not Role.TOOL:
             content |= {"arguments": node.dialect.request(span), "result": node.dialect.answer(span)}
     if row_id in ids and steps[ids.index(row_id)]["kind"] == "tool" and (run := run_behind(state, trace, steps)):
@@ -175,3 +190,8 @@ def row_content(state: InjectedState, trace_id: TraceId, row_id: str) -> Respons
         assert isinstance(action, Action)
         content |= {"arguments": arguments_text(action), "result": action.result}
     return json_reply(content)
+
+
+def _shown(message: Message) -> Row:
+    results = [{name: getattr(result, name) for name in ShownResult.model_fields} for result in message.results]
+    return {"role": message.role, "text": message.text, "calls": list(map(asdict, message.calls)), "results": results}

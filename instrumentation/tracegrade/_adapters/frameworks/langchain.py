@@ -13,7 +13,8 @@ from opentelemetry.trace import INVALID_SPAN, get_current_span
 
 from tracegrade._adapters.patching import argument, trace_methods
 from tracegrade._shared.attribute_names import CALL_ID
-from tracegrade._shared.messages import convert
+from tracegrade._shared.semconv_messages import convert
+from tracegrade._shared.usage import usage_from
 from tracegrade._tracing.agent_runs import AgentRun
 from tracegrade._tracing.error_guard import suppress_internal_errors
 from tracegrade._tracing.model_calls import RECORDED_BY_PROVIDER, ModelSpan, Reply
@@ -134,14 +135,5 @@ class _Model(Operation):
 
 
 def _reply(message: Any) -> Reply:
-    usage = message.usage_metadata or {}
-    cache = usage.get("input_token_details") or {}
-    return Reply(
-        messages=convert(message),
-        model=message.response_metadata.get("model_name"),
-        input_tokens=usage.get("input_tokens"),
-        output_tokens=usage.get("output_tokens"),
-        cached_input_tokens=cache.get("cache_read"),
-        cache_write_tokens=cache.get("cache_creation"),
-        reasoning_tokens=(usage.get("output_token_details") or {}).get("reasoning"),
-    )
+    model = message.response_metadata.get("model_name")
+    return Reply(convert(message), model=model, usage=usage_from(message.usage_metadata))

@@ -10,7 +10,7 @@ from opentelemetry.trace import Span, get_current_span
 
 from tracegrade._adapters.patching import argument, trace_methods
 from tracegrade._shared.attribute_names import CALL_ID
-from tracegrade._shared.json_values import parsed
+from tracegrade._shared.values import parsed
 from tracegrade._tracing.agent_runs import AgentRun
 from tracegrade._tracing.error_guard import suppress_internal_errors
 from tracegrade._tracing.operations import Arguments, Keywords, Operation

@@ -11,7 +11,8 @@ from opentelemetry.trace import get_current_span
 
 from tracegrade._shared import attribute_names
 from tracegrade._shared.attribute_names import OPERATION
-from tracegrade._shared.messages import Message
+from tracegrade._shared.semconv_messages import SemconvMessage
+from tracegrade._shared.usage import billed_cost, usage_from
 from tracegrade._tracing.error_guard import suppress_internal_errors
 from tracegrade._tracing.model_calls import ModelSpan, Reply
 from tracegrade._tracing.operations import Operation
@@ -26,27 +27,32 @@ _open: set["WireCall"] = set()
 
 
 class Format:
-    """One provider's API. Streams repeat running totals, so a count replaces the last and is never added to it."""
+    """One provider's API."""
 
     operation: ClassVar[str] = "chat"
 
     def __init__(self) -> None:
         self.reply = Reply()
 
-    def prompt(self, request: Json) -> list[Message]:
+    def prompt(self, request: Json) -> list[SemconvMessage]:
         return []
 
     def read(self, document: Json) -> None:
         """Take in a whole response, or the next event of a stream."""
         raise NotImplementedError
 
-    def answer(self) -> list[Message]:
+    def answer(self) -> list[SemconvMessage]:
         return []
 
     def note(self, **values: object) -> None:
         for name, value in values.items():
             if value is not None and value != "":
                 setattr(self.reply, name, value)
+
+    def note_usage(self, usage: Json | None) -> None:
+        if usage:
+            self.reply.usage.update(usage_from(usage))
+            self.note(cost=billed_cost(usage))
 
     def note_error(self, error: object) -> None:
         if error:
@@ -65,7 +71,7 @@ class WireCall(Operation):
             # The framework has a span for this very call, and lacks only the retries.
             super().__init__(parent)
         else:
-            prompt: list[Message] = []
+            prompt: list[SemconvMessage] = []
             with suppress_internal_errors:
                 prompt = api.prompt(request)
             settings = {f"gen_ai.request.{name}": request.get(name) for name in _SETTINGS} | {"server.address": host}

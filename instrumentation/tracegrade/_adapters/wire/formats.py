@@ -3,36 +3,22 @@
 from typing import Any
 
 from tracegrade._adapters.wire.call import Format, Json
-from tracegrade._shared.messages import Message, convert
+from tracegrade._shared.semconv_messages import SemconvMessage, convert
 
 
-class _OpenAI(Format):
-    def note_usage(self, usage: Json | None, input_name: str, output_name: str) -> None:
-        if usage:
-            cache = usage.get(f"{input_name}_details") or {}
-            self.note(
-                input_tokens=usage.get(input_name),
-                output_tokens=usage.get(output_name),
-                cached_input_tokens=cache.get("cached_tokens", usage.get("prompt_cache_hit_tokens")),
-                cache_write_tokens=cache.get("cache_write_tokens"),
-                reasoning_tokens=(usage.get(f"{output_name}_details") or {}).get("reasoning_tokens"),
-                cost=usage["cost"] if isinstance(usage.get("cost"), int | float) else None,
-            )
-
-
-class Chat(_OpenAI):
+class Chat(Format):
     def __init__(self) -> None:
         super().__init__()
         self._text: list[str] = []
         self._calls: dict[object, dict[str, Any]] = {}
 
-    def prompt(self, request: Json) -> list[Message]:
+    def prompt(self, request: Json) -> list[SemconvMessage]:
         return convert(request.get("messages", request.get("prompt")))
 
     def read(self, document: Json) -> None:
         self.note(id=document.get("id"), model=document.get("model"))
         self.note_error(document.get("error"))
-        self.note_usage(document.get("usage"), "prompt_tokens", "completion_tokens")
+        self.note_usage(document.get("usage"))
         # Further choices are alternatives to the first, not more actions.
         for choice in (each for each in document.get("choices") or () if not each.get("index")):
             self.note(finish_reason=choice.get("finish_reason"))
@@ -43,7 +29,7 @@ class Chat(_OpenAI):
             for piece in message.get("tool_calls") or legacy:
                 self._add_to_call(piece, whole="message" in choice)
 
-    def answer(self) -> list[Message]:
+    def answer(self) -> list[SemconvMessage]:
         message = {"role": "assistant", "content": "".join(self._text), "tool_calls": list(self._calls.values())}
         return convert(message) if self._text or self._calls else []
 
@@ -65,21 +51,21 @@ class Completions(Chat):
     operation = "text_completion"
 
 
-class Embeddings(_OpenAI):
+class Embeddings(Format):
     operation = "embeddings"
 
     def read(self, document: Json) -> None:
         self.note(model=document.get("model"))
-        self.note_usage(document.get("usage"), "prompt_tokens", "completion_tokens")
+        self.note_usage(document.get("usage"))
 
 
-class Responses(_OpenAI):
+class Responses(Format):
     def __init__(self) -> None:
         super().__init__()
         self._items: list[Json] = []
         self._unfinished_text: list[str] = []
 
-    def prompt(self, request: Json) -> list[Message]:
+    def prompt(self, request: Json) -> list[SemconvMessage]:
         return convert(request.get("instructions"), "system") + convert(request.get("input"))
 
     def read(self, document: Json) -> None:
@@ -94,14 +80,14 @@ class Responses(_OpenAI):
         elif response := document.get("response") if kind else document:
             self.note(id=response.get("id"), model=response.get("model"))
             self.note_error(response.get("error"))
-            self.note_usage(response.get("usage"), "input_tokens", "output_tokens")
+            self.note_usage(response.get("usage"))
             stopped = "stop" if response.get("status") == "completed" else None
             self.note(finish_reason=(response.get("incomplete_details") or {}).get("reason", stopped))
             if response.get("output"):
                 self._items = list(response["output"])
                 self._unfinished_text.clear()
 
-    def answer(self) -> list[Message]:
+    def answer(self) -> list[SemconvMessage]:
         messages = convert([*self._items, "".join(self._unfinished_text)], "assistant")
         parts = [part for message in messages for part in message["parts"]]
         return [{"role": "assistant", "parts": parts}] if parts else []
@@ -111,9 +97,9 @@ class AnthropicMessages(Format):
     def __init__(self) -> None:
         super().__init__()
         self._blocks: dict[int, dict[str, Any]] = {}
-        self._usage: dict[str, int] = {}
+        self._usage: dict[str, Any] = {}
 
-    def prompt(self, request: Json) -> list[Message]:
+    def prompt(self, request: Json) -> list[SemconvMessage]:
         system = [{"role": "system", "content": request["system"]}] if request.get("system") else []
         return convert([*system, *request.get("messages", ())])
 
@@ -132,17 +118,13 @@ class AnthropicMessages(Format):
             self.note(id=message.get("id"), model=message.get("model"), finish_reason=stop_reason)
             self.note_error(document.get("error"))
             self._blocks.update(enumerate(message.get("content") or ()))
-            self._note_usage(message.get("usage") or {}, is_final=kind != "message_start")
+            self._add_usage(message.get("usage") or {}, is_final=kind != "message_start")
 
-    def answer(self) -> list[Message]:
+    def answer(self) -> list[SemconvMessage]:
         return convert({"role": "assistant", "content": list(self._blocks.values())}) if self._blocks else []
 
-    def _note_usage(self, usage: Json, is_final: bool) -> None:
-        self._usage.update({name: count for name, count in usage.items() if isinstance(count, int)})
-        read, written = self._usage.get("cache_read_input_tokens"), self._usage.get("cache_creation_input_tokens")
-        if "input_tokens" in self._usage:
-            # Anthropic's input count leaves the cache out.
-            total = self._usage["input_tokens"] + (read or 0) + (written or 0)
-            self.note(input_tokens=total, cached_input_tokens=read, cache_write_tokens=written)
-        if is_final and usage:
-            self.note(output_tokens=self._usage.get("output_tokens"))
+    def _add_usage(self, usage: Json, is_final: bool) -> None:
+        """Each event repeats only some counts. The first event's output count is a placeholder."""
+        self._usage.update({name: value for name, value in usage.items() if value is not None})
+        if usage:
+            self.note_usage(self._usage if is_final else {**self._usage, "output_tokens": None})

@@ -6,8 +6,8 @@ from typing import Any
 
 from tracegrade._adapters.patching import argument, trace_methods
 from tracegrade._adapters.wire.call import Format, Json, WireCall, current_call
-from tracegrade._shared.json_values import parsed
-from tracegrade._shared.messages import Message, convert
+from tracegrade._shared.semconv_messages import SemconvMessage, convert
+from tracegrade._shared.values import parsed
 from tracegrade._tracing.error_guard import suppress_internal_errors
 from tracegrade._tracing.operations import Arguments, Keywords
 
@@ -21,21 +21,13 @@ class _GenerateContent(Format):
         super().__init__()
         self._parts: list[dict[str, Any]] = []
 
-    def prompt(self, request: Json) -> list[Message]:
+    def prompt(self, request: Json) -> list[SemconvMessage]:
         instruction = request.get("systemInstruction")
         return convert({**instruction, "role": "system"} if instruction else None) + convert(request.get("contents"))
 
     def read(self, document: Json) -> None:
         self.note(id=document.get("responseId"), model=document.get("modelVersion"))
-        usage = document.get("usageMetadata") or {}
-        if "promptTokenCount" in usage:
-            # Gemini counts thinking and tool prompts apart, and leaves out a count that is zero.
-            self.note(
-                input_tokens=usage["promptTokenCount"] + usage.get("toolUsePromptTokenCount", 0),
-                output_tokens=usage.get("candidatesTokenCount", 0) + usage.get("thoughtsTokenCount", 0),
-                cached_input_tokens=usage.get("cachedContentTokenCount"),
-                reasoning_tokens=usage.get("thoughtsTokenCount"),
-            )
+        self.note_usage(document.get("usageMetadata"))
         for candidate in (each for each in document.get("candidates") or () if not each.get("index")):
             self.note(finish_reason=candidate.get("finishReason", "").lower())
             for part in (candidate.get("content") or {}).get("parts") or ():
@@ -45,7 +37,7 @@ class _GenerateContent(Format):
                 else:
                     self._parts.append(dict(part))
 
-    def answer(self) -> list[Message]:
+    def answer(self) -> list[SemconvMessage]:
         return convert({"role": "model", "parts": self._parts}) if self._parts else []
 
 

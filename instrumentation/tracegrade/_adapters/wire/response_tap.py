@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from tracegrade._adapters.wire.call import WireCall
-from tracegrade._shared.json_values import parsed
+from tracegrade._shared.values import parsed
 from tracegrade._tracing.error_guard import suppress_internal_errors
 
 _EVENT_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")

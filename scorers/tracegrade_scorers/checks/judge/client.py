@@ -9,9 +9,13 @@ from typing import Any
 import httpx
 
 from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.messages import messages_from
+from tracegrade._shared.semconv_messages import as_semconv, text_of
+from tracegrade._shared.usage import Usage, usage_from
+from tracegrade._shared.values import as_dict
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.grading.grade import grade
-from tracegrade_scorers.model.run import ModelCall, Run, Usage
+from tracegrade_scorers.model.run import ModelCall, Run
 
 _DEFAULT_URLS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 _RETRYABLE = {408, 409, 429}
@@ -126,17 +130,11 @@ class JudgeClient:
 
     def _read(self, response: httpx.Response) -> tuple[str, Usage]:
         try:
-            reply = response.json()
-            usage = reply.get("usage") or {}
-            if self.settings.provider == "anthropic":
-                text = "".join(block.get("text", "") for block in reply["content"])
-                counts = usage.get("input_tokens"), usage.get("output_tokens")
-            else:
-                text = str(reply["choices"][0]["message"]["content"] or "")
-                counts = usage.get("prompt_tokens"), usage.get("completion_tokens")
-        except (ValueError, LookupError, TypeError, AttributeError):
+            reply = as_dict(response.json())
+        except ValueError:
             return "", Usage()
-        return text, Usage(*(count if isinstance(count, int) else None for count in counts))
+        answers = as_semconv(messages_from(reply, "assistant")[:1])
+        return text_of(answers), usage_from(reply.get("usage"))
 
     def _price(self, usage: Usage) -> float | None:
         now = time.time_ns()

@@ -7,14 +7,14 @@ from typing import Any
 import orjson
 
 from tracegrade._shared import attribute_names as names
+from tracegrade._shared.messages import ToolResult
+from tracegrade._shared.values import MAX_DEPTH, as_dict, as_text, literal, shallow
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.model.run import Action, ModelCall
 from tracegrade_scorers.reading.assembly.model_calls import Exchange
 from tracegrade_scorers.reading.assembly.requests import ToolRequest, requests_in
 from tracegrade_scorers.reading.assembly.tool_spans import Execution, executions_in
 from tracegrade_scorers.reading.assembly.tree import Node, Tree, brief_error
-from tracegrade_scorers.reading.messages import ToolResult
-from tracegrade_scorers.reading.values import MAX_DEPTH, as_dict, as_text, literal, shallow
 
 ANSWER_TOOLS = frozenset({"final_answer", "final_output", "final_result"})
 _NO_RESULT = ToolResult(None)

@@ -1,9 +1,9 @@
 """Whose run it is: session, user, tenant and metadata, under each library's names."""
 
 from tracegrade._shared import attribute_names as names
+from tracegrade._shared.values import as_dict, first
 from tracegrade_scorers.model.run import Run
 from tracegrade_scorers.model.span import Attributes, Span, attribute_text
-from tracegrade_scorers.reading.values import as_dict, first
 
 SESSION_KEYS = (names.SESSION, "session.id", "langfuse.session.id", "gcp.vertex.agent.session_id")
 _USER_KEYS = (names.USER, "enduser.id", "langfuse.user.id")

@@ -8,12 +8,13 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from tracegrade._shared import attribute_names as names
-from tracegrade_scorers.model.run import ModelCall, Usage
+from tracegrade._shared.messages import Message, RequestedCall
+from tracegrade._shared.usage import Usage
+from tracegrade._shared.usage_attributes import best_usage
+from tracegrade._shared.values import as_count, as_text, first
+from tracegrade_scorers.model.run import ModelCall
 from tracegrade_scorers.reading.assembly.tree import Node, Tree, contains, overlap
 from tracegrade_scorers.reading.dialects.base import ModelReport, Role
-from tracegrade_scorers.reading.dialects.usage import best_usage
-from tracegrade_scorers.reading.messages import Message, RequestedCall
-from tracegrade_scorers.reading.values import as_count, as_text, first
 
 _LOOK_BACK = 32  # calls that may be under way at once and still be told from their doubles
 _CHARS_PER_TOKEN = 4

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tracegrade._shared import attribute_names as names
+from tracegrade._shared.messages import RequestedCall, ToolResult
 from tracegrade_scorers.reading.assembly.model_calls import Exchange
 from tracegrade_scorers.reading.assembly.tool_spans import Execution, arguments_conflict, execution_of, same_tool
 from tracegrade_scorers.reading.assembly.tree import Node, Tree
 from tracegrade_scorers.reading.dialects.base import Role
-from tracegrade_scorers.reading.messages import RequestedCall, ToolResult
 
 _LOOK_AHEAD = 25  # model calls of other agents that may come between a request and its result
 _LOOK_BACK = 256

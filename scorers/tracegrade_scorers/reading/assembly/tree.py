@@ -6,10 +6,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 
+from tracegrade._shared.values import first
 from tracegrade_scorers.model.span import Event, Span, Trace
 from tracegrade_scorers.reading.dialects.base import Dialect, Role
 from tracegrade_scorers.reading.dialects.registry import dialect_of
-from tracegrade_scorers.reading.values import first
 
 _MAX_ERROR_CHARS = 500
 _IN_TIME = attrgetter("start_ns", "end_ns", "span_id")

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Protocol
 
-from tracegrade_scorers.model.run import Usage
+from tracegrade._shared.messages import Message, ToolResult
+from tracegrade._shared.usage import Usage
 from tracegrade_scorers.model.span import Span
-from tracegrade_scorers.reading.messages import Message, ToolResult
 
 
 class Role(Enum):

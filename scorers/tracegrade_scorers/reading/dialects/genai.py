@@ -5,12 +5,19 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from tracegrade._shared import attribute_names as names
+from tracegrade._shared.messages import (
+    Message,
+    call_result,
+    message_from,
+    messages_from,
+    semconv_messages,
+    tool_call_from,
+)
+from tracegrade._shared.usage_attributes import usage_in
+from tracegrade._shared.values import as_amount, as_dict, as_list, as_name, first, parsed
 from tracegrade_scorers.model.span import Attributes, Span
 from tracegrade_scorers.reading.dialects.base import ModelReport, Role, ToolReport
-from tracegrade_scorers.reading.dialects.usage import usage_in
-from tracegrade_scorers.reading.messages import Message, message_from, messages_from, semconv_messages, tool_call_from
-from tracegrade_scorers.reading.payloads import answer_text, call_arguments, call_result, request_text
-from tracegrade_scorers.reading.values import as_amount, as_dict, as_list, as_name, first, parsed
+from tracegrade_scorers.reading.payloads import answer_text, call_arguments, request_text
 
 _OPERATIONS = {
     "chat": Role.MODEL,

@@ -1,11 +1,10 @@
 """The Langfuse SDKs."""
 
-from tracegrade_scorers.model.run import Usage
+from tracegrade._shared.usage import Usage, usage_from
+from tracegrade._shared.values import as_amount, as_count, as_dict, first, literal
 from tracegrade_scorers.model.span import Span
 from tracegrade_scorers.reading.dialects.base import ModelReport, Role, ToolReport
 from tracegrade_scorers.reading.dialects.recorded import Recorded
-from tracegrade_scorers.reading.payloads import usage_from
-from tracegrade_scorers.reading.values import as_amount, as_count, as_dict, first, literal
 
 _TYPES = {"generation": Role.MODEL, "tool": Role.TOOL, "agent": Role.AGENT, "chain": Role.WORKFLOW}
 

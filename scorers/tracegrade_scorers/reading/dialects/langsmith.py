@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from tracegrade_scorers.model.run import Usage
+from tracegrade._shared.usage import Usage, usage_from
+from tracegrade._shared.values import as_dict, as_text
 from tracegrade_scorers.model.span import Span
 from tracegrade_scorers.reading.dialects.base import Role
 from tracegrade_scorers.reading.dialects.recorded import Recorded
-from tracegrade_scorers.reading.payloads import usage_from
-from tracegrade_scorers.reading.values import as_dict, as_text
 
 _KINDS = {"llm": Role.MODEL, "tool": Role.TOOL, "chain": Role.WORKFLOW}
 

@@ -1,12 +1,11 @@
 """Pydantic Logfire. Its function spans have no role, and are matched to tool calls by name."""
 
-from tracegrade_scorers.model.run import Usage
+from tracegrade._shared.messages import Message
+from tracegrade._shared.usage import Usage, usage_from
+from tracegrade._shared.values import as_dict, as_name
 from tracegrade_scorers.model.span import Span
 from tracegrade_scorers.reading.dialects.base import ModelReport, Role
 from tracegrade_scorers.reading.dialects.recorded import Recorded
-from tracegrade_scorers.reading.messages import Message
-from tracegrade_scorers.reading.payloads import usage_from
-from tracegrade_scorers.reading.values import as_dict, as_name
 
 
 class Logfire(Recorded):

@@ -2,13 +2,13 @@
 
 import re
 
-from tracegrade_scorers.model.run import Usage
+from tracegrade._shared.messages import Message, messages_from
+from tracegrade._shared.usage import Usage
+from tracegrade._shared.values import as_amount, as_dict, as_name, first, literal
 from tracegrade_scorers.model.span import Span
 from tracegrade_scorers.reading.dialects.base import ModelReport, Role, ToolReport
 from tracegrade_scorers.reading.dialects.genai import unflattened
 from tracegrade_scorers.reading.dialects.recorded import Recorded
-from tracegrade_scorers.reading.messages import Message, messages_from
-from tracegrade_scorers.reading.values import as_amount, as_dict, as_name, first, literal
 
 _KINDS = {"LLM": Role.MODEL, "TOOL": Role.TOOL, "AGENT": Role.AGENT, "CHAIN": Role.WORKFLOW}
 _WRAPPERS = ("message", "message_content", "tool_call")

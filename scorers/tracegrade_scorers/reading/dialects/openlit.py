@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from tracegrade._shared.values import as_count, literal
 from tracegrade_scorers.model.span import Span
 from tracegrade_scorers.reading.dialects.base import ModelReport
 from tracegrade_scorers.reading.dialects.genai import GenAI
-from tracegrade_scorers.reading.values import as_count, literal
 
 
 class OpenLIT(GenAI):

@@ -1,10 +1,10 @@
 """For libraries that keep the provider's whole response beside their own attributes."""
 
-from tracegrade_scorers.model.run import Usage
+from tracegrade._shared.usage import Usage
+from tracegrade._shared.usage_attributes import best_usage
 from tracegrade_scorers.model.span import Span
 from tracegrade_scorers.reading.dialects.base import ModelReport
 from tracegrade_scorers.reading.dialects.genai import GenAI
-from tracegrade_scorers.reading.dialects.usage import best_usage
 from tracegrade_scorers.reading.payloads import response_from
 
 

@@ -1,12 +1,12 @@
 """The Vercel AI SDK."""
 
+from tracegrade._shared.messages import Message, message_from
+from tracegrade._shared.usage import usage_from
+from tracegrade._shared.usage_attributes import best_usage
+from tracegrade._shared.values import as_dict, as_name, dig, first
 from tracegrade_scorers.model.span import Span
 from tracegrade_scorers.reading.dialects.base import ModelReport, Role, ToolReport
 from tracegrade_scorers.reading.dialects.genai import GenAI
-from tracegrade_scorers.reading.dialects.usage import best_usage
-from tracegrade_scorers.reading.messages import Message, message_from
-from tracegrade_scorers.reading.payloads import usage_from
-from tracegrade_scorers.reading.values import as_dict, as_name, dig, first
 
 
 class VercelAI(GenAI):

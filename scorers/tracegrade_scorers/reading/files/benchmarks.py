@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+from tracegrade._shared.values import as_amount, as_count, as_text, dig
 from tracegrade_scorers.model.run import Label
 from tracegrade_scorers.model.span import Span
 from tracegrade_scorers.reading.files.transcripts import transcript_spans
 from tracegrade_scorers.reading.labels import label_attributes
-from tracegrade_scorers.reading.values import as_amount, as_count, as_text, dig
 
 _NORMAL_ENDINGS = (None, "user_stop", "agent_stop")
 

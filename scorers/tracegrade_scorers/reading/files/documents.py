@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from tracegrade._shared.values import dig
 from tracegrade_scorers.model.span import LogRecord, Span
 from tracegrade_scorers.reading.files import benchmarks, jaeger, span_dumps
 from tracegrade_scorers.reading.files.transcripts import is_message, transcript_spans
 from tracegrade_scorers.reading.otlp.json_encoding import logs_request_from_json, trace_request_from_json
 from tracegrade_scorers.reading.otlp.protobuf import logs_from_request, spans_from_request
-from tracegrade_scorers.reading.values import dig
 
 _OTLP_KEYS = ("resourceSpans", "resource_spans", "batches", "resourceLogs", "resource_logs", "resourceMetrics")
 _KNOWN = "OTLP, Jaeger, Tempo, span dumps, chat transcripts, tau-bench and tau2-bench results"

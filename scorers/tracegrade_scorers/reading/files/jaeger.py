@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from tracegrade._shared.values import first
 from tracegrade_scorers.model.span import Event, Span, attribute_text
 from tracegrade_scorers.reading.files.span_dumps import hex_id, kind_named, status_named
-from tracegrade_scorers.reading.values import first
 
 
 def trace_spans(trace: dict[str, Any]) -> Iterator[Span]:

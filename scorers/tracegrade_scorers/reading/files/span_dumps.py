@@ -4,8 +4,8 @@ import re
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from tracegrade._shared.values import first
 from tracegrade_scorers.model.span import KINDS, STATUSES, Event, Link, LogRecord, Span, attribute_text
-from tracegrade_scorers.reading.values import first
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TRACE_KEYS = ("trace_id", "traceId", "context.trace_id")

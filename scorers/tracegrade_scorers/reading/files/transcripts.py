@@ -6,13 +6,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from tracegrade._shared import attribute_names as names
+from tracegrade._shared.messages import Message, ToolResult, messages_from
+from tracegrade._shared.semconv_messages import as_semconv
+from tracegrade._shared.usage import usage_from
+from tracegrade._shared.usage_attributes import usage_attributes
+from tracegrade._shared.values import as_count, as_name, as_text, first
 from tracegrade_scorers.model.run import Label
 from tracegrade_scorers.model.span import Span, attribute_text
 from tracegrade_scorers.reading.files.span_dumps import time_ns
 from tracegrade_scorers.reading.labels import label_attributes
-from tracegrade_scorers.reading.messages import Message, ToolResult, as_semconv, messages_from
-from tracegrade_scorers.reading.payloads import usage_from
-from tracegrade_scorers.reading.values import as_count, as_name, as_text, first
 
 _ITEM_TYPES = ("function_call", "function_call_output", "reasoning", "human", "ai", "tool", "system")
 
@@ -94,12 +96,9 @@ class _Writer:
         attributes = {
             "gen_ai.operation.name": "chat",
             "gen_ai.request.model": raw.get("model") or self._transcript.get("model"),
-            "gen_ai.usage.input_tokens": usage.input,
-            "gen_ai.usage.output_tokens": usage.output,
-            "gen_ai.usage.cache_read.input_tokens": usage.cached,
-            "gen_ai.usage.cache_write.input_tokens": usage.cache_write,
-            "gen_ai.input.messages": as_semconv(self._unsent),
-            "gen_ai.output.messages": as_semconv([message]),
+            **usage_attributes(usage),
+            "gen_ai.input.messages": as_text(as_semconv(self._unsent)),
+            "gen_ai.output.messages": as_text(as_semconv([message])),
             names.COST: raw.get("cost"),
             names.INPUT: said[-1] if said else None,
         }

@@ -1,12 +1,15 @@
-"""Tolerant readers for attribute text, which may hold anything."""
+"""Tolerant readers for attribute text and for other libraries' values, which may hold anything."""
 
 import ast
 import json
 import math
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import orjson
+
+from tracegrade._shared.json_values import json_form, to_json
 
 MAX_DEPTH = 100
 MAX_COUNT = 10**10  # no call has more tokens; a larger figure is damage, and so unknown
@@ -15,7 +18,7 @@ _MAX_LITERAL_CHARS = 200_000
 
 def parsed(value: Any) -> Any:
     """The object or list that a text holds as JSON; anything else as it is."""
-    if type(value) is not str or value.lstrip()[:1] not in ("{", "["):
+    if not isinstance(value, str) or value.lstrip()[:1] not in ("{", "["):
         return value
     return decoded(value)
 
@@ -61,6 +64,15 @@ def as_dict(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
+def fields_of(value: Any) -> dict[str, Any]:
+    """The keys of a mapping or the attributes of an object, such as a provider SDK's model. Empty for anything else."""
+    if isinstance(value, dict):
+        return value
+    if isinstance(value, Mapping):
+        return dict(value)
+    return {**getattr(value, "__dict__", {}), **(getattr(value, "__pydantic_extra__", None) or {})}
+
+
 def as_list(value: Any) -> list[Any]:
     value = parsed(value)
     return value if isinstance(value, list) else []
@@ -74,9 +86,14 @@ def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
     try:
-        return orjson.dumps(value).decode()
+        return orjson.dumps(value, json_form).decode()
     except TypeError:  # an integer past 64 bits, or nesting past the library's limit
-        return json.dumps(value, ensure_ascii=False, separators=(",", ":")) if shallow(value) else "[nested too deeply]"
+        if not shallow(value):
+            return "[nested too deeply]"
+    try:
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    except (TypeError, ValueError):  # it holds objects that are no JSON
+        return to_json(value)
 
 
 def as_amount(value: Any) -> float | None:

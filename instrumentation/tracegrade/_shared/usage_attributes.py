@@ -1,9 +1,11 @@
-"""Token counts under every name that libraries give them."""
+"""Token counts as span attributes: the names that we write, and every name that libraries give them."""
 
-from tracegrade_scorers.model.run import Usage
-from tracegrade_scorers.model.span import Attributes
-from tracegrade_scorers.reading.values import as_count, first
+from collections.abc import Mapping
 
+from tracegrade._shared.usage import Usage
+from tracegrade._shared.values import as_count, first
+
+# The first name of each count is the one that we write.
 _NAMES = {
     "input": (
         "gen_ai.usage.input_tokens",
@@ -39,8 +41,8 @@ _NAMES = {
         "ai.usage.cachedInputTokens",
     ),
     "cache_write": (
-        "gen_ai.usage.cache_write.input_tokens",
         "gen_ai.usage.cache_creation.input_tokens",
+        "gen_ai.usage.cache_write.input_tokens",
         "gen_ai.usage.cache_creation_input_tokens",
         "gen_ai.usage.cache_write_input_tokens",
         "gen_ai.usage.cache_write_tokens",
@@ -64,7 +66,11 @@ _KIND_OF = {name: kind for kind, names in _NAMES.items() for name in names}
 _ALL_NAMES = frozenset(_KIND_OF)
 
 
-def usage_in(attributes: Attributes) -> Usage:
+def usage_attributes(usage: Usage) -> dict[str, int]:
+    return {_NAMES[kind][0]: count for kind in Usage.__slots__ if (count := getattr(usage, kind)) is not None}
+
+
+def usage_in(attributes: Mapping[str, str]) -> Usage:
     """Where two names of one count disagree, the larger is the one that left nothing out."""
     counts: dict[str, int] = {}
     for name in _ALL_NAMES.intersection(attributes):
@@ -72,7 +78,13 @@ def usage_in(attributes: Attributes) -> Usage:
         count = int(text) if len(text) < 10 and text.isdecimal() else as_count(text)
         if count is not None and count >= counts.get(kind, 0):
             counts[kind] = count
-    usage = Usage(counts.get("input"), counts.get("output"), counts.get("cached"), counts.get("cache_write"))
+    usage = Usage(
+        counts.get("input"),
+        counts.get("output"),
+        counts.get("cached"),
+        counts.get("cache_write"),
+        counts.get("reasoning"),
+    )
     total, reasoning = counts.get("total"), counts.get("reasoning", 0)
     if total and not reasoning and "gemini" in (first(attributes, "gen_ai.request.model", "llm.model_name") or ""):
         reasoning = max(0, total - (usage.input or total) - (usage.output or 0))  # its thoughts show only in the total
@@ -105,5 +117,6 @@ def best_usage(usages: list[Usage]) -> Usage:
             largest([usage.output for usage in usages]),
             largest([usage.cached for usage in usages]),
             largest([usage.cache_write for usage in usages]),
+            largest([usage.reasoning for usage in usages]),
         )
     )
