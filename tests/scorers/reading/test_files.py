@@ -309,7 +309,8 @@ def test_score_says_when_a_file_has_no_run(content, save):
 
 
 def test_reading_and_grading_leave_no_cycles_behind():
-    gc.collect()
+    while gc.collect():  # finalizers of earlier tests' garbage can free more
+        pass
     gc.disable()
     try:
         (run,) = read_runs(traces.group(SPANS), Config())

@@ -1,17 +1,15 @@
 """Reads an HTTP response's body as the SDK does, without holding it up."""
 
 import functools
-import re
 import weakref
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from tracegrade._adapters.wire.call import WireCall
+from tracegrade._shared.server_sent_events import Event, EventParser
 from tracegrade._shared.values import parsed
 from tracegrade._tracing.error_guard import suppress_internal_errors
-
-_EVENT_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
 
 
 def watch(call: WireCall, response: Any, hide_usage: bool) -> None:
@@ -57,9 +55,9 @@ def watch(call: WireCall, response: Any, hide_usage: bool) -> None:
 class _Tap:
     def __init__(self, call: WireCall, is_events: bool, hide_usage: bool) -> None:
         self._call = call
-        self._is_events = is_events
+        self._events = EventParser() if is_events else None
         self.hide_usage = hide_usage and is_events
-        self._pending = bytearray()
+        self._body = bytearray()
         self._is_waiting_for_bytes = False
 
     @contextmanager
@@ -85,31 +83,26 @@ class _Tap:
 
     def feed(self, chunk: bytes) -> bytes:
         """The bytes to pass on now."""
-        searched = max(len(self._pending) - 3, 0)
-        self._pending += chunk
-        passed = []
-        while self._is_events and (end := _EVENT_END.search(self._pending, searched)):
-            passed.append(self._event(bytes(self._pending[: end.end()])))
-            del self._pending[: end.end()]
-            searched = 0
-        return b"".join(passed) if self.hide_usage else chunk
+        if self._events is None:
+            self._body += chunk
+            return chunk
+        passed = b"".join(map(self._read_event, self._events.feed(chunk)))
+        return passed if self.hide_usage else chunk
 
     def drain(self) -> bytes:
-        rest = bytes(self._pending)
-        self._pending.clear()
-        if self._is_events:
-            rest = self._event(rest)
-        else:
-            with suppress_internal_errors:
-                if isinstance(document := parsed(rest.decode(errors="replace")), dict):
-                    self._call.api.read(document)
-        return rest if self.hide_usage else b""
-
-    def _event(self, raw: bytes) -> bytes:
+        if self._events is not None:
+            rest = b"".join(map(self._read_event, self._events.finish()))
+            return rest if self.hide_usage else b""
+        body, self._body = self._body, bytearray()
         with suppress_internal_errors:
-            data = b"\n".join(line[5:] for line in raw.splitlines() if line.startswith(b"data:"))
-            if isinstance(event := parsed(data.decode(errors="replace")), dict):
-                self._call.chunk(event)
-                if event.get("usage") and not event.get("choices"):
+            if isinstance(document := parsed(body.decode(errors="replace")), dict):
+                self._call.api.read(document)
+        return b""
+
+    def _read_event(self, event: Event) -> bytes:
+        with suppress_internal_errors:
+            if isinstance(document := parsed(event.data), dict):
+                self._call.chunk(document)
+                if document.get("usage") and not document.get("choices"):
                     return b""
-        return raw
+        return event.raw

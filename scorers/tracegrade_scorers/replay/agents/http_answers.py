@@ -2,9 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator
 from typing import Any
 
+from tracegrade._shared.server_sent_events import events_in
 from tracegrade_scorers.replay.agents.base import AgentFailed, answer_text, text_in
 
 PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
@@ -36,27 +36,17 @@ def answer_in(body: str, path: str | None) -> str:
 def streamed_answer(body: str, path: str | None, server_sent: bool) -> str:
     """Joins the pieces. A last event that repeats the whole answer is not counted twice."""
     pieces = []
-    for name, data in _events(body) if server_sent else (("", line) for line in _LINE_END.split(body) if line):
+    if server_sent:
+        events = [(event.name, event.data) for event in events_in(body.encode()) if event.data is not None]
+    else:
+        events = [("", line) for line in _LINE_END.split(body) if line]
+    for name, data in events:
         document = _parsed(data)
         if name == "error" or (isinstance(document, dict) and document.get("error")):
             raise AgentFailed(f"the stream reported an error: {data[:200]}")
         if data != "[DONE]" and (piece := text_in(_at(document, path) if path else document)):
             pieces.append(piece)
     return pieces[-1] if len(pieces) > 2 and pieces[-1] == "".join(pieces[:-1]) else "".join(pieces)
-
-
-def _events(body: str) -> Iterator[tuple[str, str]]:
-    name, data = "", list[str]()
-    for line in [*_LINE_END.split(body), ""]:
-        key, _, value = line.partition(":")
-        if key == "data":
-            data.append(value.removeprefix(" "))
-        elif key == "event":
-            name = value.strip()
-        elif not line:
-            if data:
-                yield name, "\n".join(data)
-            name, data = "", []
 
 
 def _parsed(text: str) -> object:
