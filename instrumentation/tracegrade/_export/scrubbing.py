@@ -12,7 +12,7 @@ from tracegrade._shared import attribute_names
 from tracegrade._shared.attribute_names import ARGUMENTS, INPUT_MESSAGES, OUTPUT_MESSAGES, RESULT
 from tracegrade._shared.json_values import to_text, valid_unicode
 from tracegrade._shared.values import parsed
-from tracegrade._tracing.content import policy
+from tracegrade._tracing.content import policy, sign_checks
 
 _DIGESTS = {
     ARGUMENTS: attribute_names.ARGUMENTS_DIGEST,
@@ -20,6 +20,22 @@ _DIGESTS = {
     "tool_arguments": attribute_names.ARGUMENTS_DIGEST,
     "tool_response": attribute_names.RESULT_DIGEST,
 }
+# Where libraries keep a tool's result. The first that is present counts.
+_RESULT_KEYS = (
+    RESULT,
+    "tool_response",
+    "output.value",
+    "traceloop.entity.output",
+    "mlflow.spanOutputs",
+    "langfuse.observation.output",
+    "gcp.vertex.agent.tool_response",
+    "ai.toolCall.result",
+    "ai.toolCall.output",
+    "gen_ai.completion",
+    "gen_ai.output",
+    "return",
+    "output",
+)
 # Names under which libraries keep prompts, answers, arguments and results.
 _CONTENT = re.compile(
     r"(?:^|[._])(?:content|text|prompts?|completion|inputs?|outputs?|messages?|arguments|args|kwargs|result|return"
@@ -67,6 +83,11 @@ def scrubbed_attributes(attributes: Mapping[str, Any] | None) -> dict[str, Any]:
             safe[key] = value if not isinstance(value, int) or value.bit_length() < 64 else to_text(value)
         elif policy.capture or not _CONTENT.search(key) or _COUNTS.search(key):
             safe[key] = policy.masker.mask_value(_encodable(value), key.rpartition(".")[2])
+    for key in _RESULT_KEYS:
+        if attributes and (result := attributes.get(key)) is not None:
+            if safe.get(key) != result:
+                safe.setdefault(attribute_names.SIGN_CHECKS, sign_checks(result))
+            break
     return safe
 
 

@@ -10,6 +10,8 @@ METADATA_PREFIX = "tracegrade.metadata."
 # They are written only where the recorded text is absent, masked or cut.
 ARGUMENTS_DIGEST = "tracegrade.tool.arguments_digest"
 RESULT_DIGEST = "tracegrade.tool.result_digest"
+# Likewise: which signs of failure the whole result showed. See `failure_signs`.
+SIGN_CHECKS = "tracegrade.tool.sign_checks"
 
 # On a tool span, when true.
 SIDE_EFFECTS = "tracegrade.tool.side_effects"

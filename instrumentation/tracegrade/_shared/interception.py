@@ -21,8 +21,8 @@ STUBS_URL_KEY = "tracegrade.replay.stubs"
 ENVIRONMENT_SWITCH = "TRACEGRADE_REPLAY"
 ENVIRONMENT_STUBS_URL = "TRACEGRADE_REPLAY_STUBS"  # for a command, whose whole process is one run
 
-_STARTED_FOR_REPLAY = os.environ.get(ENVIRONMENT_SWITCH, "").strip().lower() in ("1", "true", "yes", "on")
-_PROCESS_STUBS_URL = os.environ.get(ENVIRONMENT_STUBS_URL) if _STARTED_FOR_REPLAY else None
+STARTED_FOR_REPLAY = os.environ.get(ENVIRONMENT_SWITCH, "").strip().lower() in ("1", "true", "yes", "on")
+_PROCESS_STUBS_URL = os.environ.get(ENVIRONMENT_STUBS_URL) if STARTED_FOR_REPLAY else None
 _ASK_TIMEOUT_SECONDS = 10
 
 
@@ -54,7 +54,7 @@ _configured: set[str] = set()
 
 
 def is_replaying(context: Context | None = None) -> bool:
-    return bool(_STARTED_FOR_REPLAY or _guards or baggage.get_baggage(RUN_KEY, context))
+    return bool(STARTED_FOR_REPLAY or _guards or baggage.get_baggage(RUN_KEY, context))
 
 
 def intercept(tool: str, arguments: Mapping[str, object], side_effects: bool) -> Stubbed | None:
@@ -63,12 +63,12 @@ def intercept(tool: str, arguments: Mapping[str, object], side_effects: bool) ->
         return _ask(_PROCESS_STUBS_URL, tool, arguments, side_effects)
     run = baggage.get_baggage(RUN_KEY)
     if run is None:
-        if not (_guards or _STARTED_FOR_REPLAY):
+        if not (_guards or STARTED_FOR_REPLAY):
             return None
         cause = "this process is replaying and the call belongs to no replayed run (was its context lost in a thread?)"
     elif source := local_runs.get(str(run)):
         return source(tool, arguments, side_effects)
-    elif not _STARTED_FOR_REPLAY:
+    elif not STARTED_FOR_REPLAY:
         # Anyone can send baggage, so here it can withhold a side effect but never supply a result.
         cause = f"the call is part of a replay that is over, or this process was started without {ENVIRONMENT_SWITCH}=1"
     elif url := baggage.get_baggage(STUBS_URL_KEY):

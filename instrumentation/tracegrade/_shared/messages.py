@@ -60,6 +60,7 @@ class ToolResult:
     failed: bool | None = None  # None where nothing says either way
     digest: str | None = None
     value: Any = field(default=None, compare=False)  # before it became text
+    sign_checks: str | None = None  # where the text is hidden, masked or cut. See `failure_signs`.
 
 
 @dataclass(slots=True)
@@ -278,9 +279,8 @@ def tool_result_from(part: dict[str, Any]) -> ToolResult:
     if isinstance(value, dict) and value.keys() == {"type", "value"}:  # the Vercel AI SDK's typed output
         failed, value = str(value["type"]).startswith("error") or failed, value["value"]
     name = as_name(first(part, "name", "toolName"))
-    return ToolResult(
-        result_text(value) if keys else None, _id(part), name, failed, as_name(part.get("response_digest")), value
-    )
+    digest, sign_checks = as_name(part.get("response_digest")), as_name(part.get("sign_checks"))
+    return ToolResult(result_text(value) if keys else None, _id(part), name, failed, digest, value, sign_checks)
 
 
 def _id(value: dict[str, Any]) -> str | None:

@@ -7,8 +7,11 @@ from typing import Any
 
 import orjson
 
+from tracegrade._shared.failure_signs import check_signs
 from tracegrade._shared.json_values import cut, shrink, to_json, to_text
+from tracegrade._shared.known_signs import known_signs
 from tracegrade._shared.masking import Masker
+from tracegrade._shared.messages import call_result, tool_result_from
 from tracegrade._shared.semconv_messages import SemconvMessage
 from tracegrade._shared.values import parsed
 
@@ -16,7 +19,7 @@ from tracegrade._shared.values import parsed
 _MASKING_OVERLAP = 4096
 _VALUES_PER_HISTORY = 16
 _PAYLOAD_KEYS = {"tool_call": ("arguments",), "tool_call_response": ("response", "result")}
-_STRUCTURE_KEYS = ("type", "id", "name", "is_error", "modality", "arguments_digest", "response_digest")
+_STRUCTURE_KEYS = ("type", "id", "name", "is_error", "modality", "arguments_digest", "response_digest", "sign_checks")
 _DIGEST_KEY = hashlib.sha256(os.fsencode(os.environ.get("TRACEGRADE_DIGEST_KEY", "")) or os.urandom(32)).digest()
 
 
@@ -25,12 +28,9 @@ def digest(value: object) -> str:
     return hashlib.blake2b(canonical.encode(), key=_DIGEST_KEY, digest_size=12).hexdigest()
 
 
-def looks_failed(result: object) -> bool:
-    """The readers' default test of a result, for when they will not get to see it."""
-    result = parsed(result)
-    if isinstance(result, dict):
-        return bool(result.get("error"))
-    return isinstance(result, str) and result.lstrip().startswith("Error")
+def sign_checks(result: object) -> str:
+    """For a result on a tool's span that the readers will not see whole."""
+    return check_signs(call_result(to_text(result)), known_signs())
 
 
 class ContentPolicy:
@@ -79,8 +79,7 @@ class ContentPolicy:
                 safe.setdefault("arguments_digest", digest(value))
             elif key != "content":
                 safe.setdefault("response_digest", digest(value))
-                if looks_failed(value):
-                    safe.setdefault("is_error", True)
+                safe.setdefault("sign_checks", check_signs(tool_result_from(part), known_signs()))
         return safe
 
     def _safe(self, text: str) -> str:

@@ -10,7 +10,7 @@ from tracegrade._shared import attribute_names
 from tracegrade._shared.attribute_names import ARGUMENTS, OPERATION, RESULT
 from tracegrade._shared.otel_internals import set_plain_attributes
 from tracegrade._tracing import implicit_runs
-from tracegrade._tracing.content import digest, looks_failed, policy
+from tracegrade._tracing.content import digest, policy, sign_checks
 from tracegrade._tracing.error_guard import note_fault
 from tracegrade._tracing.operations import Operation
 from tracegrade._tracing.tracer import tracer
@@ -32,9 +32,9 @@ class ToolCall(Operation):
     def returned(self, result: Any) -> None:
         attributes: dict[str, str] = {}
         policy.record(attributes, RESULT, attribute_names.RESULT_DIGEST, result)
+        if attribute_names.RESULT_DIGEST in attributes:
+            attributes[attribute_names.SIGN_CHECKS] = sign_checks(result)
         set_plain_attributes(self.span, attributes)
-        if not policy.capture and looks_failed(result):
-            self.reported_error()
 
     def reported_error(self) -> None:
         """The tool returned, but its result says that it failed."""

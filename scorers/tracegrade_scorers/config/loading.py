@@ -1,26 +1,22 @@
 """Finds and reads `tracegrade.toml`."""
 
-import os
 import re
 import tomllib
 from pathlib import Path
 
 from pydantic import ValidationError
 
+from tracegrade._shared.config_file import config_path
 from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.text_files import read_text
 from tracegrade_scorers.config.model import Config
-from tracegrade_scorers.text_files import read_text
-
-DEFAULT_PATH = Path("tracegrade.toml")
 
 
 def load_config(path: Path | None = None) -> Config:
     """The file that is named, else `TRACEGRADE_CONFIG`, else `./tracegrade.toml` if it exists, else the defaults."""
-    if path is None and os.environ.get("TRACEGRADE_CONFIG"):
-        path = Path(os.environ["TRACEGRADE_CONFIG"])
-    if path is None and not DEFAULT_PATH.exists():
+    path = path or config_path()
+    if path is None:
         return Config()
-    path = path or DEFAULT_PATH
     try:
         return Config.model_validate(tomllib.loads(read_text(path)), context={"folder": path.resolve().parent})
     except tomllib.TOMLDecodeError as error:

@@ -7,6 +7,7 @@ from typing import Annotated, Self
 from pydantic import BeforeValidator, Field, NonNegativeFloat, model_validator
 
 from tracegrade._shared.caseless import caseless
+from tracegrade._shared.failure_signs import DEFAULT_KEYS, DEFAULT_PREFIXES, Sign, signs_of
 from tracegrade_scorers.config.alerts import Alerts
 from tracegrade_scorers.config.collector import CollectorConfig
 from tracegrade_scorers.config.judge import JudgeConfig
@@ -26,10 +27,14 @@ class Price(Section):
 
 
 class FailureSigns(Section):
-    prefixes: Annotated[tuple[str, ...], BeforeValidator(listed)] = ("Error",)
+    prefixes: Annotated[tuple[str, ...], BeforeValidator(listed)] = DEFAULT_PREFIXES
     """A result that begins with one of these texts has failed."""
-    keys: Annotated[tuple[str, ...], BeforeValidator(listed)] = ("error",)
+    keys: Annotated[tuple[str, ...], BeforeValidator(listed)] = DEFAULT_KEYS
     """A result that is an object has failed if one of these keys is present and not empty."""
+
+    @property
+    def signs(self) -> tuple[Sign, ...]:
+        return signs_of(self.prefixes, self.keys)
 
 
 class ToolFacts(Section):
@@ -41,6 +46,10 @@ class ToolFacts(Section):
     """The tool passes the task to a person, so a successful call counts as a human intervention."""
     failure_pattern: re.Pattern[str] | None = None
     """A result that matches this pattern has failed, whatever its span says."""
+
+    @property
+    def signs(self) -> tuple[Sign, ...]:
+        return signs_of(patterns=(self.failure_pattern.pattern,)) if self.failure_pattern else ()
 
 
 _NO_FACTS = ToolFacts()

@@ -8,11 +8,11 @@ from typing import Any, Self
 from pydantic import BaseModel, NonNegativeInt, PositiveInt, ValidationError, model_validator
 
 from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.text_files import read_text
 from tracegrade_scorers.gate.results import CaseResults
 from tracegrade_scorers.gate.thresholds import SIGNIFICANCE
 from tracegrade_scorers.statistics.formulas import chance_of_fall, mean
 from tracegrade_scorers.suite.documents import faults_of
-from tracegrade_scorers.text_files import read_text
 
 
 class _Path(BaseModel):

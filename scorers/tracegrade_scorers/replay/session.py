@@ -14,6 +14,7 @@ from typing import Any
 from tracegrade._shared.caseless import caseless
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.interception import guarding
+from tracegrade._shared.known_signs import learn_signs
 from tracegrade_scorers.checks.custom import FunctionCheck, Scorer, load_scorer
 from tracegrade_scorers.checks.judge.verdicts import Judge
 from tracegrade_scorers.checks.registry import load_checks
@@ -118,6 +119,7 @@ def _open_player(agent: object, suite: Suite, config: Config, options: Options) 
         unsafe = frozenset(caseless(name) for name, facts in config.tools.items() if facts.side_effects)
         if not options.allow_side_effects:
             stack.enter_context(guarding(unsafe))  # before the import, which may itself run the agent
+        learn_signs([*config.failure.signs, *(sign for facts in config.tools.values() for sign in facts.signs)])
         limiter = stack.enter_context(closing(TimeLimiter()))
         connected = stack.enter_context(closing(_connect(agent, options.remote, limiter)))
         hooks = Hooks(suite.hooks_file, limiter)

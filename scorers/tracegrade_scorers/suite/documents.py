@@ -12,8 +12,8 @@ from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 
 from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.text_files import read_text
 from tracegrade_scorers.suite import model as suite
-from tracegrade_scorers.text_files import read_text
 
 SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")
 MAX_DEPTH = 64

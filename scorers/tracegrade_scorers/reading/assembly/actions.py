@@ -1,14 +1,17 @@
 """Turns requests for tools into actions: their arguments, their outcome and their order."""
 
+import logging
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import orjson
 
 from tracegrade._shared import attribute_names as names
+from tracegrade._shared.failure_signs import Sign, checked, failure_in
 from tracegrade._shared.messages import ToolResult
-from tracegrade._shared.values import MAX_DEPTH, as_dict, as_text, literal, shallow
+from tracegrade._shared.values import MAX_DEPTH, as_text, shallow
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.model.run import Action, ModelCall
 from tracegrade_scorers.reading.assembly.model_calls import Exchange
@@ -111,7 +114,9 @@ def _result(execution: Execution | None, shown: ToolResult | None) -> ToolResult
     own = execution.report.result
     if shown is None or own.text is not None:
         return own
-    return ToolResult(shown.text, failed=shown.failed or own.failed, digest=shown.digest)
+    if own.sign_checks:  # they stand for the text, so the outcome is the same as with it
+        return replace(own, text=shown.text, digest=shown.digest)
+    return ToolResult(shown.text, failed=shown.failed or own.failed, digest=shown.digest, sign_checks=shown.sign_checks)
 
 
 def _with_key(arguments: Any) -> tuple[Any, str | None]:
@@ -135,16 +140,27 @@ def _error(tool: str, execution: Execution | None, result: ToolResult, config: C
         if node.failed:
             return node.error or brief_error(text)
         said_ok = said_ok or node.span.status == "Ok"
-    pattern = config.facts_of(tool).failure_pattern
-    if result.failed or (pattern and pattern.search(text)):
-        return brief_error(text)
-    if said_ok:
-        return None
-    signs, start = config.failure, text.lstrip()
-    if start.startswith(signs.prefixes):
-        return brief_error(text)
-    if start.startswith("{"):
-        for key in signs.keys:
-            if key in text and (cause := (as_dict(text) or as_dict(literal(text))).get(key)):
-                return brief_error(text if cause is True else as_text(cause))
+    if result.failed:
+        return brief_error(text) or _unseen_cause(result)
+    # The tool's own pattern holds whatever the span says.
+    signs = config.facts_of(tool).signs + (() if said_ok else config.failure.signs)
+    if (cause := failure_in(result, signs)) is not None:
+        return brief_error(cause) or _unseen_cause(result)
+    for sign in signs if result.sign_checks else ():
+        if checked(result.sign_checks or "", sign.id) is None:
+            _warn_unchecked(sign)
     return None
+
+
+def _unseen_cause(result: ToolResult) -> str:
+    return "tool_error" if result.sign_checks else ""
+
+
+@cache
+def _warn_unchecked(sign: Sign) -> None:
+    logging.getLogger("tracegrade").warning(
+        "tracegrade: hidden, masked or cut tool results were not tested for the failure %s %r, because the agent did "
+        "not know it. Give the agent the same config file, in its working folder or in TRACEGRADE_CONFIG",
+        sign.kind,
+        sign.text,
+    )

@@ -31,6 +31,7 @@ class Execution:
             mine.arguments = theirs.arguments
         if mine.result.text is None:
             mine.result.text = theirs.result.text
+            mine.result.sign_checks = mine.result.sign_checks or theirs.result.sign_checks
         if mine.result.failed is None or theirs.result.failed:
             mine.result.failed = theirs.result.failed
 

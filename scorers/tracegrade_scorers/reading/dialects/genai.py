@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from tracegrade._shared import attribute_names as names
+from tracegrade._shared.failure_signs import checked
 from tracegrade._shared.messages import (
     Message,
     call_result,
@@ -108,6 +109,8 @@ class GenAI:
             elif name == "gen_ai.choice" and result is None:
                 result = body.get("message")
         outcome = call_result(result)
+        if sign_checks := get(names.SIGN_CHECKS):
+            outcome.sign_checks, outcome.failed = sign_checks, checked(sign_checks)
         status = get("gen_ai.tool.status") or get("tool.status")
         if status in ("error", "success"):
             outcome.failed = status == "error"

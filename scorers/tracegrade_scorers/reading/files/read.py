@@ -16,12 +16,12 @@ from rich.progress import Progress
 
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.terminal import printable
+from tracegrade._shared.text_files import encoding_of
 from tracegrade_scorers.model.span import LogRecord, Span, Trace
 from tracegrade_scorers.reading.files.documents import UnknownFormat, records_of
 from tracegrade_scorers.reading.files.json_stream import JsonStream
 from tracegrade_scorers.reading.files.protobuf import ZSTD_MAGIC, ProtobufStream
 from tracegrade_scorers.reading.traces import gather
-from tracegrade_scorers.text_files import encoding_of
 
 STDIN = Path("-")
 _HEAD_BYTES = 2**16

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.interception import ENVIRONMENT_STUBS_URL, ENVIRONMENT_SWITCH
+from tracegrade._shared.known_signs import ENVIRONMENT_SIGNS, signs_for_agent
 from tracegrade_scorers.model.span import Trace
 from tracegrade_scorers.replay.agents.base import AgentFailed, AgentRequest
 from tracegrade_scorers.replay.agents.http_answers import answer_in
@@ -74,7 +75,7 @@ def _environment(request: AgentRequest, run_url: str) -> dict[str, str]:
         inherited
         | {name.upper(): value for name, value in request.propagation.items()}
         | {"OTEL_EXPORTER_OTLP_ENDPOINT": run_url, "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf"}
-        | {ENVIRONMENT_SWITCH: "1", ENVIRONMENT_STUBS_URL: f"{run_url}/stubs"}
+        | {ENVIRONMENT_SWITCH: "1", ENVIRONMENT_STUBS_URL: f"{run_url}/stubs", ENVIRONMENT_SIGNS: signs_for_agent()}
     )
 
 

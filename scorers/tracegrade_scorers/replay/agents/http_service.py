@@ -11,6 +11,7 @@ import httpx
 
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.interception import ENVIRONMENT_SWITCH, RUN_KEY, STUBS_URL_KEY
+from tracegrade._shared.known_signs import SIGNS_KEY, signs_for_agent
 from tracegrade_scorers.model.span import Trace
 from tracegrade_scorers.replay.agents.base import AgentFailed, AgentRequest
 from tracegrade_scorers.replay.agents.http_answers import PLACEHOLDER, answer_in, filled, streamed_answer
@@ -53,6 +54,8 @@ class HttpAgent:
         marks = f"{RUN_KEY}={request.trace_id}"
         if request.stubs.needs_asking:
             marks += f",{STUBS_URL_KEY}={quote(run_url + '/stubs', safe='')}"
+        if signs := signs_for_agent():
+            marks += f",{SIGNS_KEY}={quote(signs, safe='')}"
         try:
             return self._limiter.call(lambda: self._post(request, marks, timeout), timeout)
         except httpx.TimeoutException:
