@@ -5,14 +5,12 @@ import json
 import random
 
 import httpx
-import orjson
 
 from tests.support.command import tracegrade
 from tests.support.production import config_of, eventually, reconfigure
 from tests.support.replay import free_port, serving, write
-from tests.support.traces import Script
+from tests.support.traces import Script, printed_record
 from tracegrade_scorers.grading.grade import grade
-from tracegrade_scorers.grading.record import run_record
 from tracegrade_scorers.model.span import Trace
 from tracegrade_scorers.reading.otlp.protobuf import request_from_spans
 from tracegrade_scorers.replay.agents.base import AgentRequest
@@ -136,4 +134,4 @@ def test_the_same_spans_give_the_same_record_everywhere(local, tmp_path):
         expected, top = scored[script.trace_id], script.spans[0]
         request = AgentRequest(expected["input"], [], "", {}, None, {}, script.trace_id)
         replayed = run_of(Trace(jumbled(script.spans, luck)), request, top.start_ns, top.end_ns, config)
-        assert rounded(orjson.loads(orjson.dumps(run_record(grade([replayed], config))))) == expected | {"scores": {}}
+        assert rounded(printed_record(grade([replayed], config))) == expected | {"scores": {}}

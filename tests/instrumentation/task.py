@@ -3,9 +3,9 @@
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 
 from tests.support.model_server import Reply
+from tests.support.traces import printed_record
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.grading.grade import grade
-from tracegrade_scorers.grading.record import run_record
 from tracegrade_scorers.reading.assembly.assemble import read_runs
 from tracegrade_scorers.reading.otlp.protobuf import spans_from_request
 from tracegrade_scorers.reading.traces import group
@@ -53,7 +53,7 @@ def records(spans):
 
 def records_of_requests(requests):
     traces = group(span for request in requests for span in spans_from_request(request))
-    return [run_record(grade([run], Config())) for run in read_runs(traces, Config())]
+    return [printed_record(grade([run], Config())) for run in read_runs(traces, Config())]
 
 
 def assert_is_the_task(spans, retries=1, content=True):

@@ -17,6 +17,11 @@ TICK_NS = 10**7
 _trace_numbers = itertools.count(1)
 
 
+def printed_record(graded):
+    """The run record as `score --json` prints it."""
+    return orjson.loads(orjson.dumps(run_record(graded)))
+
+
 class Script:
     """Spans follow one another in time, each below the innermost open `with` block."""
 
@@ -93,7 +98,7 @@ class Script:
         return grade([self.run(config)], config or Config())
 
     def record(self, config=None):
-        return orjson.loads(orjson.dumps(run_record(self.graded(config))))
+        return printed_record(self.graded(config))
 
 
 def conversation(*replies, **options):

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from tracegrade_collector.pipeline.conversations import Session, session_of
 from tracegrade_collector.pipeline.grading import GradedResult, Skipped
+from tracegrade_collector.pipeline.task_planning import Session, session_of
 from tracegrade_collector.store.engine.database import time_text
 from tracegrade_collector.store.results.columns import Outcome
 from tracegrade_collector.store.results.rows import Stored, insert_columns, insert_line

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tracegrade_collector.store.context import Context
 from tracegrade_collector.store.spans.arrivals import Arrived
 from tracegrade_collector.store.spans.links import LinkKind, TraceLink, add_links, find_links, link_key
-from tracegrade_collector.store.spans.rows import Outline, outlines
+from tracegrade_collector.store.spans.rows import Outline, outlines, sampling_draws
 
 
 def is_sampling(context: Context) -> bool:
@@ -32,10 +32,11 @@ def sample(context: Context, arrived: Sequence[Arrived]) -> tuple[dict[str, floa
     kept = find_links(context.database, ["kept_turn"], {link.key for link in links}, each=1)
     siblings = find_links(context.database, ["sampled_turn"], {link.key for link in links if link.kind == "kept_turn"})
 
+    draws = sampling_draws(context.database, {outline.session or trace_id for trace_id, outline in outlined.items()})
     weights = {}
     for trace_id, outline in outlined.items():
         rate = rules.services.get(outline.service, context.settings.sample)
         if certain(outline) or (outline.session and link_key(outline.session) in kept):
             rate = 1
-        weights[trace_id] = 1 / rate if outline.draw < rate else 0
+        weights[trace_id] = 1 / rate if draws[outline.session or trace_id] < rate else 0
     return weights, {link.trace_id for turns in siblings.values() for link in turns}

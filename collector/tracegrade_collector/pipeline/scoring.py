@@ -6,13 +6,14 @@ from typing import Literal
 
 from tracegrade_collector.common.scoring_progress import Progress
 from tracegrade_collector.pipeline.batch import Batch, BatchItem
-from tracegrade_collector.pipeline.conversations import Conversations
+from tracegrade_collector.pipeline.conversations import write_tasks
 from tracegrade_collector.pipeline.duplicate_traces import call_links, find_duplicates
 from tracegrade_collector.pipeline.extensions import Extensions
 from tracegrade_collector.pipeline.grading import Skipped, read_and_grade
 from tracegrade_collector.pipeline.reading import read_ahead
 from tracegrade_collector.pipeline.sampling import is_sampling, sample
 from tracegrade_collector.pipeline.sharding import ask_to_revise, pass_on
+from tracegrade_collector.pipeline.task_planning import ScoredTurn, plan_tasks
 from tracegrade_collector.store.admin.deletion import erase_orphans, last_erased
 from tracegrade_collector.store.context import Context
 from tracegrade_collector.store.results.outside_scores import add_outside_scores
@@ -157,9 +158,10 @@ class TraceScorer:
         add_outside_scores(self._database, given, int(self._context.clock() * 1000))
 
     def _score_conversations(self, batch: Batch) -> None:
-        touched = {trace_id: (item.first_arrived, item.sessions()) for trace_id, item in batch.items()}
-        results = {trace_id: item.run for trace_id, item in batch.items()}
-        Conversations(self._context, touched).write(results, partial(self._apply_checks, "task"))
+        runs = _runs(batch)
+        turns = {id: ScoredTurn(item.first_arrived, item.sessions(), runs.get(id)) for id, item in batch.items()}
+        fresh = {trace_id: item.run for trace_id, item in batch.items() if item.run}
+        write_tasks(self._context, plan_tasks(self._context, turns), fresh, partial(self._apply_checks, "task"))
 
     def _write_runs(self, batch: Batch) -> None:
         self._database.insert_lines("run_rows", (item.line() for item in batch.values()))

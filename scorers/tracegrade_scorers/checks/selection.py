@@ -15,9 +15,9 @@ class Selector:
 
     def covers(self, graded: Graded) -> bool:
         """Whether the run has the service, agent, tenant, environment and tool that the selection names."""
-        first = graded.runs[0]
-        if any(caseless(getattr(first, key) or "") not in names for key, names in self._scope.items()):
-            return False
+        for key, names in self._scope.items():
+            if caseless((graded.tenant if key == "tenant" else getattr(graded.runs[0], key)) or "") not in names:
+                return False
         return not self._tools or any(caseless(tool) in self._tools for run in graded.runs for tool in run.path)
 
     def draws(self, graded: Graded, check_name: str) -> bool:

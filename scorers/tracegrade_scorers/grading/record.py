@@ -29,7 +29,7 @@ def run_record(graded: Graded) -> RunRecord:
         "agent": first.agent,
         "session_id": first.session_id,
         "user": first.user,
-        "tenant": first.tenant,
+        "tenant": graded.tenant,
         "metadata": first.metadata,
         "complete": all(run.complete for run in runs),
         "ok": False if False in outcomes else None if None in outcomes else True,

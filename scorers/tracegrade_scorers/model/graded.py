@@ -67,3 +67,8 @@ class Graded:
     human_interventions: int
     flags: list[Flag]
     scores: dict[str, Score] = field(default_factory=dict)
+
+    @property
+    def tenant(self) -> str | None:
+        """A conversation has at most one, but its first turn may not name it."""
+        return next((run.tenant for run in self.runs if run.tenant), None)

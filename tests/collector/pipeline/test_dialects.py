@@ -4,9 +4,9 @@ import pytest
 
 from tests.support.captures import capture, dialect_names
 from tests.support.collector import in_process
+from tests.support.traces import printed_record
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.grading.grade import grade
-from tracegrade_scorers.grading.record import run_record
 from tracegrade_scorers.reading.assembly.assemble import read_runs
 from tracegrade_scorers.reading.files.read import read_traces
 
@@ -17,7 +17,7 @@ def test_every_capture_gives_the_record_of_its_file(tmp_path, order):
     files = [[path for path in sorted(folder.iterdir()) if path.name != "truth.json"] for folder in folders]
     # Captures share response ids, so they are read together, as the collector sees them.
     traces = list(read_traces([path for paths in files for path in paths]))
-    expected = {run.trace_id: run_record(grade([run], Config())) for run in read_runs(traces, Config())}
+    expected = {run.trace_id: printed_record(grade([run], Config())) for run in read_runs(traces, Config())}
     assert len(expected) >= len(folders)
     with in_process(tmp_path) as local:
         if order == "as_captured":

@@ -7,10 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.traces import TICK_NS, Script, conversation, registration
+from tests.support.traces import TICK_NS, Script, conversation, printed_record, registration
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.grading.grade import grade
-from tracegrade_scorers.grading.record import run_record
 from tracegrade_scorers.model.span import Event, LogRecord, Trace
 from tracegrade_scorers.reading.assembly.assemble import read_run, read_runs
 
@@ -272,7 +271,7 @@ def test_verdicts_and_interventions_come_from_events_and_logs():
     root.events = (Event("tracegrade.human_intervention", 1, {}), Event("gen_ai.evaluation.result", 1, verdict))
     later = {**verdict, "gen_ai.evaluation.score.value": "0", "gen_ai.evaluation.score.label": "fail"}
     log = LogRecord(root.trace_id, "", TICK_NS, "gen_ai.evaluation.result", "", later, {})
-    record = run_record(grade([read_run(Trace(script.spans, [log, log]), Config())], Config()))
+    record = printed_record(grade([read_run(Trace(script.spans, [log, log]), Config())], Config()))
     assert record["scores"] == {"liked": {"value": 0, "passed": False, "reason": "fail"}}
     assert record["human_interventions"] == 1
 

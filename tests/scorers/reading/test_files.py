@@ -14,12 +14,11 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
 
 from tests.support.command import tracegrade
-from tests.support.traces import conversation, registration
+from tests.support.traces import conversation, printed_record, registration
 from tracegrade._shared.errors import TracegradeError
 from tracegrade_scorers.config.loading import load_config
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.grading.grade import grade
-from tracegrade_scorers.grading.record import run_record
 from tracegrade_scorers.model.span import LogRecord
 from tracegrade_scorers.reading import traces
 from tracegrade_scorers.reading.assembly.assemble import read_runs
@@ -118,7 +117,7 @@ def save(tmp_path):
 
 
 def records(*paths):
-    return [run_record(grade([run], Config())) for run in read_runs(read_traces(paths), Config())]
+    return [printed_record(grade([run], Config())) for run in read_runs(read_traces(paths), Config())]
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from tests.support.captures import capture, dialect_names
+from tests.support.traces import printed_record
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.grading.grade import grade
-from tracegrade_scorers.grading.record import run_record
 from tracegrade_scorers.reading.assembly.assemble import read_runs
 from tracegrade_scorers.reading.files.read import read_traces
 
@@ -21,7 +21,7 @@ def test_every_dialect_gives_its_truth(name):
     folder = capture(f"dialects/{name}")
     truth = json.loads((folder / "truth.json").read_text("utf-8"))
     (graded,) = graded_runs(*(path for path in folder.iterdir() if path.name != "truth.json"))
-    record, call = run_record(graded), graded.runs[0].model_calls[0]
+    record, call = printed_record(graded), graded.runs[0].model_calls[0]
     record["actions"] = [{key: action[key] for key in ("tool", "arguments", "ok")} for action in record["actions"]]
     record |= {"model": call.model, "response_model": call.response_model}
     keys = [key for key in truth if key in record and not (key in truth["only_in_free_text"] and record[key] is None)]

@@ -7,11 +7,10 @@ from tracegrade_collector.store.admin.deletion import in_groups
 from tracegrade_collector.store.engine.database import Database, literal, literals
 from tracegrade_scorers.model.run import Run
 from tracegrade_scorers.model.span import Span
-from tracegrade_scorers.reading.assembly.identity import identify
+from tracegrade_scorers.reading.assembly.identity import IDENTITY_KEY_PATTERN, identify
 
 Subject = Literal["session_id", "user", "tenant"]
 Identity = tuple[Run, list[str]]  # a run with only its names, and the traces that give them
-_TELLING_KEYS = "(?i)(session|thread|conversation|user|tenant)([._]?id)?$|^metadata$"
 
 
 def traces_of(database: Database, subject: Subject, values: Collection[str]) -> set[str]:
@@ -19,13 +18,15 @@ def traces_of(database: Database, subject: Subject, values: Collection[str]) -> 
     if subject == "session_id":
         return found
     # Often only the first turn of a conversation says whose it is.
-    sessions = {(run.service, run.session_id) for run, _ in _identities(database, found) if run.session_id}
+    own = [run for run, _ in _identities(database, found)]
+    sessions = {(run.service, run.session_id) for run in own if run.session_id}
+    tenants = {run.tenant for run in own if run.tenant}
     for session_ids in in_groups({str(session_id) for _, session_id in sessions}):
         turns, of_others = set(), set()
         for run, trace_ids in _identities(database, _naming(database, "session_id", session_ids)):
             if (run.service, run.session_id) in sessions:
                 turns.update(trace_ids)
-            if getattr(run, subject):
+            if getattr(run, subject) or (run.tenant and tenants and run.tenant not in tenants):
                 of_others.update(trace_ids)
         found |= turns - of_others
     return found
@@ -51,7 +52,7 @@ def _identities(database: Database, trace_ids: Collection[str]) -> Iterator[Iden
             WHERE trace_id IN {ids} GROUP BY service, session_id, user, tenant"""
         ):
             yield Run("", [], service=service, session_id=session_id, user=user, tenant=tenant), members
-        yield from _read_attributes(database, f"match(key, {literal(_TELLING_KEYS)})", f"TraceId IN {ids}")
+        yield from _read_attributes(database, f"match(key, {literal(IDENTITY_KEY_PATTERN)})", f"TraceId IN {ids}")
 
 
 def _read_attributes(database: Database, picked: str, among: str) -> Iterator[Identity]:
@@ -67,7 +68,7 @@ def _read_attributes(database: Database, picked: str, among: str) -> Iterator[Id
         yield run, trace_ids
 
 
-def echoes_of(database: Database, trace_ids: Collection[str]) -> set[str]:
+def duplicates_of(database: Database, trace_ids: Collection[str]) -> set[str]:
     """The traces that only repeat a model call of these. They hold the same prompt, and seldom the user."""
     calls = f"SELECT key FROM trace_links WHERE kind IN ('call', 'lone_call') AND trace_id IN {literals(trace_ids)}"
     sharing = f"SELECT trace_id FROM trace_links WHERE kind IN ('lone_call', 'lone_reply') AND key GLOBAL IN ({calls})"

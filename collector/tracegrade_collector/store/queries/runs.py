@@ -134,7 +134,7 @@ def conversation_row(database: Database, run: StoredRow) -> StoredRow | None:
     if not links:
         return None
     rows = database.records(
-        f"""SELECT * FROM task_rows FINAL WHERE first_arrived_at = {instant(links[0].task_at)}
+        f"""SELECT * FROM task_rows FINAL WHERE first_arrived_at >= {instant(links[0].task_at)}
         AND service = {literal(run["service"])} AND session_id = {literal(run["session_id"])}
         AND outcome = 'run' AND has(trace_ids, {literal(run["trace_id"])}) SETTINGS use_skip_indexes = 0"""
     )

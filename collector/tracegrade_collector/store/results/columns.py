@@ -111,4 +111,5 @@ class StoredRow(GradedRow):
     score_list: list[ScoreRow]
     last_arrived_at: NotRequired[str]  # of a run
     part: NotRequired[int]  # of a conversation
+    split_tenant: NotRequired[str]  # of a conversation whose session id several tenants use
     trace_ids: NotRequired[list[str]]  # of a conversation

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tracegrade_collector.store.engine.database import Database, literal, literals
 from tracegrade_collector.store.results.columns import ScoreRow
 from tracegrade_collector.store.results.rows import run_rows_of, score_values
+from tracegrade_collector.store.schema.tables import TASKS
 from tracegrade_collector.store.spans.arrivals import look_up
 
 PENDING = "pending"
@@ -27,8 +28,7 @@ def settle_scores(database: Database, late: Sequence[LateScore]) -> set[str]:
     if arrived := look_up(database, {score.trace_id for score in late if not score.session_id}):
         settled |= _settle(database, "run_rows", run_rows_of(arrived), "trace_id", late)
     if sessions := {score.session_id for score in late if score.session_id}:
-        key = "first_arrived_at, service, session_id, part"
-        settled |= _settle(database, "task_rows", f"session_id IN {literals(sessions)}", key, late)
+        settled |= _settle(database, "task_rows", f"session_id IN {literals(sessions)}", TASKS.order, late)
     return settled
 
 

@@ -46,6 +46,7 @@ class Stored(NamedTuple):
     outcome: Outcome
     service: str
     session_id: str
+    tenant: str
     weight: float
     spans: int
 
@@ -55,7 +56,7 @@ def stored_traces(database: Database, arrived: Collection[Arrived]) -> dict[str,
         return {}
     rows = database.rows(
         f"""SELECT trace_id, toUnixTimestamp64Milli(first_arrived_at), toUnixTimestamp64Milli(last_arrived_at),
-            revision, outcome, service, session_id, weight, spans
+            revision, outcome, service, session_id, tenant, weight, spans
         FROM run_rows WHERE {run_rows_of(arrived)} ORDER BY revision SETTINGS use_skip_indexes = 0"""
     )
     return {row[0]: Stored(*row[1:]) for row in rows}

@@ -37,7 +37,7 @@ HANDOVERS = Table("handovers", "ArrivedAt", "TraceId", Expiry("ArrivedAt", "span
 RUNS = Table("run_rows", "first_arrived_at, trace_id", "trace_id", Expiry("first_arrived_at", "runs"))
 TASKS = Table(
     "task_rows",
-    "first_arrived_at, service, session_id, part",
+    "first_arrived_at, service, session_id, part, split_tenant",
     "trace_id",
     Expiry("first_arrived_at", "runs", TASK_DAYS),
 )

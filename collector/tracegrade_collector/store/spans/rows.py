@@ -6,24 +6,21 @@ from typing import NamedTuple
 
 import orjson
 
-from tracegrade._shared import attribute_names
 from tracegrade_collector.store.engine.database import Database, literal, literals, time_text
 from tracegrade_collector.store.spans.arrivals import Arrived, look_up, rows_of
 from tracegrade_scorers.model.span import Event, Link, LogRecord, Span, Trace
+from tracegrade_scorers.reading.assembly.identity import (
+    JSON_METADATA_KEY,
+    SESSION_IN_JSON_PATTERN,
+    SESSION_KEY_PATTERN,
+    SESSION_KEYS,
+    session_in,
+)
 
 _SLOT_NS = 10**10
 _INSERT_BYTES = 32 * 2**20
 # With thousands of ids the bloom filter matches nearly everything, and costs more than it saves.
 _BY_KEY = "SETTINGS use_skip_indexes = 0, max_threads = 1, max_block_size = 2048"
-_SESSION_KEYS = (
-    attribute_names.SESSION,
-    "session.id",
-    "langfuse.session.id",
-    "langsmith.metadata.thread_id",
-    "langsmith.metadata.session_id",
-    "traceloop.association.properties.session_id",
-    "ai.telemetry.metadata.sessionId",
-)
 
 
 class Outline(NamedTuple):
@@ -31,7 +28,6 @@ class Outline(NamedTuple):
 
     service: str
     session: str
-    draw: float  # in [0, 1), the same for every trace of a session
     failed: bool
     spans: int
 
@@ -167,14 +163,27 @@ def _spans(database: Database, arrived: Collection[Arrived]) -> Iterator[Span]:
 
 
 def outlines(database: Database, arrived: Collection[Arrived]) -> dict[str, Outline]:
+    """SQL picks the few spans that could name the session, outermost first, and the reader of runs decides."""
     if not arrived:
         return {}
-    sessions = ", ".join(f"max(SpanAttributes[{literal(key)}])" for key in _SESSION_KEYS)
+    names_session = f"""match(key, {literal(SESSION_KEY_PATTERN)})
+        OR (key = {literal(JSON_METADATA_KEY)} AND match(text, {literal(SESSION_IN_JSON_PATTERN)}))"""
     rows = database.rows(
-        f"""SELECT TraceId, argMin(ServiceName, (ParentSpanId != '', Timestamp, SpanId)),
-            arrayFirst(id -> id != '', [{sessions}, max(ResourceAttributes['session.id'])]) AS session,
-            bitShiftRight(sipHash64(if(session = '', TraceId, session)), 11) / {2**53},
+        f"""WITH mapFilter((key, text) -> text != '' AND ({names_session}), SpanAttributes) AS naming
+        SELECT TraceId, argMin(ServiceName, (ParentSpanId != '', Timestamp, SpanId)),
+            arraySlice(arraySort(groupArrayIf((
+                NOT hasAny(mapKeys(naming), {literals(SESSION_KEYS)}), ParentSpanId != '', Timestamp,
+                -toInt64(Duration), toJSONString(naming)), notEmpty(naming))), 1, 4).5,
             max(StatusCode = 'Error' OR SpanAttributes['error.type'] != ''), uniqExact(SpanId)
         FROM {_span_source(arrived)} GROUP BY TraceId {_BY_KEY}"""
     )
-    return {row[0]: Outline(*row[1:]) for row in rows}
+    return {
+        trace_id: Outline(service, session_in(list(map(orjson.loads, naming))) or "", failed, spans)
+        for trace_id, service, naming, failed, spans in rows
+    }
+
+
+def sampling_draws(database: Database, keys: Collection[str]) -> dict[str, float]:
+    """For each session or trace id, a number in [0, 1) that never changes."""
+    draw = f"bitShiftRight(sipHash64(key), 11) / {2**53}"
+    return dict(map(tuple, database.rows(f"SELECT arrayJoin({literals(keys)}) AS key, {draw}"))) if keys else {}

@@ -16,7 +16,7 @@ from tracegrade_collector.ingest.refusals import Refusal
 from tracegrade_collector.store.admin import backup
 from tracegrade_collector.store.admin.deletion import erase, held, in_groups
 from tracegrade_collector.store.admin.retention import in_days
-from tracegrade_collector.store.admin.subjects import Subject, echoes_of, traces_of
+from tracegrade_collector.store.admin.subjects import Subject, duplicates_of, traces_of
 from tracegrade_collector.store.engine.database import StoreError
 from tracegrade_collector.store.schema.layout import Layout
 from tracegrade_collector.store.spans.arrivals import announce
@@ -50,7 +50,7 @@ def delete(state: InjectedState, asked: Deletion) -> dict[str, Any]:
             values = {*asked.values, *(map(masker.mask, asked.values) if masker else ())}
             traces = traces_of(database, _SUBJECTS[asked.by], values)
         for group in in_groups(traces):
-            traces |= echoes_of(database, group)
+            traces |= duplicates_of(database, group)
         if not asked.dry_run:
             _score_again(state, erase(database, Layout(state.settings.cluster), traces))
     return {"traces": len(traces), "otel_table": attached_table(database)}
