@@ -10,8 +10,9 @@ from typing import Annotated
 
 import typer
 
+from tracegrade._shared.collector_address import DEFAULT_URL
+from tracegrade._shared.collector_client import Client, Url
 from tracegrade._shared.errors import TracegradeError
-from tracegrade_collector.common.client import DEFAULT_URL, Client, Url
 
 MANIFEST = "tracegrade-backup.json"
 

@@ -4,12 +4,13 @@ from typing import Annotated, Any
 
 import typer
 
+from tracegrade._shared.collector_address import DEFAULT_URL
+from tracegrade._shared.collector_client import Client, Url
 from tracegrade._shared.errors import TracegradeError
 from tracegrade_collector.analysis.metrics import label_of, unit_of
 from tracegrade_collector.analysis.wording import counted, figure, percent
 from tracegrade_collector.commands import shared
 from tracegrade_collector.commands.screen import Screen, print_json
-from tracegrade_collector.common.client import DEFAULT_URL, Client, Url
 
 _ENDINGS = {"passed": (0, "green"), "regressed": (1, "red"), "inconclusive": (3, "yellow")}
 _MARKS = {"same": "", "unknown": "too few"}

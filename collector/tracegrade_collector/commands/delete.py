@@ -5,9 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
+from tracegrade._shared.collector_address import DEFAULT_URL
+from tracegrade._shared.collector_client import Client, Url
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.terminal import printable
-from tracegrade_collector.common.client import DEFAULT_URL, Client, Url
 
 
 def _ids(meaning: str) -> Any:

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tracegrade._shared.collector_address import DEFAULT_URL
+from tracegrade._shared.collector_client import Client, Url
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.terminal import printable
-from tracegrade_collector.common.client import DEFAULT_URL, Client, Url
 
 if TYPE_CHECKING:
     from tracegrade_scorers.model.span import LogRecord, Span

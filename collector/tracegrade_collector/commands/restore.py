@@ -9,10 +9,11 @@ from typing import Annotated
 
 import typer
 
+from tracegrade._shared.collector_address import DEFAULT_URL
+from tracegrade._shared.collector_client import Client, Url
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.terminal import printable
 from tracegrade_collector.commands.backup import MANIFEST
-from tracegrade_collector.common.client import DEFAULT_URL, Client, Url
 
 
 def restore(

@@ -9,9 +9,9 @@ from typing import Annotated, Any
 
 import typer
 
+from tracegrade._shared.collector_client import Client
 from tracegrade._shared.errors import TracegradeError
 from tracegrade_collector.analysis.wording import counted
-from tracegrade_collector.common.client import Client
 from tracegrade_collector.common.time_parsing import parse_moment
 
 Command = Callable[..., None]

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from tracegrade._shared.caseless import caseless
+from tracegrade._shared.collector_client import CollectorError
 from tracegrade._shared.errors import TracegradeError
-from tracegrade_collector.common.client import CollectorError
 from tracegrade_scorers.config.loading import load_config
 from tracegrade_scorers.replay.session import Options, replay
 from tracegrade_scorers.suite.coverage import coverage

@@ -7,11 +7,11 @@ from contextlib import suppress
 from hashlib import sha256
 from typing import Literal
 
+from tracegrade._shared.collector_address import SECOND_TOKEN_HEADER
 from tracegrade_collector.common.settings import Secrets
 
 Right = Literal["ingest", "read", "admin"]
 SESSION_SECONDS = 7 * 86400
-SECOND_TOKEN_HEADER = "x-api-key"
 
 _PLAIN_HEADERS = ("x-clickhouse-key", SECOND_TOKEN_HEADER)
 

@@ -1,12 +1,11 @@
 """What `tracegrade serve` takes as flags and from the environment."""
 
-import ipaddress
-import os
 import re
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from tracegrade._shared.collector_address import is_loopback, secret_from_environment
 from tracegrade._shared.errors import TracegradeError
 
 ROLES = frozenset({"receiver", "scorer", "web"})
@@ -43,13 +42,7 @@ class Secrets:
 
     @classmethod
     def from_environment(cls) -> Self:
-        found = {}
-        for name in (each.name for each in fields(cls)):
-            variable = f"TRACEGRADE_{name.upper()}"
-            found[name] = os.environ.get(variable, "").strip()
-            if not (found[name].isascii() and found[name].isprintable()):
-                raise TracegradeError(f"{variable} may hold only printable ASCII characters")
-        return cls(**found)
+        return cls(**{each.name: secret_from_environment(f"TRACEGRADE_{each.name.upper()}") for each in fields(cls)})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,10 +97,3 @@ class Settings:
                 f"--host {self.host} can be reached from other machines. Set {' and '.join(missing)},"
                 " or give --allow-unauthenticated"
             )
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -10,9 +10,9 @@ from rich.console import Console
 from rich.text import Text
 
 import tracegrade
+from tracegrade._shared.collector_client import Client
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.server_extra import SERVER_HINT
-from tracegrade_collector.common.client import Client
 from tracegrade_collector.demo.agent import GOOD, REGRESSED, SUITE, TaxAdvisor
 from tracegrade_collector.demo.history import SERVICE, past_day
 from tracegrade_collector.demo.traffic import play_traffic

@@ -13,8 +13,8 @@ from starlette.requests import cookie_parser
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from tracegrade._shared.collector_address import is_loopback
 from tracegrade_collector.common.access import Right
-from tracegrade_collector.common.settings import is_loopback
 from tracegrade_collector.ingest.http_receiver import INGEST_PATHS, refusal_response
 from tracegrade_collector.ingest.refusals import Unauthenticated
 from tracegrade_collector.web.app_state import AppState

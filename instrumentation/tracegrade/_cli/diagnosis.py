@@ -4,27 +4,35 @@ import os
 from collections.abc import Iterator
 from importlib import import_module
 from importlib.metadata import PackageNotFoundError, version
+from itertools import chain
 from typing import Any, Literal
 
-import httpx
-
 from tracegrade._adapters import catalog
-from tracegrade._export.destination import Destination, resolve
+from tracegrade._export.destination import Destination, configured_endpoint, resolve
 from tracegrade._export.settings import export_switched_off, read_content_settings
-from tracegrade._shared.collector_address import DEFAULT_URL, base_url
+from tracegrade._shared.collector_address import DEFAULT_URL, URL_VARIABLE, url_from_environment
+from tracegrade._shared.collector_client import Client
+from tracegrade._shared.errors import TracegradeError
 from tracegrade._tracing.content import policy
 
 Finding = tuple[Literal["ok", "note", "problem"], str]
 
 _TIMEOUT_SECONDS = 5
+_PATIENCE_SECONDS = 3
 
 
 def examine(url: str | None) -> Iterator[tuple[str, Iterator[Finding]]]:
+    usual = None if url else url_from_environment()
+    notes: list[Finding] = []
+    if usual and not configured_endpoint("traces"):
+        url = usual
+        advice = "Give them that address in OTEL_EXPORTER_OTLP_ENDPOINT or init(endpoint=...)"
+        notes.append(("note", f"the address is from {URL_VARIABLE}, which agents do not read. {advice}"))
     destination = resolve("traces", url, force_http=url is not None)
     read_content_settings()
     yield "Libraries", _libraries()
-    yield "Settings", _settings(destination)
-    yield "Collector", _collector(destination)
+    yield "Settings", chain(_settings(destination), notes)
+    yield "Collector", _collector(destination, usual)
 
 
 def _installed(distribution: str) -> str | None:
@@ -71,28 +79,37 @@ def _settings(destination: Destination) -> Iterator[Finding]:
     yield "ok", "content is captured, with secrets masked" if policy.capture else "content is not captured"
 
 
-def _collector(destination: Destination) -> Iterator[Finding]:
-    base = base_url(destination.url)
-    if destination.protocol == "grpc":
-        if destination.exporter(timeout=_TIMEOUT_SECONDS).export([]).name == "SUCCESS":
+def _collector(destination: Destination, api_url: str | None = None) -> Iterator[Finding]:
+    """`api_url` is where the collector gives its status, if that is not where the spans go."""
+    try:
+        if destination.protocol != "grpc":
+            with _connect(destination.url) as client:
+                # An empty request is valid OTLP, and stores nothing.
+                headers = {**destination.headers(), "content-type": "application/x-protobuf"}
+                yield _ingest(destination, client.send("POST", destination.url, "INGEST", headers=headers).status_code)
+            api_url = api_url or destination.url
+        elif destination.exporter(timeout=_TIMEOUT_SECONDS).export([]).name == "SUCCESS":
             yield "ok", f"{destination.shown} takes spans over gRPC"
         else:
             yield "problem", f"{destination.shown} does not take spans over gRPC. Check the port and the token"
-        yield "note", f"to see what became of the spans, give the collector's HTTP address: --url {DEFAULT_URL}"
-        return
-    try:
-        with httpx.Client(timeout=_TIMEOUT_SECONDS) as client:
-            # An empty request is valid OTLP, and stores nothing.
-            headers = {**destination.headers(), "content-type": "application/x-protobuf"}
-            yield _ingest(destination, client.post(destination.url, headers=headers).status_code)
-            if client.get(f"{base}/healthz").status_code == 503:
-                yield "problem", "the collector is up but not ready. See its log"
-            token = os.environ.get("TRACEGRADE_READ_TOKEN", "").strip()
-            status = client.get(f"{base}/api/status", headers={"authorization": f"Bearer {token}"} if token else {})
-    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-        hint = "Port 4317 is for gRPC; HTTP is on 4318" if ":4317" in base else "Start it with 'tracegrade serve'"
-        yield "problem", f"{destination.shown} does not answer ({type(error).__name__}). {hint}"
-        return
+        if api_url:
+            yield from _status(api_url)
+        else:
+            yield "note", f"to see what became of the spans, give the collector's HTTP address: --url {DEFAULT_URL}"
+    except TracegradeError as error:
+        yield "problem", str(error)
+
+
+def _connect(url: str) -> Client:
+    """Without the query, which may hold a key that messages must not show."""
+    return Client(url.partition("?")[0], timeout=_TIMEOUT_SECONDS, patience=_PATIENCE_SECONDS)
+
+
+def _status(url: str) -> Iterator[Finding]:
+    with _connect(url) as client:
+        if client.send("GET", "/healthz").status_code == 503:
+            yield "problem", "the collector is up but not ready. See its log"
+        status = client.send("GET", "/api/status")
     if status.status_code in (401, 403):
         yield "note", "set TRACEGRADE_READ_TOKEN to the collector's read token to see what became of the spans"
         return

@@ -11,7 +11,8 @@ def doctor(
     url: Annotated[
         str | None,
         typer.Option(
-            metavar="URL", help="The collector. Default: OTEL_EXPORTER_OTLP_ENDPOINT, or else 127.0.0.1:4318."
+            metavar="URL",
+            help="The collector. Default: OTEL_EXPORTER_OTLP_ENDPOINT, TRACEGRADE_URL, or else 127.0.0.1:4318.",
         ),
     ] = None,
 ) -> None:

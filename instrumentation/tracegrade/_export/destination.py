@@ -60,6 +60,11 @@ def resolve(signal: Signal, endpoint: str | None = None, *, force_http: bool = F
     return Destination(signal, "http", url if exact else f"{base_url(url)}/v1/{signal}")
 
 
+def configured_endpoint(signal: Signal) -> str:
+    """Empty if no OTEL_* variable says where this signal goes."""
+    return _setting(signal, "ENDPOINT")
+
+
 def _setting(signal: Signal, name: str) -> str:
     return _variable(f"OTEL_EXPORTER_OTLP_{signal.upper()}_{name}") or _variable(f"OTEL_EXPORTER_OTLP_{name}")
 

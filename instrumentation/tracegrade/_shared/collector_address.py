@@ -1,11 +1,15 @@
-"""The collector's HTTP address, and the OTLP signals that it takes."""
+"""The collector's HTTP address and tokens, and the OTLP signals that it takes."""
 
+import ipaddress
+import os
 from typing import Literal
 from urllib.parse import urlsplit
 
 from tracegrade._shared.errors import TracegradeError
 
 DEFAULT_URL = "http://127.0.0.1:4318"
+URL_VARIABLE = "TRACEGRADE_URL"
+SECOND_TOKEN_HEADER = "x-api-key"
 
 
 def base_url(url: str) -> str:
@@ -21,6 +25,25 @@ def checked_url(url: str) -> str:
     except ValueError:
         pass
     raise TracegradeError(f"the collector's address must look like {DEFAULT_URL}, not {url.rpartition('@')[2]!r}")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def url_from_environment() -> str | None:
+    return os.environ.get(URL_VARIABLE, "").strip() or None
+
+
+def secret_from_environment(variable: str) -> str:
+    """Empty if it is not set."""
+    secret = os.environ.get(variable, "").strip()
+    if not (secret.isascii() and secret.isprintable()):
+        raise TracegradeError(f"{variable} may hold only printable ASCII characters")
+    return secret
 
 
 Signal = Literal["traces", "logs", "metrics"]

@@ -5,7 +5,7 @@ import re
 import signal
 import sys
 import threading
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, TextIO
 
@@ -80,20 +80,27 @@ def evaluate(
         ),
     ] = None,
     spans_from: Annotated[
-        str | None, _option("Fetch the agent's spans from this collector instead.", _REMOTE, metavar="URL")
+        str | None,
+        _option(
+            "Fetch the agent's spans from this collector instead. TRACEGRADE_URL is tried if no span comes.",
+            _REMOTE,
+            metavar="URL",
+        ),
     ] = None,
     span_wait: Annotated[float, _option("How long to wait for a run's spans.", _REMOTE, metavar="SECONDS")] = 15,
     out: Annotated[Path, _option("The folder for the report files.", _OUTPUT, metavar="DIR")] = Path(
         "tracegrade-report"
     ),
     as_json: Annotated[bool, _option("Print the report as JSON, and nothing else.", _OUTPUT, "--json")] = False,
-    url: Annotated[str | None, _option("Also store the report in this collector.", _OUTPUT, metavar="URL")] = None,
+    url: Annotated[
+        str | None, _option("Also store the report in this collector. Default: TRACEGRADE_URL.", _OUTPUT, metavar="URL")
+    ] = None,
 ) -> None:
     """Replay a golden suite against an agent, and gate the deploy.
 
     Exit codes: 0 passed, 1 a gate failed, 2 bad input or set-up, 3 inconclusive.
     """
-    from tracegrade._shared.collector_address import checked_url
+    from tracegrade._shared.collector_address import checked_url, url_from_environment
     from tracegrade_scorers.config.loading import load_config
     from tracegrade_scorers.replay.agents.http_service import RemoteOptions
     from tracegrade_scorers.replay.recorded import grade_recorded
@@ -102,7 +109,8 @@ def evaluate(
     from tracegrade_scorers.suite.loading import load_suite, load_thresholds
 
     settings = load_config(config)
-    url = url and checked_url(url)
+    # A fault in the variable only warns, once the verdict is out. An empty --url stores nothing.
+    url = url_from_environment() if url is None else url and checked_url(url)
     remote = RemoteOptions(dict(map(_header, header or ())), body, answer_path, listen, spans_from, span_wait)
     options = Options(
         iterations=iterations,
@@ -149,7 +157,7 @@ def _publish(report: dict[str, Any], out: Path, as_json: bool, url: str | None, 
     from rich.console import Console
 
     from tracegrade._shared.terminal import printable
-    from tracegrade_scorers.replay.collector_api import CollectorApi
+    from tracegrade_scorers.replay.collector_requests import connect, store_report
     from tracegrade_scorers.reports.files import add_to_step_summary, report_json, write_reports
     from tracegrade_scorers.reports.terminal import for_encoding, print_report, print_verdict
 
@@ -167,8 +175,8 @@ def _publish(report: dict[str, Any], out: Path, as_json: bool, url: str | None, 
         console.file.write(for_encoding(re.sub(" +\n", "\n", screen.get()), console.encoding))
     if url:
         try:
-            with closing(CollectorApi(url)) as collector:
-                collector.store_report(report)
+            with connect(url) as collector:
+                store_report(collector, report)
         except TracegradeError as error:  # the verdict stands
             print(f"tracegrade: the report was not stored: {printable(str(error))}", file=sys.stderr)
 

@@ -14,8 +14,10 @@ import pytest
 from google.rpc.status_pb2 import Status
 
 from tests.collector.traces import run, trace_id
+from tests.support.captures import REPOSITORY
 from tests.support.collector import serve
 from tests.support.command import tracegrade
+from tests.support.replay import case, write
 from tracegrade._shared.errors import TracegradeError
 from tracegrade_collector.common.access import SESSION_SECONDS, Access
 from tracegrade_collector.common.redaction import Redactor
@@ -23,6 +25,7 @@ from tracegrade_collector.common.settings import Secrets, Settings, Shard
 from tracegrade_collector.server.ports import bind
 from tracegrade_collector.server.tls import load_identity
 from tracegrade_scorers.reading.otlp.protobuf import request_from_spans
+from tracegrade_scorers.replay.collector_requests import connect, fetch_trace
 
 INGEST, READ = "ingest-0123456789", "read-0123456789"
 TOKENS = {"TRACEGRADE_INGEST_TOKEN": INGEST, "TRACEGRADE_READ_TOKEN": READ}
@@ -204,3 +207,17 @@ def test_secrets_stay_out_of_logs_and_errors(tmp_path):
     assert not re.search(f"hunter|{READ}", repr(settings))
     result = tracegrade("serve", "--http-port", 0, "--grpc-port", 0, "--clickhouse", "http://127.0.0.1:4321#x@y/db")
     assert (result.returncode, "4321" in result.stderr, "percent-encoded" in result.stderr) == (2, False, True)
+
+
+def test_doctor_and_the_replay_know_the_address_the_tokens_and_a_private_ca(locked, tmp_path, monkeypatch):
+    trusting = {**TOKENS, "OTEL_EXPORTER_OTLP_CERTIFICATE": str(locked.cert), "TRACEGRADE_URL": locked.url}
+    said = tracegrade("doctor", env=trusting).stdout
+    assert f"{locked.url}/v1/traces takes spans" in said and "last hour" in said
+    suite = write({"cases.json": [case()]}, tmp_path / "over-tls")
+    agent = ("--agent", "tests.support.replay:looks_up", "--iterations", 1, "--out", tmp_path / "report")
+    assert tracegrade("eval", suite, *agent, env=trusting, cwd=REPOSITORY).returncode == 0
+    assert len(locked.http.get("/api/evals?suite=over-tls", headers=bearer(READ)).json()["evals"]) == 1
+    for name, value in trusting.items():
+        monkeypatch.setenv(name, value)
+    with connect(locked.url) as collector:
+        assert fetch_trace(collector, "e" * 32).spans == []

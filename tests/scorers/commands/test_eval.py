@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.captures import REPOSITORY, capture
 from tests.support.command import TRACEGRADE, tracegrade
-from tests.support.replay import case, serving, write
+from tests.support.replay import case, free_port, serving, write
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.replay.recorded import grade_recorded
 from tracegrade_scorers.suite.model import DEFAULT_LIMITS
@@ -185,3 +185,16 @@ def test_what_would_be_ignored_is_refused(command, arguments, complaint):
 def test_a_log_without_unicode_still_shows_which_way_a_gate_bounds(command):
     result = tracegrade(*command, "--iterations", 1, env={"PYTHONIOENCODING": "ascii"})
     assert ">= 85.0%" in result.stdout and "?" not in result.stdout
+
+
+def test_the_report_goes_to_the_collector_in_the_environment_once_it_is_less_busy(command):
+    replies = [(503, {}), (200, {})]
+    with serving(lambda *request: replies.pop(0)) as url:
+        result = tracegrade(*command, "--iterations", 1, env={"TRACEGRADE_URL": url})
+    assert (result.returncode, replies, "not stored" in result.stderr) == (0, [], False)
+
+
+@pytest.mark.parametrize("url", ["ftp://wrong", "http://127.0.0.1:{port}"])
+def test_a_bad_collector_in_the_environment_does_not_change_the_verdict(command, url):
+    result = tracegrade(*command, "--iterations", 1, env={"TRACEGRADE_URL": url.format(port=free_port())})
+    assert (result.returncode, "the report was not stored" in result.stderr) == (0, True)

@@ -139,7 +139,8 @@ def test_a_wrong_set_up_is_not_a_failed_gate():
         replay_service(url)
 
 
-def test_a_service_of_another_shape_with_its_spans_in_a_collector():
+@pytest.mark.parametrize("named", ["by the flag", "in the environment"])
+def test_a_service_of_another_shape_with_its_spans_in_a_collector(named, monkeypatch):
     seen = {}
 
     def respond(path, headers, body):
@@ -155,7 +156,11 @@ def test_a_service_of_another_shape_with_its_spans_in_a_collector():
 
     with serving(respond) as url:
         shape = {"body": '{"q": "Say {{input}}", "past": "{{history}}"}', "answer_path": "data[0].said"}
-        assert replay_service(f"{url}/chat", spans_from=url, headers={"x-key": "k"}, span_wait=20, **shape).passed
+        if named == "by the flag":
+            shape |= {"spans_from": url, "span_wait": 20}
+        else:
+            monkeypatch.setenv("TRACEGRADE_URL", url)
+        assert replay_service(f"{url}/chat", headers={"x-key": "k"}, **shape).passed
     assert (seen["body"], seen["key"]) == ({"q": "Say one", "past": []}, "k")
 
 

@@ -4,11 +4,13 @@ import json
 import re
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
 import httpx
 
+from tracegrade._shared.collector_address import url_from_environment
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.interception import ENVIRONMENT_SWITCH, RUN_KEY, STUBS_URL_KEY
 from tracegrade._shared.known_signs import SIGNS_KEY, signs_for_agent
@@ -16,7 +18,7 @@ from tracegrade_scorers.model.span import Trace
 from tracegrade_scorers.replay.agents.base import AgentFailed, AgentRequest
 from tracegrade_scorers.replay.agents.http_answers import PLACEHOLDER, answer_in, filled, streamed_answer
 from tracegrade_scorers.replay.agents.receiver import Receiver
-from tracegrade_scorers.replay.collector_api import CollectorApi
+from tracegrade_scorers.replay.collector_requests import connect, fetch_trace
 from tracegrade_scorers.replay.spans_to_run import whole_run_span
 from tracegrade_scorers.time_limit import TimedOut, TimeLimiter
 
@@ -43,8 +45,14 @@ class HttpAgent:
         self._options = options
         self._limiter = limiter
         self._template = None if options.body is None else _template(options.body)
-        self._collector = CollectorApi(options.spans_from) if options.spans_from else None
-        self._receiver = Receiver(options.listen or ("0" if options.spans_from else "4318"))
+        self._collector = connect(options.spans_from) if options.spans_from else None
+        try:
+            self._receiver = Receiver(options.listen or ("0" if options.spans_from else "4318"))
+        except TracegradeError:
+            if options.listen or self._collector or not (usual := url_from_environment()):
+                raise
+            # Most likely that collector has the port, and so gets the spans.
+            self._collector, self._receiver = connect(usual), Receiver("0")
         self._http = httpx.Client(headers=options.headers, limits=httpx.Limits(max_connections=None))
         self._has_answered = False
         self._has_traced = False
@@ -73,7 +81,7 @@ class HttpAgent:
         try:
             while time.monotonic() - started < patience:
                 if self._collector:
-                    fetched = self._collector.fetch_trace(request.trace_id)
+                    fetched = fetch_trace(self._collector, request.trace_id)
                     if len(fetched.spans) != len(inbox.trace.spans):
                         inbox.trace, inbox.last_arrival = fetched, time.monotonic()
                 quiet = time.monotonic() - inbox.last_arrival >= _QUIET_SECONDS
@@ -83,6 +91,8 @@ class HttpAgent:
         finally:
             del self._receiver.inboxes[request.trace_id]
         self._has_traced = self._has_traced or bool(inbox.trace.spans)
+        if answered and not inbox.trace.spans and (trace := self._trace_in_usual_collector(request)):
+            return trace
         if answered and not self._has_traced:
             raise TracegradeError(self._why_no_spans())
         return inbox.trace
@@ -124,6 +134,19 @@ class HttpAgent:
         if "event-stream" in kind or "ndjson" in kind or "jsonl" in kind:
             return streamed_answer(text, self._options.answer_path, "event-stream" in kind)
         return answer_in(text, self._options.answer_path)
+
+    def _trace_in_usual_collector(self, request: AgentRequest) -> Trace | None:
+        """No span came here. If the collector at TRACEGRADE_URL has them, later runs fetch theirs from it too."""
+        if self._options.spans_from or not (usual := url_from_environment()):
+            return None
+        with suppress(TracegradeError), ExitStack() as stack:
+            collector = stack.enter_context(connect(usual))
+            if (trace := fetch_trace(collector, request.trace_id)).spans:
+                if self._collector is None:
+                    self._collector = collector
+                    stack.pop_all()
+                return trace
+        return None
 
     def _why_no_spans(self) -> str:
         lead = f"the agent answered, but no span of its run came within {self._options.span_wait:g} s"

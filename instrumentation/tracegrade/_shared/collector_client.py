@@ -9,16 +9,22 @@ from typing import Annotated, Any, Literal, Self
 import httpx
 import typer
 
+from tracegrade._shared.collector_address import (
+    SECOND_TOKEN_HEADER,
+    URL_VARIABLE,
+    base_url,
+    checked_url,
+    is_loopback,
+    secret_from_environment,
+)
 from tracegrade._shared.errors import TracegradeError
-from tracegrade_collector.common.access import SECOND_TOKEN_HEADER
-from tracegrade_collector.common.settings import Secrets, is_loopback
 
-DEFAULT_URL = "http://127.0.0.1:4318"
-Url = Annotated[str, typer.Option(envvar="TRACEGRADE_URL", help="The collector's HTTP address.")]
+Url = Annotated[str, typer.Option(envvar=URL_VARIABLE, help="The collector's HTTP address.")]
 
 Token = Literal["READ", "INGEST", "ADMIN"]
 
-_PATIENCE_SECONDS = 120
+_READ_PATIENCE_SECONDS = 3
+_QUERY_ERROR = "x-clickhouse-exception-code"
 _CA_VARIABLE = "OTEL_EXPORTER_OTLP_CERTIFICATE"
 
 
@@ -29,24 +35,27 @@ class CollectorError(TracegradeError):
 
 
 class Client:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, timeout: float = 300, patience: float = 120) -> None:
+        """`patience` is how many seconds a write is tried again while the collector is too busy for it."""
         try:
-            base = httpx.URL(url if "://" in url else f"http://{url}")
-        except httpx.InvalidURL as error:
-            raise CollectorError(f"--url: {error}") from error
-        if base.scheme not in ("http", "https") or not base.host:
-            raise CollectorError(f"--url: expected an address such as {DEFAULT_URL}")
+            base = httpx.URL(base_url(checked_url(url)))
+        except (httpx.InvalidURL, UnicodeError) as error:
+            raise CollectorError(f"the collector's address: {error}") from error
+        self._patience = patience
         self.url = str(base.copy_with(username=None, password=None)).rstrip("/")
         local = is_loopback(base.host)
         direct: dict[str, httpx.BaseTransport | None] = {f"all://{base.netloc.decode()}": None} if local else {}
         verify = _private_ca() if base.scheme == "https" else None
-        timeout = httpx.Timeout(300, connect=5)
-        self._http = httpx.Client(base_url=base, timeout=timeout, mounts=direct, verify=verify or True)
+        limits = httpx.Timeout(timeout, connect=5)
+        self._http = httpx.Client(base_url=base, timeout=limits, mounts=direct, verify=verify or True)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._http.close()
 
     def get(self, path: str, **parameters: Any) -> Any:
@@ -59,30 +68,40 @@ class Client:
         return rows
 
     def request(self, method: str, path: str, token: Token = "READ", **options: Any) -> httpx.Response:
-        """Waits while the collector asks for a retry. Raises CollectorError for anything but success."""
-        options["headers"] = {**options.get("headers", {}), **_credentials(token)}
-        deadline = time.monotonic() + (3 if token == "READ" else _PATIENCE_SECONDS)
+        """As `send`, but anything other than success is a CollectorError."""
+        response = self.send(method, path, token, **options)
+        if response.is_success:
+            return response
+        cause, variable = _cause(response), f"TRACEGRADE_{token}_TOKEN"
+        if response.status_code in (401, 403) and "TRACEGRADE_" not in cause and _QUERY_ERROR not in response.headers:
+            cause = f"{cause.rstrip('.')}. Set {variable}."
+        raise CollectorError(cause, response.status_code)
+
+    def send(self, method: str, path: str, token: Token = "READ", **options: Any) -> httpx.Response:
+        """Waits while the collector asks for a retry. Raises CollectorError if nothing answers."""
+        options["headers"] = httpx.Headers(options.get("headers"))
+        options["headers"].update(_credentials(token))
+        deadline = time.monotonic() + (_READ_PATIENCE_SECONDS if token == "READ" else self._patience)
         while True:
             try:
                 response = self._http.request(method, path, **options)
-            except httpx.HTTPError as error:
+            except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
                 if "CERTIFICATE_VERIFY_FAILED" in str(error):
                     advice = f"For a private CA, name its PEM file in {_CA_VARIABLE}"
                     raise CollectorError(f"cannot trust {self.url} ({error}). {advice}") from error
                 advice = "Start one with 'tracegrade serve', or give --url"
+                if self._http.base_url.port == 4317:
+                    advice = "Port 4317 is for gRPC; HTTP is on 4318"
                 raise CollectorError(f"no collector answers at {self.url} ({error}). {advice}") from error
-            if response.is_success:
-                return response
             if response.status_code not in (429, 503) or time.monotonic() > deadline:
-                raise CollectorError(_cause(response), response.status_code)
+                return response
             time.sleep(1)
 
 
 def _credentials(token: Token) -> dict[str, str]:
-    secrets = Secrets.from_environment()
-    both = [secrets.read_token, secrets.ingest_token]
-    admin = [secrets.admin_token] if secrets.admin_token else both
-    first, second, *_ = [*{"READ": both[:1], "INGEST": both[1:], "ADMIN": admin}[token], ""]
+    first, second = secret_from_environment(f"TRACEGRADE_{token}_TOKEN"), ""
+    if token == "ADMIN" and not first:  # a collector with no admin token asks for both of the others
+        first, second = (secret_from_environment(f"TRACEGRADE_{name}_TOKEN") for name in ("READ", "INGEST"))
     headers = {"Authorization": first and f"Bearer {first}", SECOND_TOKEN_HEADER: second}
     return {name: value for name, value in headers.items() if value}
 
@@ -104,11 +123,13 @@ def _cause(response: httpx.Response) -> str:
     if response.headers.get("content-type", "").startswith("text/html"):
         return f"{response.url.netloc.decode()} answered {response.status_code} with a web page. Is it the collector?"
     if response.headers.get("content-type") == "application/x-protobuf":
+        from google.protobuf.message import DecodeError
         from google.rpc.status_pb2 import Status
 
-        text = Status.FromString(response.content).message
+        with suppress(DecodeError):
+            text = Status.FromString(response.content).message
     with suppress(ValueError, KeyError, TypeError):
         text = response.json()["detail"]
-    if "x-clickhouse-exception-code" in response.headers:
+    if _QUERY_ERROR in response.headers:
         return " ".join(text.split())[:1000]
     return f"the collector answered {response.status_code}: {' '.join(str(text).split())[:500]}"
