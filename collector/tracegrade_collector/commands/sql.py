@@ -9,6 +9,7 @@ from tracegrade._shared.collector_address import DEFAULT_URL
 from tracegrade._shared.collector_client import Client, Url
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.terminal import one_line, printable
+from tracegrade._shared.text_files import decode_text
 
 
 def sql(
@@ -25,9 +26,7 @@ def sql(
     """
     if query == "-" and sys.stdin.isatty():
         raise TracegradeError('give a query, such as: tracegrade sql "SELECT * FROM runs LIMIT 5"')
-    body = sys.stdin.buffer.read() if query == "-" else query.encode(errors="replace")
-    if body.startswith((b"\xff\xfe", b"\xfe\xff")):
-        body = body.decode("utf-16", errors="replace").encode()
+    body = (decode_text(sys.stdin.buffer.read(), "standard input") if query == "-" else query).encode(errors="replace")
     as_table = sys.stdout.isatty() and not (fmt or as_json)
     default = fmt or ("JSONEachRow" if as_json else "JSONCompact" if as_table else "TabSeparated")
     with Client(url) as client:

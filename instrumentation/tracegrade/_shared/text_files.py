@@ -1,28 +1,15 @@
 """Reads text files as people really save them."""
 
-import codecs
 import gzip
 import zlib
 from pathlib import Path
 
+import chardet
+
 from tracegrade._shared.errors import TracegradeError
 
 MAX_TEXT_BYTES = 64 * 2**20
-
-
-def encoding_of(head: bytes) -> str | None:
-    """The Unicode encoding that a file's first bytes give away, if they do."""
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if head.startswith(codecs.BOM_UTF8):
-        return "utf-8-sig"
-    if len(head) >= 4 and head[0] and head[2] and not head[1] and not head[3]:
-        return "utf-16-le"
-    if len(head) >= 4 and head[1] and head[3] and not head[0] and not head[2]:
-        return "utf-16-be"
-    return None
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 def read_text(path: Path) -> str:
@@ -38,19 +25,22 @@ def read_text(path: Path) -> str:
         raise TracegradeError(f"{path}: {error.strerror}") from error
     if len(data) > MAX_TEXT_BYTES:
         raise TracegradeError(f"{path}: larger than the limit of {MAX_TEXT_BYTES // 2**20} MiB")
-    return _decode(data, path).replace("\r\n", "\n").replace("\r", "\n")
+    return decode_text(data, str(path)).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _decode(data: bytes, path: Path) -> str:
-    declared = encoding_of(data)
+def decode_text(data: bytes, name: str) -> str:
+    """`name` says where the bytes are from."""
     try:
-        return data.decode(declared or "utf-8")
+        return data.decode(encoding_of(data))
     except UnicodeDecodeError as error:
-        # Only a file with no UTF-8 character at all can be taken for Windows-1252; a mix is damage.
-        if declared is None and data.decode("utf-8", "ignore").isascii():
-            try:
-                return data.decode("cp1252")
-            except UnicodeDecodeError:
-                pass
         line = data.count(b"\n", 0, error.start) + 1
-        raise TracegradeError(f"{path}, line {line}: not valid {error.encoding} text. Save it as UTF-8.") from error
+        raise TracegradeError(f"{name}, line {line}: not valid {error.encoding} text. Save it as UTF-8.") from error
+
+
+def encoding_of(data: bytes) -> str:
+    """Damaged UTF-8 is named as UTF-8, so that decoding fails at the damage and does not garble the rest."""
+    found = chardet.detect(
+        data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, no_match_encoding="utf-8", compat_names=False
+    )["encoding"]
+    is_damaged = found == "cp1252" and not data.decode("utf-8", "ignore").isascii()
+    return "utf-8" if found is None or found == "ascii" or is_damaged else found  # an ASCII start may go on in UTF-8

@@ -25,7 +25,8 @@ from tracegrade_scorers.reading.traces import gather
 
 STDIN = Path("-")
 _HEAD_BYTES = 2**16
-_BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+_PAST_ASCII = bytes(range(128, 256))
+_BINARY = re.compile(r"[\x00-\x08\x0e-\x1a]")
 _PRINTED_SPAN = re.compile(r'\{\r?\n    "name": .*\r?\n    "context": \{')
 _SUFFIXES = {".pb", ".binpb", ".json", ".jsonl", ".ndjson", ".gz", ".zst"}
 
@@ -69,14 +70,15 @@ def _records(name: str, source: Any, may_be_other: bool) -> Iterator[Span | LogR
         head, source = _peek(gzip.GzipFile(fileobj=source))
     elif head.startswith(ZSTD_MAGIC):
         head, source = _peek(zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True))
-    encoding = encoding_of(head)
+    # A full head may end in the middle of a character.
+    encoding = encoding_of(head if len(head) < _HEAD_BYTES else head.rstrip(_PAST_ASCII))
+    start = head.decode(encoding, "ignore")
     place: Callable[[], str]
-    if _BINARY.search(head) and (encoding is None or _BINARY.search(head.decode(encoding, "ignore").encode())):
+    if _BINARY.search(start):
         binary = ProtobufStream(source)
         records, place = binary.records(), lambda: f"byte {binary.offset}"
     else:
-        encoding = encoding or _plain_encoding(head)
-        printed = _PRINTED_SPAN.search(head.decode(encoding, "ignore")) is not None
+        printed = _PRINTED_SPAN.search(start) is not None
         text = JsonStream(io.TextIOWrapper(source, encoding), skip_prose=printed)
         records, place = records_of(text.documents()), lambda: f"line {text.line}"
     try:
@@ -87,12 +89,6 @@ def _records(name: str, source: Any, may_be_other: bool) -> Iterator[Span | LogR
         if not (may_be_other and isinstance(error, UnknownFormat)):
             raise TracegradeError(f"{name}, {place()}: {_cause(error)}") from error
         print(f"tracegrade: {printable(name)} is no trace file, and is left out", file=sys.stderr)
-
-
-def _plain_encoding(head: bytes) -> str:
-    """Windows-1252 only where the start of the file has bytes past ASCII and none of them is UTF-8."""
-    whole = head if len(head) < _HEAD_BYTES else head[:-3]
-    return "cp1252" if not whole.isascii() and head.decode("utf-8", "ignore").isascii() else "utf-8"
 
 
 def _cause(error: Exception) -> str:
