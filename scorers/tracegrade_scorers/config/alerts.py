@@ -5,7 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, SecretStr, model_validator
 
-from tracegrade_scorers.config.scoring import Amount, Count, Name, Scope, keyword, listed
+from tracegrade_scorers.config.fields import Amount, Count, Keyword, listed
+from tracegrade_scorers.config.scoring import Name, Scope
 
 Metric = Literal[
     "failure_rate",
@@ -31,7 +32,7 @@ Seconds = Annotated[float, BeforeValidator(_seconds)]
 
 
 class Threshold(Scope):
-    metric: Annotated[Metric, BeforeValidator(keyword)] | None = None
+    metric: Annotated[Metric, Keyword()] | None = None
     """The metric to watch."""
     score: Name | None = None
     """The name of a score to watch. The bounds apply to its pass rate, or to its mean if it gives no verdicts."""

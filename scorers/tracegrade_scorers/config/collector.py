@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
-from tracegrade_scorers.config.scoring import keyword, listed
+from tracegrade_scorers.config.fields import Keyword, listed
 from tracegrade_scorers.config.section import Section
 
 Rate = Annotated[float, Field(ge=0, le=1)]
@@ -22,7 +22,7 @@ def _days(value: object) -> int | str:
 
 
 Days = Annotated[int | Literal["forever"], BeforeValidator(_days)]
-MaskRule = Annotated[Literal["pii", "email", "phone", "card", "iban", "dni"], BeforeValidator(keyword)]
+MaskRule = Annotated[Literal["pii", "email", "phone", "card", "iban", "dni"], Keyword()]
 
 
 class Sampling(Section):

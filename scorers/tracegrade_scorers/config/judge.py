@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, HttpUrl, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import HttpUrl, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from tracegrade_scorers.config.scoring import keyword
+from tracegrade_scorers.config.fields import Keyword
 from tracegrade_scorers.config.section import Section
 
 
 class JudgeConfig(Section):
     model: str
     """The model's name at the provider."""
-    provider: Annotated[Literal["openai", "anthropic"], BeforeValidator(keyword)] = "openai"
+    provider: Annotated[Literal["openai", "anthropic"], Keyword()] = "openai"
     """The protocol to use. `openai` works with any compatible endpoint."""
     base_url: HttpUrl | None = None
     """The endpoint, such as `http://127.0.0.1:8080/v1`. The default is `OPENAI_BASE_URL` or `ANTHROPIC_BASE_URL` if

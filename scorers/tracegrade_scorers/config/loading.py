@@ -5,10 +5,12 @@ import tomllib
 from pathlib import Path
 
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
 from tracegrade._shared.config_file import config_path
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.text_files import read_text
+from tracegrade_scorers.config.faults import cause_of, field_of
 from tracegrade_scorers.config.model import Config
 
 
@@ -24,13 +26,13 @@ def load_config(path: Path | None = None) -> Config:
     except RecursionError as error:
         raise TracegradeError(f"{path}: nested too deeply") from error
     except ValidationError as error:
-        faults = (_fault(path, fault["loc"], fault["msg"]) for fault in error.errors())
+        faults = (_fault(path, fault) for fault in error.errors())
         raise TracegradeError("\n".join(faults)) from error
 
 
-def _fault(path: Path, place: tuple[int | str, ...], message: str) -> str:
-    message = message.removeprefix("Value error, ")
+def _fault(path: Path, fault: ErrorDetails) -> str:
+    place, message = fault["loc"], cause_of(fault)
     if place[:1] == ("prices",) and (dotted := re.match(r"unknown key '(\d[^']*)'", message)):
         message = f'a model name with a dot needs quotes: [prices."{place[-1]}.{dotted[1]}"]'
-    where = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in place).lstrip(".")
+    where = field_of(fault, first_index=1)
     return f"{path}: {where}: {message}" if where else f"{path}: {message}"

@@ -10,8 +10,9 @@ from tracegrade._shared.caseless import caseless
 from tracegrade._shared.failure_signs import DEFAULT_KEYS, DEFAULT_PREFIXES, Sign, signs_of
 from tracegrade_scorers.config.alerts import Alerts
 from tracegrade_scorers.config.collector import CollectorConfig
+from tracegrade_scorers.config.fields import listed
 from tracegrade_scorers.config.judge import JudgeConfig
-from tracegrade_scorers.config.scoring import GOLDEN_PATH, Rule, ScorerEntry, Selection, listed
+from tracegrade_scorers.config.scoring import GOLDEN_PATH, Rule, ScorerEntry, Selection
 from tracegrade_scorers.config.section import Section
 
 

@@ -14,24 +14,10 @@ from pydantic import (
 )
 
 from tracegrade._shared.caseless import caseless
+from tracegrade_scorers.config.fields import Amount, Count, Keyword, listed
 from tracegrade_scorers.config.section import Section
 
 GOLDEN_PATH = "golden_path"  # the live suite's score
-
-
-def listed(value: object) -> object:
-    """One item may stand for a list of one."""
-    return [value] if isinstance(value, str | dict) else value
-
-
-def keyword(value: object) -> object:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
-def _no_boolean(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("should be a number")
-    return value
 
 
 def _some(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -42,9 +28,7 @@ def _some(names: tuple[str, ...]) -> tuple[str, ...]:
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(listed), AfterValidator(_some)]
-Amount = Annotated[float, Field(ge=0), BeforeValidator(_no_boolean)]
-Count = Annotated[int, Field(ge=0), BeforeValidator(_no_boolean)]
-Level = Annotated[Literal["run", "task"], BeforeValidator(keyword)]
+Level = Annotated[Literal["run", "task"], Keyword()]
 
 
 class Scope(Section):

@@ -1,10 +1,11 @@
 """What every part of the config file has in common."""
 
 import difflib
-import re
 from functools import cache
 
 from pydantic import BaseModel, ConfigDict, model_validator
+
+from tracegrade._shared.config_file import plain_key
 
 
 class Section(BaseModel):
@@ -20,9 +21,9 @@ class Section(BaseModel):
         known = _known_keys(cls)
         spelt = {}
         for key, value in data.items():
-            name = known.get(_folded(key))
+            name = known.get(plain_key(key))
             if name is None:
-                close = difflib.get_close_matches(_folded(key), known, n=1)
+                close = difflib.get_close_matches(plain_key(key), known, n=1)
                 advice = f"Did you mean '{known[close[0]]}'?" if close else f"Known: {', '.join(known.values())}."
                 raise ValueError(f"unknown key '{key}'. {advice}")
             if name in spelt:
@@ -34,8 +35,4 @@ class Section(BaseModel):
 @cache
 def _known_keys(section: type[Section]) -> dict[str, str]:
     names = (field.alias or name for name, field in section.model_fields.items())
-    return {_folded(name): name for name in names}
-
-
-def _folded(key: object) -> str:
-    return re.sub(r"[\s_-]", "", str(key)).lower()
+    return {plain_key(name): name for name in names}

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from tracegrade._shared.config_file import plain_key
 from tracegrade._shared.errors import TracegradeError
 from tracegrade_scorers.checks.custom import ScoreFunction, Scorer, scorer
 from tracegrade_scorers.config.loading import load_config
@@ -15,7 +16,7 @@ from tracegrade_scorers.gate.report import Report
 from tracegrade_scorers.replay.session import Options, replay
 from tracegrade_scorers.suite.documents import faults_of
 from tracegrade_scorers.suite.loading import load_suite, suite_of
-from tracegrade_scorers.suite.model import DEFAULT_LIMITS, Thresholds, plain_key
+from tracegrade_scorers.suite.model import DEFAULT_LIMITS, Thresholds
 
 _THRESHOLD_OF = {
     "action_accuracy": "minAccuracy",

@@ -11,8 +11,10 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 
+from tracegrade._shared.config_file import plain_key
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.text_files import read_text
+from tracegrade_scorers.config.faults import cause_of, field_of
 from tracegrade_scorers.suite import model as suite
 
 SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")
@@ -28,7 +30,7 @@ _MODELS = (
     suite.ExpectedAction,
     suite.Thresholds,
 )
-_KEYS = {suite.plain_key(name): to_camel(name) for model in _MODELS for name in model.model_fields}
+_KEYS = {plain_key(name): to_camel(name) for model in _MODELS for name in model.model_fields}
 
 
 def read_document(path: Path) -> Any:
@@ -123,28 +125,17 @@ def _composed(value: Any, depth: int, allowance: Iterator[int]) -> Any:
 
 def faults_of(error: ValidationError, place: str) -> Iterator[str]:
     for fault in error.errors():
-        field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]).lstrip(".")
         if fault["type"] == "extra_forbidden":
             cause = _unknown_key(str(fault["loc"][-1]), "tools" in fault["loc"][:-1])
-        elif fault["type"] == "missing":
-            cause = "is required"
-        elif fault["type"] == "string_too_short":
-            cause = "is empty"
-        elif fault["input"] is None and fault["type"].endswith("_type"):
-            cause = "has no value"
-        elif fault["type"] == "model_type":
-            cause = "should be an object"
         else:
-            cause = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
-            if fault["type"] != "value_error" and isinstance(fault["input"], str | int | float):
-                cause += f", not {fault['input']!r:.60}"
-        yield ": ".join(filter(None, (place, field, cause)))
+            cause = cause_of(fault)
+        yield ": ".join(filter(None, (place, field_of(fault), cause)))
 
 
 def _unknown_key(key: str, in_stub: bool) -> str:
     if in_stub:
         return 'a stub is {"result": ...} or {"error": "..."}, with optional "arguments"'
-    plain = suite.plain_key(key)
+    plain = plain_key(key)
     if plain in _KEYS:
         return "this key does not belong here"
     close = difflib.get_close_matches(plain, _KEYS, n=1)

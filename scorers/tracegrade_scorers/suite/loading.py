@@ -11,10 +11,11 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from tracegrade._shared.caseless import caseless
+from tracegrade._shared.config_file import plain_key
 from tracegrade._shared.errors import TracegradeError
 from tracegrade_scorers.suite.documents import SUFFIXES, faults_of, read_document, refuse
 from tracegrade_scorers.suite.importing import adk
-from tracegrade_scorers.suite.model import Case, Scenario, Stubs, Thresholds, plain_key
+from tracegrade_scorers.suite.model import Case, Scenario, Stubs, Thresholds
 
 _FOLDERS: dict[str, type[Case | Scenario]] = {"unit": Case, "scenarios": Scenario}
 _SETTINGS = ("thresholds", "tools")

@@ -1,6 +1,5 @@
 """What a golden suite holds: cases, scenarios, stubs and thresholds."""
 
-import re
 from functools import cache
 from typing import Annotated, Any, Literal, Self
 
@@ -18,18 +17,10 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
+from tracegrade._shared.config_file import plain_key
 from tracegrade_scorers.checks.matching import MatchMode
 from tracegrade_scorers.checks.matching_values import check_matchers, check_regex
-
-
-def plain_key(key: object) -> str:
-    return re.sub(r"[\s_-]", "", str(key)).lower()
-
-
-def _keyword(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    return {"inorder": "in_order", "anyorder": "any_order"}.get(plain_key(value), plain_key(value))
+from tracegrade_scorers.config.fields import Amount, Keyword, listed, no_boolean
 
 
 def _usable_matchers(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -37,19 +28,8 @@ def _usable_matchers(arguments: dict[str, Any]) -> dict[str, Any]:
     return arguments
 
 
-def _no_boolean(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("should be a number")
-    return value
-
-
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, dict) else value
-
-
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_no_boolean)]
-Amount = Annotated[float, Field(ge=0), BeforeValidator(_no_boolean)]
+Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(no_boolean)]
 ExpectedArguments = Annotated[dict[str, Any], AfterValidator(_usable_matchers)]
 
 
@@ -134,14 +114,14 @@ class Stub(SuiteModel):
         return self
 
 
-Stubs = dict[str, Annotated[list[Stub], BeforeValidator(_listed, json_schema_input_type=Stub | list[Stub])]]
+Stubs = dict[str, Annotated[list[Stub], BeforeValidator(listed, json_schema_input_type=Stub | list[Stub])]]
 
 
 class Expectations(SuiteModel):
     expected_actions: list[ActionSpec] | None = None
-    match: Annotated[MatchMode, BeforeValidator(_keyword)] = "in_order"
+    match: Annotated[MatchMode, Keyword()] = "in_order"
     expected_entities: list[Text] = []
-    entities_in: Annotated[Literal["anywhere", "arguments", "answer"], BeforeValidator(_keyword)] = "anywhere"
+    entities_in: Annotated[Literal["anywhere", "arguments", "answer"], Keyword()] = "anywhere"
     expected_output: Text | None = None
     forbidden_actions: list[ActionSpec] = []
     max_calls: dict[str, Annotated[int, Field(ge=0)]] = {}
