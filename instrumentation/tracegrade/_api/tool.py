@@ -15,6 +15,7 @@ from tracegrade._tracing.arguments import argument_reader
 from tracegrade._tracing.error_guard import note_fault
 from tracegrade._tracing.operations import Arguments, Keywords, Operation, traced
 from tracegrade._tracing.tool_calls import ToolCall
+from tracegrade._tracing.tool_coverage import cover
 
 F = TypeVar("F", bound=Callable[..., Any])
 Tools = TypeVar("Tools", bound=Collection[Any])
@@ -125,6 +126,7 @@ def _trace_tool(function: Any, name: str | None, facts: Mapping[str, object]) ->
     wrapper, original, earlier_facts = getattr(function, _ORIGINAL, (None, None, facts))
     if wrapper is function:
         function, facts = original, {**earlier_facts, **facts}
+    cover(tool_name)
     read_arguments = argument_reader(function)
     span_name = f"execute_tool {tool_name}"
     side_effects = attribute_names.SIDE_EFFECTS in facts

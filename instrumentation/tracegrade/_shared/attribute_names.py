@@ -18,6 +18,7 @@ SIDE_EFFECTS = "tracegrade.tool.side_effects"
 REPEATABLE = "tracegrade.tool.repeatable"
 HANDOVER = "tracegrade.tool.handover"
 STUBBED = "tracegrade.tool.stubbed"
+PENDING = "tracegrade.tool.pending"  # it waits for approval, or was interrupted
 
 # On an agent span: the request and the answer as plain text.
 INPUT = "tracegrade.input"
