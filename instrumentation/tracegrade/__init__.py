@@ -3,12 +3,14 @@
 from tracegrade._api.agent import agent
 from tracegrade._api.context import context, current_trace_id
 from tracegrade._api.init import flush, init
+from tracegrade._api.limit import limit
 from tracegrade._api.llm_call import llm_call
 from tracegrade._api.score import human_intervention, score
 from tracegrade._api.tool import tool, wrap_tools
-from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.errors import LimitExceeded, TracegradeError
 
 __all__ = [
+    "LimitExceeded",
     "TracegradeError",
     "agent",
     "context",
@@ -16,6 +18,7 @@ __all__ = [
     "flush",
     "human_intervention",
     "init",
+    "limit",
     "llm_call",
     "score",
     "tool",

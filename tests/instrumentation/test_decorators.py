@@ -5,6 +5,7 @@ import threading
 import typing
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.pool import ThreadPool
+from types import SimpleNamespace
 
 import pytest
 from opentelemetry import baggage, trace
@@ -80,7 +81,9 @@ def test_each_kind_of_function_keeps_its_kind_and_records_its_result(spans, func
 @pytest.mark.parametrize("function", KINDS)
 def test_a_replay_answers_for_each_kind_and_withholds_side_effects(spans, monkeypatch, function):
     monkeypatch.setitem(
-        interception.local_runs, "stubbed", lambda tool, arguments, risky: interception.Stubbed(arguments)
+        interception.local_runs,
+        "stubbed",
+        SimpleNamespace(tool_call=lambda tool, arguments, *_: interception.Stubbed(arguments)),
     )
     wrapped = tracegrade.tool(side_effects=True)(function)
     token = attach(baggage.set_baggage(interception.RUN_KEY, "stubbed"))

@@ -52,6 +52,7 @@ UNADAPTED = {
 failures: dict[str, str] = {}
 
 
+@functools.cache
 def install() -> None:
     threads.install()
     for library in LIBRARIES:

@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from opentelemetry.context import attach, get_current
 
 from tracegrade._shared.json_values import to_json
-from tracegrade._shared.semconv_messages import SemconvMessage, convert
+from tracegrade._shared.semconv_messages import SemconvMessage, convert, parts_of
 from tracegrade._shared.usage import Usage
 from tracegrade._shared.values import parsed
 from tracegrade._tracing.error_guard import suppress_internal_errors
 from tracegrade._tracing.model_calls import ModelSpan, Reply
+from tracegrade._tracing.model_guards import before_model_call, check_reply
 
 
 class LLMCall:
@@ -51,6 +52,7 @@ class LLMCall:
                 message = {"role": "assistant", "content": text, "tool_calls": list(tool_calls or ())}
                 # A copy: the agent may go on to change the arguments before the block ends.
                 self._reply.messages = parsed(to_json(convert(message)))
+        check_reply(call["name"] for call in parts_of(self._reply.messages, "tool_call"))
 
 
 @contextmanager
@@ -60,6 +62,7 @@ def llm_call(model: str, *, provider: str | None = None, messages: object = None
     `messages` is the prompt: a string, or messages in the form of OpenAI, Anthropic, Gemini, Bedrock, LangChain or
     the GenAI conventions.
     """
+    before_model_call()
     outside = get_current()
     reply = Reply()
     prompt: list[SemconvMessage] = []

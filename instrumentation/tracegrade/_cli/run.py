@@ -29,11 +29,12 @@ def run(
     For example: tracegrade run -- python agent.py
     """
     from tracegrade._export.destination import resolve
-    from tracegrade._export.settings import read_content_settings
+    from tracegrade._export.settings import check_limit_setting, read_content_settings
 
     # Refuse a bad setting now: the program itself would only run untraced.
     resolve("traces", url)
     read_content_settings()
+    check_limit_setting()
 
     if command[0].endswith(".py") and Path(command[0]).is_file():
         command = [sys.executable, *command]

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from opentelemetry import trace
 
-from tracegrade._export.settings import read_content_settings
+from tracegrade._export.settings import check_limit_setting, read_content_settings
 from tracegrade._shared.otel_internals import allow_replacing_provider
 from tracegrade._shared.service_name import default_service
 from tracegrade._tracing.error_guard import warn_once
@@ -25,6 +25,7 @@ def install(service: str | None, keep_every_span: bool) -> "Processor":
         from tracegrade._export.processor import Processor
 
         read_content_settings()
+        check_limit_setting()
         processor = Processor()
         if not _join(trace.get_tracer_provider()):
             _set_up_own_provider(service, keep_every_span)

@@ -5,6 +5,7 @@ import os
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.masking import Masker
 from tracegrade._tracing.content import policy
+from tracegrade._tracing.limits import pricing, usd_for_each_run
 
 _CAPTURE_VARIABLES = ("TRACEGRADE_CAPTURE_CONTENT", "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT")
 _OFF = ("0", "false", "no", "off", "no_content")
@@ -28,3 +29,9 @@ def read_content_settings() -> None:
             break
     if rules := os.environ.get("TRACEGRADE_MASK", "").replace(",", " ").split():
         policy.masker = Masker(rules)
+
+
+def check_limit_setting() -> None:
+    """A limit that cannot be kept is refused before anything is spent."""
+    if usd_for_each_run() is not None:
+        pricing()

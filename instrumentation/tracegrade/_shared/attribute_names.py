@@ -37,6 +37,8 @@ REPLAY_TRACE_STATE = "tracegrade=replay"
 # Span events. The first has the attribute `reason`; the second has the conventions' `gen_ai.evaluation.*`.
 HUMAN_INTERVENTION_EVENT = "tracegrade.human_intervention"
 EVALUATION_EVENT = "gen_ai.evaluation.result"
+# A model call was not made, because of a limit. It has the attribute `reason`.
+LIMIT_EVENT = "tracegrade.limit_exceeded"
 
 # The conventions' own.
 ARGUMENTS = "gen_ai.tool.call.arguments"

@@ -132,6 +132,14 @@ def close_own() -> None:
         implicit_run.close()
 
 
+def fail_own(error: str) -> None:
+    """End the caller's implicit run, whose loop is about to be broken off."""
+    implicit_run = latest.get()
+    if implicit_run and current_span() is implicit_run.root:
+        implicit_run.error = error
+        implicit_run.close()
+
+
 def close_waiting(*, idle_only: bool) -> None:
     with _lock:
         waiting = list(_waiting)

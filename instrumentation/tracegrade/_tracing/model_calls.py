@@ -16,6 +16,7 @@ from tracegrade._shared.usage_attributes import usage_attributes
 from tracegrade._tracing import implicit_runs
 from tracegrade._tracing.content import policy
 from tracegrade._tracing.error_guard import suppress_internal_errors
+from tracegrade._tracing.model_guards import after_model_call
 from tracegrade._tracing.tracer import is_failure, mark_failed, tracer
 
 
@@ -69,6 +70,7 @@ class ModelSpan:
         self.span = tracer().start_span(name, parent, SpanKind.CLIENT, attributes, start_time=started)
         self.context = set_span_in_context(self.span, parent)
         self._started = time.monotonic()
+        self._request = attributes
         if messages and self.span.is_recording():
             with suppress_internal_errors:
                 self.span.set_attribute(INPUT_MESSAGES, policy.messages(messages))
@@ -80,6 +82,9 @@ class ModelSpan:
 
     def end(self, reply: Reply, error: BaseException | None = None, at: int | None = None) -> None:
         failure = type(error).__qualname__ if error and is_failure(error) else None
+        with suppress_internal_errors:
+            outcome = {"error.type": failure or reply.error} if failure or reply.error else {}
+            after_model_call(self.span, self.context, {**self._request, **reply.attributes(), **outcome})
         if self.span.is_recording():
             with suppress_internal_errors:
                 self.span.set_attributes(reply.attributes())

@@ -47,6 +47,8 @@ class ToolFacts(Section):
     """The tool passes the task to a person, so a successful call counts as a human intervention."""
     failure_pattern: re.Pattern[str] | None = None
     """A result that matches this pattern has failed, whatever its span says."""
+    structured_output: bool = False
+    """The model gives its answer by asking for this tool, and nothing runs. Strict tools then let the request pass."""
 
     @property
     def signs(self) -> tuple[Sign, ...]:

@@ -14,7 +14,11 @@ from tracegrade_scorers.gate.results import CaseResults
 from tracegrade_scorers.gate.thresholds import GateLimits, gates
 
 _EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 3}
-_UNDECIDED = {"outage": "the model provider was down", "unknown": "the judge or a scorer gave no verdict"}
+_UNDECIDED = {
+    "outage": "the model provider was down",
+    "unknown": "the judge or a scorer gave no verdict",
+    "budget": "the budget stopped the agent",
+}
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The outcome of playing one case or scenario once."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -53,11 +53,12 @@ class Attempt:
     trace_id: str = ""
     model: str | None = None
     failure: Failure | None = None
-    undecided: Literal["outage", "unknown"] | None = None  # it failed, but perhaps through no fault of the agent
+    undecided: Literal["outage", "unknown", "budget"] | None = None  # it failed, but perhaps not by its own fault
     quality: float | None = None
     credit: dict[str, float] = field(default_factory=dict)
     scores: dict[str, Score] = field(default_factory=dict)
     injected_faults: int = 0
+    real_calls: Mapping[str, int] = field(default_factory=dict)  # by tool: those that no stub answered
     service: str | None = None
     version: str | None = None
 

@@ -53,6 +53,12 @@ class Action:
     repeatable: bool = False
     handover: bool = False
     side_effects: bool = False
+    stubbed: bool = False  # a replay answered for the tool, or refused it
+
+    @property
+    def ran(self) -> bool:
+        """Whether the real tool seems to have run, with any outcome."""
+        return not self.stubbed and (self.ok or self.span_id is not None)
 
 
 @dataclass(slots=True, eq=False)

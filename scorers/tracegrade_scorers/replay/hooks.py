@@ -9,6 +9,7 @@ from opentelemetry import baggage, context, trace
 
 from tracegrade._shared import interception
 from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.protection import Protection
 from tracegrade_scorers.checks.custom import Scorer
 from tracegrade_scorers.checks.user_code import load_module
 from tracegrade_scorers.replay.agents.base import TRACE_STATE
@@ -39,7 +40,7 @@ class Hooks:
         """A hook may call real tools, to prepare data: that is asked for, and is no part of any run."""
         hook = self._members[name]
         run = new_id(32)
-        interception.local_runs[run] = lambda tool, arguments, side_effects: None
+        interception.local_runs[run] = interception.Unattended(Protection(marked=False))
         context.attach(trace.set_span_in_context(_OUTSIDE_ANY_RUN, baggage.set_baggage(interception.RUN_KEY, run)))
         try:
             result = hook(*arguments[: len(inspect.signature(hook).parameters)])

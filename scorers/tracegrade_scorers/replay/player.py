@@ -1,10 +1,11 @@
 """Plays one case or scenario once against the agent, and grades it."""
 
 import time
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.errors import LimitExceeded, TracegradeError
 from tracegrade_scorers.checks.judge.check import JudgeCheck
 from tracegrade_scorers.checks.judge.client import NoReply
 from tracegrade_scorers.checks.judge.verdicts import Judge
@@ -16,6 +17,7 @@ from tracegrade_scorers.model.graded import Cost
 from tracegrade_scorers.model.run import Run
 from tracegrade_scorers.replay import simulated_user
 from tracegrade_scorers.replay.agents.base import Agent, AgentFailed, AgentRequest
+from tracegrade_scorers.replay.budget import Budget
 from tracegrade_scorers.replay.checking import apply_checks
 from tracegrade_scorers.replay.expectations import check_expectations, check_quality
 from tracegrade_scorers.replay.hooks import Hooks
@@ -35,6 +37,7 @@ class _Conversation:
     kept: dict[str, Any] = field(default_factory=dict)
     runs: list[Run] = field(default_factory=list)
     rescues: int = 0
+    unasked: Counter[str] = field(default_factory=Counter)
     outage: str | None = None
 
 
@@ -47,6 +50,8 @@ class Player:
     hooks: Hooks
     judge: Judge | None
     checks: Checks
+    budget: Budget | None = None
+    stop_reasons: list[str] = field(default_factory=list)  # given by calls that belong to no run
     applied_checks: set[str] = field(default_factory=set)
     bypassed_stubs: set[str] = field(default_factory=set)
     closed: bool = False
@@ -62,7 +67,7 @@ class Player:
         self.closed = True
 
     def play(self, task: Case | Scenario, iteration: int) -> Attempt:
-        talk = _Conversation(task, RunStubs(self.policy, task, iteration))
+        talk = _Conversation(task, RunStubs(self.policy, task, iteration, self.budget))
         self.hooks.call("before_run", task, talk.session_id)
         try:
             failure = None
@@ -71,8 +76,14 @@ class Player:
             else:
                 failure = self._follow_script(talk, task) if task.turns else self._pursue_goal(talk, task)
         finally:
+            talk.stubs.close()
             self.hooks.call("after_run", task, talk.session_id)
-        return self._grade(talk, failure)
+        attempt = self._grade(talk, failure)
+        attempt.real_calls = talk.stubs.allowed + talk.unasked
+        if talk.stubs.is_over_budget:
+            attempt.success, attempt.undecided = False, "budget"
+            attempt.failure = _failure([Miss("budget", "the run was stopped by the budget")], task, talk.runs, None)
+        return attempt
 
     def _say(self, talk: _Conversation, message: str) -> Run:
         if self.closed:
@@ -81,14 +92,19 @@ class Player:
         request = AgentRequest(
             message, [*task.history, *talk.said], talk.session_id, task.context, talk.stubs, talk.kept
         )
-        answer, error = None, None
+        answer = None
+        error: BaseException | None = None
         start_ns, clock = time.time_ns(), time.perf_counter_ns()
         try:
             answer = self.agent.ask(request, self.timeout)
+        except LimitExceeded as raised:
+            error = raised
         except TracegradeError:
             raise
         except BaseException as raised:  # an agent's sys.exit or CancelledError fails its run, not the replay
             error = raised
+        if reason := talk.stubs.stop_reason or next(iter(self.stop_reasons), None):
+            raise TracegradeError(reason)
         end_ns = start_ns + time.perf_counter_ns() - clock
         run = run_of(self.agent.trace_of(request, error is None), request, start_ns, end_ns, self.config)
         run.output, run.session_id = answer, talk.session_id
@@ -96,7 +112,9 @@ class Player:
         if error is not None:
             named = "" if isinstance(error, AgentFailed | TimedOut) else f"{type(error).__name__}: "
             run.ok, run.error = False, f"{named}{error}"
-        self.bypassed_stubs.update(talk.stubs.bypassed_by(run.actions))
+        unasked = [action.tool for action in talk.stubs.unasked(run.actions)]
+        talk.unasked.update(unasked)
+        self.bypassed_stubs.update(filter(talk.stubs.has_stub, unasked))
         talk.outage = outage_in(run, error)
         talk.runs.append(run)
         talk.said += ({"role": "user", "content": message}, {"role": "assistant", "content": answer or ""})

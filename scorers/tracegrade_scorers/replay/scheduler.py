@@ -27,7 +27,7 @@ class Scheduler:
         self._waiting: deque[tuple[CaseResults, int]] = deque()
         self._started = dict.fromkeys((tally.id for tally in self.tallies), 0)
         self._running = self._finished = 0
-        self._spent = self._dearest = 0.0
+        self._spent = self._highest_cost = 0.0
         self._over = threading.Event()
         self._error: BaseException | None = None
 
@@ -78,11 +78,11 @@ class Scheduler:
                 self._started[tally.id] += 1
 
     def _affordable(self) -> bool:
-        """Each run under way is taken to cost as much as the dearest so far. Runs start singly until some are known."""
+        """Each run under way is expected to cost as much as the costliest one yet. At first, runs start one by one."""
         if self.budget is None:
             return True
         judged = self.spent_on_judge() or 0.0
-        each = self._dearest + judged / max(self._finished, 1)
+        each = self._highest_cost + judged / max(self._finished, 1)
         fits = self._spent + judged + (self._running + 1) * each <= self.budget + 1e-12
         return fits and self.partial is None and self._running <= self._finished
 
@@ -95,6 +95,8 @@ class Scheduler:
             self._finished += 1
             if self.budget is not None:
                 self._charge(attempt)
+            if attempt.undecided == "budget":
+                self.partial = self.partial or f"the budget of ${self.budget:g} was reached"
             self.on_attempt(attempt)
             self._changed.notify_all()
 
@@ -104,7 +106,7 @@ class Scheduler:
             cause = attempt.cost.unknown_reason or "the judge has no price"
             self.partial = f"the budget cannot be kept while a cost is unknown ({cause})"
         self._spent += cost or 0.0
-        self._dearest = max(self._dearest, cost or 0.0)
+        self._highest_cost = max(self._highest_cost, cost or 0.0)
 
     def _end(self) -> None:
         self._over.set()

@@ -28,6 +28,7 @@ from tracegrade_scorers.replay.agents.base import Agent
 from tracegrade_scorers.replay.agents.command import CommandAgent
 from tracegrade_scorers.replay.agents.http_service import HttpAgent, RemoteOptions
 from tracegrade_scorers.replay.agents.in_process import PythonAgent
+from tracegrade_scorers.replay.budget import Budget
 from tracegrade_scorers.replay.hooks import Hooks
 from tracegrade_scorers.replay.player import Player
 from tracegrade_scorers.replay.scheduler import Scheduler
@@ -107,7 +108,8 @@ def replay(agent: object, suite: Suite, config: Config, options: Options) -> Rep
         "scorer_versions": {check.name: check.version for check in player.checks if check.kind != "rule"},
         "judge": _judge_figures(player.judges) if player.judges else None,
     }
-    return conclude(about, tallies, limits, baseline, scheduler.partial if runs < planned else None, notes)
+    cut_short = scheduler.partial if runs < planned else None
+    return conclude(about, tallies, limits, baseline, (player.budget and player.budget.exhausted) or cut_short, notes)
 
 
 @contextmanager
@@ -116,9 +118,18 @@ def _open_player(agent: object, suite: Suite, config: Config, options: Options) 
         judge = _judge_for(suite, config)
         if judge:
             stack.callback(judge.client.close)
-        unsafe = frozenset(caseless(name) for name, facts in config.tools.items() if facts.side_effects)
-        if not options.allow_side_effects:
-            stack.enter_context(guarding(unsafe))  # before the import, which may itself run the agent
+        policy = StubPolicy(
+            suite.tools,
+            frozenset(caseless(name) for name, facts in config.tools.items() if facts.side_effects),
+            frozenset(caseless(name) for name, facts in config.tools.items() if facts.structured_output),
+            options.allow_side_effects,
+            options.strict_tools,
+            options.fault_rate,
+            options.seed,
+        )
+        protection = policy.protection(suite.tasks)
+        stop_reasons: list[str] = []
+        stack.enter_context(guarding(protection, stop_reasons.append))  # before the import, which may run the agent
         learn_signs([*config.failure.signs, *(sign for facts in config.tools.values() for sign in facts.signs)])
         limiter = stack.enter_context(closing(TimeLimiter()))
         connected = stack.enter_context(closing(_connect(agent, options.remote, limiter)))
@@ -126,12 +137,11 @@ def _open_player(agent: object, suite: Suite, config: Config, options: Options) 
         scorers = [*hooks.scorers, *(load_scorer(one) if isinstance(one, str) else one for one in options.scorers)]
         given = [FunctionCheck(scorer, limiter, options.timeout) for scorer in dict.fromkeys(scorers)]
         checks = stack.enter_context(closing(load_checks(config, given=given)))
-        policy = StubPolicy(
-            suite.tools, unsafe, options.allow_side_effects, options.strict_tools, options.fault_rate, options.seed
-        )
         stack.callback(hooks.call, "teardown")
         hooks.call("setup")
-        player = Player(connected, config, policy, options.timeout, hooks, judge, checks)
+        player = Player(connected, config, policy, options.timeout, hooks, judge, checks, stop_reasons=stop_reasons)
+        if options.budget is not None:
+            player.budget = Budget(options.budget, config, lambda: _spent_by(player.judges))
         yield stack.enter_context(closing(player))
 
 

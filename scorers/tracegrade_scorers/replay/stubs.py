@@ -1,21 +1,23 @@
-"""Decides, for each tool call of one replayed run, whether the tool runs, a stub answers, or the call is refused."""
+"""Answers the doors for one replayed run: whether a tool runs, a stub answers, or the call is refused."""
 
 import copy
 import json
 import random
 import threading
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
 from tracegrade._shared.caseless import caseless
-from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.errors import LimitExceeded, TracegradeError
 from tracegrade._shared.interception import Stubbed, StubbedError, ToolRefused
+from tracegrade._shared.protection import Protection
 from tracegrade_scorers.checks.matching_values import arguments_fit
 from tracegrade_scorers.model.run import Action
+from tracegrade_scorers.replay.budget import Budget
 from tracegrade_scorers.suite.model import Stub, Stubs, Task
 
 INJECTED_FAULT = "injected fault: the tool is unavailable for a moment"
@@ -25,62 +27,109 @@ INJECTED_FAULT = "injected fault: the tool is unavailable for a moment"
 class StubPolicy:
     shared: Stubs = field(default_factory=dict)
     side_effect_tools: frozenset[str] = frozenset()  # caseless
+    structured_outputs: frozenset[str] = frozenset()  # caseless
     allow_side_effects: bool = False
     strict: bool = False
     fault_rate: float = 0.0
     seed: int = 0
 
+    def protection(self, tasks: Iterable[Task]) -> Protection:
+        """What must not really run in any of these tasks."""
+        tasks = list(tasks)
+        stubbed = {caseless(tool) for stubs in (self.shared, *(task.tools for task in tasks)) for tool in stubs}
+        names = frozenset() if self.allow_side_effects else self.side_effect_tools | stubbed
+        strict = self.strict or any(task.strict_tools for task in tasks)
+        return Protection(names, not self.allow_side_effects, strict, self.structured_outputs)
+
 
 class RunStubs:
     """One run's place in each sequence of stubs. It lasts over all the turns of a scenario."""
 
-    def __init__(self, policy: StubPolicy, task: Task, iteration: int) -> None:
+    def __init__(self, policy: StubPolicy, task: Task, iteration: int, budget: Budget | None = None) -> None:
+        self.protection = policy.protection([task])
         self.refusals: list[str] = []
         self.faults = 0
-        self._asked: set[str] = set()
+        self.allowed: Counter[str] = Counter()  # the calls that it let run
+        self.asked: set[str] = set()  # caseless
+        self.stop_reason: str | None = None
+        self.is_over_budget = False
         self._policy = policy
         self._task = task
         self._iteration = iteration
+        self._budget = budget
         self._used: Counter[object] = Counter()
         self._lock = threading.Lock()
 
     @property
     def needs_asking(self) -> bool:
         """Whether another process must ask about its calls, or can simply refuse side effects."""
-        policy = self._policy
-        return bool(self._task.tools or self._task.strict_tools or policy != StubPolicy(seed=policy.seed))
+        return bool(self.protection != Protection() or self._policy.fault_rate or self._budget)
 
-    def __call__(self, tool: str, arguments: Mapping[str, object], side_effects: bool) -> Stubbed | None:
+    def tool_call(self, tool: str, arguments: Mapping[str, object], side_effects: bool, nested: bool) -> Stubbed | None:
         policy = self._policy
         with self._lock:
-            self._asked.add(caseless(tool))
-            if policy.fault_rate and self._draws_fault(tool):
+            self.asked.add(caseless(tool))
+            if policy.fault_rate and not nested and self._draws_fault(tool):
                 self.faults += 1
                 raise StubbedError(INJECTED_FAULT)
-            stub = self._next(self._task.tools, tool, arguments) or self._next(policy.shared, tool, arguments)
-        if stub is not None:
-            if stub.error is not None:
-                raise StubbedError(stub.error)
-            return Stubbed(copy.deepcopy(stub.result))
-        unsafe = (side_effects or caseless(tool) in policy.side_effect_tools) and not policy.allow_side_effects
-        if not (unsafe or policy.strict or self._task.strict_tools):
-            return None
-        needed = json.dumps({tool: {"arguments": _plain(arguments), "result": "..."}}, ensure_ascii=False)
-        refusal = f'{tool} has {"side effects and " * unsafe}no stub, so it was not run. Add "tools": {needed}'
-        self.refusals.append(refusal)
-        raise ToolRefused(refusal)
+            stub = None
+            if not nested:
+                stub = self._next(self._task.tools, tool, arguments) or self._next(policy.shared, tool, arguments)
+            if stub is None and not self.protection.covers(tool, side_effects):
+                self.allowed[tool] += not nested
+                return None
+            if nested and self.allowed[tool]:
+                self.allowed[tool] -= 1
+        if stub is None:
+            self.refusals.append(refusal := self._refusal(tool, arguments, side_effects))
+            raise ToolRefused(refusal)
+        if stub.error is not None:
+            raise StubbedError(stub.error)
+        return Stubbed(copy.deepcopy(stub.result))
 
-    def bypassed_by(self, actions: Sequence[Action]) -> set[str]:
-        """The tools that ran without asking, although they have a stub. One with side effects ends the replay."""
-        unasked = [action for action in actions if action.ok and caseless(action.tool) not in self._asked]
+    def protected(self, tools: Collection[str]) -> list[str]:
+        return [tool for tool in tools if self.protection.covers(tool)]
+
+    def stop(self, reason: str) -> None:
+        self.stop_reason = self.stop_reason or reason
+
+    def allow_model_call(self) -> None:
+        try:
+            if self._budget:
+                self._budget.allow_call(self)
+        except LimitExceeded:
+            self.is_over_budget = True
+            raise
+
+    def charge(self, model_call: Mapping[str, Any]) -> None:
+        if self._budget:
+            self._budget.charge(self, model_call)
+
+    def close(self) -> None:
+        if self._budget:
+            self._budget.forget(self)
+
+    def unasked(self, actions: Sequence[Action]) -> list[Action]:
+        """The calls that really ran without asking. A protected one, even if it then failed, ends the replay."""
+        unasked = [one for one in actions if one.ran and caseless(one.tool) not in self.asked]
         for action in unasked:
-            if action.side_effects and not self._policy.allow_side_effects:
+            if self.protection.covers(action.tool, action.side_effects):
+                fact = "has side effects" if action.side_effects else "must not really run in this replay"
                 raise TracegradeError(
-                    f"{action.tool} has side effects and seems to have run for real, so the replay was stopped. Only a "
-                    "tool that is wrapped with tracegrade.tool can be held back. To go on, pass --allow-side-effects."
+                    f"{action.tool} {fact} and seems to have run for real, so the replay was stopped. A tool can only "
+                    f'be held back if it is wrapped: add function = "MODULE:NAME" under [tools.{action.tool}] in '
+                    "tracegrade.toml, or use tracegrade.tool. To go on without that, pass --allow-side-effects."
                 )
-        stubbed = {caseless(tool) for tool in (*self._task.tools, *self._policy.shared)} if unasked else set()
-        return {action.tool for action in unasked if caseless(action.tool) in stubbed}
+        return unasked
+
+    def has_stub(self, tool: str) -> bool:
+        return any(caseless(name) == caseless(tool) for name in (*self._task.tools, *self._policy.shared))
+
+    def _refusal(self, tool: str, arguments: Mapping[str, object], side_effects: bool) -> str:
+        unsafe = (side_effects or caseless(tool) in self._policy.side_effect_tools) and self.protection.marked
+        lack = "no stub for these arguments" if self.has_stub(tool) and not unsafe else "no stub"
+        needed = json.dumps({tool: {"arguments": _plain(arguments), "result": "..."}}, ensure_ascii=False)
+        return f'{tool} has {"side effects and " * unsafe}{lack}, so it was not run. Add "tools": {needed}'
 
     def _draws_fault(self, tool: str) -> bool:
         """Seeded by the call itself, so that neither concurrency nor other tools' calls change the draw."""

@@ -106,6 +106,7 @@ def _add_span_facts(action: Action, execution: Execution) -> None:
     action.repeatable |= get(names.REPEATABLE) == "true"
     action.handover |= get(names.HANDOVER) == "true"
     action.side_effects |= get(names.SIDE_EFFECTS) == "true"
+    action.stubbed = get(names.STUBBED) == "true"
 
 
 def _result(execution: Execution | None, shown: ToolResult | None) -> ToolResult:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from tracegrade._shared import attribute_names
+from tracegrade._shared.interception import PROTECTION_KEY, RUN_KEY
+from tracegrade._shared.protection import Protection
 from tracegrade_scorers.model.span import Trace
 from tracegrade_scorers.replay.ids import new_id
 from tracegrade_scorers.replay.stubs import RunStubs
@@ -38,6 +40,13 @@ class AgentRequest:
     @property
     def propagation(self) -> dict[str, str]:
         return {"traceparent": f"00-{self.trace_id}-{self.span_id}-01", "tracestate": "=".join(TRACE_STATE)}
+
+    @property
+    def baggage(self) -> dict[str, str]:
+        """It names what is protected, so that whoever cannot ask the replay still withholds those tools."""
+        protection = self.stubs.protection
+        named = {} if protection == Protection() else {PROTECTION_KEY: protection.to_text()}
+        return {RUN_KEY: self.trace_id, **named}
 
 
 class AgentFailed(Exception):

@@ -12,8 +12,9 @@ import httpx
 
 from tracegrade._shared.collector_address import url_from_environment
 from tracegrade._shared.errors import TracegradeError
-from tracegrade._shared.interception import ENVIRONMENT_SWITCH, RUN_KEY, STUBS_URL_KEY
+from tracegrade._shared.interception import ENVIRONMENT_SWITCH, PROTECTION_KEY, STUBS_URL_KEY
 from tracegrade._shared.known_signs import SIGNS_KEY, signs_for_agent
+from tracegrade._shared.protection import Protection
 from tracegrade_scorers.model.span import Trace
 from tracegrade_scorers.replay.agents.base import AgentFailed, AgentRequest
 from tracegrade_scorers.replay.agents.http_answers import PLACEHOLDER, answer_in, filled, streamed_answer
@@ -25,6 +26,7 @@ from tracegrade_scorers.time_limit import TimedOut, TimeLimiter
 MAX_ANSWER_CHARACTERS = 16 * 2**20
 _FIELDS = ("input", "history", "session_id", "context", "messages")
 _WANTS_A_FIELD = re.compile(r"\b(?:missing|required)\b", re.IGNORECASE)
+_MAX_BAGGAGE_ENTRY = 4000  # the W3C propagator drops a longer one
 _QUIET_SECONDS = 0.05
 _WAIT_AFTER_FAILURE_SECONDS = 1.0
 
@@ -59,11 +61,14 @@ class HttpAgent:
 
     def ask(self, request: AgentRequest, timeout: float) -> str:
         run_url = self._receiver.expect(request)
-        marks = f"{RUN_KEY}={request.trace_id}"
+        baggage = request.baggage
+        if len(quote(baggage.get(PROTECTION_KEY, ""), safe="")) > _MAX_BAGGAGE_ENTRY:
+            baggage[PROTECTION_KEY] = Protection(everything=True).to_text()
         if request.stubs.needs_asking:
-            marks += f",{STUBS_URL_KEY}={quote(run_url + '/stubs', safe='')}"
+            baggage[STUBS_URL_KEY] = f"{run_url}/stubs"
         if signs := signs_for_agent():
-            marks += f",{SIGNS_KEY}={quote(signs, safe='')}"
+            baggage[SIGNS_KEY] = signs
+        marks = ",".join(f"{key}={quote(value, safe='')}" for key, value in baggage.items())
         try:
             return self._limiter.call(lambda: self._post(request, marks, timeout), timeout)
         except httpx.TimeoutException:

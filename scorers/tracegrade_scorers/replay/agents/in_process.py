@@ -53,7 +53,9 @@ class PythonAgent:
         parent = trace.SpanContext(int(request.trace_id, 16), int(request.span_id, 16), True, _SAMPLED, _STATE)
         self._spans[parent.trace_id] = []
         interception.local_runs[request.trace_id] = request.stubs
-        marked = baggage.set_baggage(interception.RUN_KEY, request.trace_id, context.Context())
+        marked = context.Context()
+        for key, value in request.baggage.items():
+            marked = baggage.set_baggage(key, value, marked)
         token = context.attach(trace.set_span_in_context(trace.NonRecordingSpan(parent), marked))
         try:
             if self._cannot_block:

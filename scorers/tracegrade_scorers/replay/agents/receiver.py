@@ -1,4 +1,4 @@
-"""The small server that agents in other processes talk to: OTLP/HTTP for their spans, and answers about stubs."""
+"""The small server that agents in other processes talk to: OTLP/HTTP for their spans, and answers for the doors."""
 
 import json
 import re
@@ -15,7 +15,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from tracegrade._shared.collector_address import DEFAULT_URL
-from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.errors import LimitExceeded, TracegradeError
 from tracegrade._shared.interception import StubbedError, ToolRefused
 from tracegrade_scorers.model.span import LogRecord, Span, Trace
 from tracegrade_scorers.reading.otlp.json_encoding import logs_request_from_json, trace_request_from_json
@@ -89,23 +89,24 @@ class _Handler(BaseHTTPRequestHandler):
             if route is None:
                 return self._reply(404, {"message": "no such route"})
             if route["what"] == "stubs":
-                return self._reply(200, self._stub_answer(route["run"], json.loads(body)))
+                return self._reply(200, self._answer(route["run"], json.loads(body)))
             self.server.deliver(_records(route["what"], body, is_json), route["run"])
         except (ValueError, KeyError, TypeError, DecodeError, zlib.error) as error:
             return self._reply(400, {"message": str(error)})
         self._reply(200, {} if is_json else None)
 
-    def _stub_answer(self, run: str | None, call: dict[str, Any]) -> dict[str, object]:
+    def _answer(self, run: str | None, question: dict[str, Any]) -> dict[str, object]:
         inbox = self.server.inboxes.get(run or "")
         if inbox is None:
-            return {"refused": f"{call['tool']} was not run: its replayed run is over"}
+            return {"refused": f"{question.get('tool', 'the call')} was not run: its replayed run is over"}
         try:
-            stubbed = inbox.stubs(call["tool"], call.get("arguments") or {}, bool(call.get("side_effects")))
+            return _answer_of(inbox.stubs, question)
         except StubbedError as error:
             return {"error": str(error)}
         except ToolRefused as error:
             return {"refused": str(error)}
-        return {"run": True} if stubbed is None else {"result": stubbed.result}
+        except LimitExceeded as error:
+            return {"limit": str(error)}
 
     def _body(self) -> bytes:
         body = bytearray()
@@ -132,6 +133,25 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, format: str, *args: Any) -> None:
         pass
+
+
+def _answer_of(stubs: RunStubs, question: dict[str, Any]) -> dict[str, object]:
+    match question:
+        case {"tool": str(tool)}:
+            side_effects, nested = bool(question.get("side_effects")), bool(question.get("nested"))
+            stubbed = stubs.tool_call(tool, question.get("arguments") or {}, side_effects, nested)
+            return {"run": True} if stubbed is None else {"result": stubbed.result}
+        case {"protected": list(tools)}:
+            return {"protected": stubs.protected([str(tool) for tool in tools])}
+        case {"stop": str(reason)}:
+            stubs.stop(reason)
+        case {"model_call": True}:
+            stubs.allow_model_call()
+        case {"charge": dict(model_call)}:
+            stubs.charge(model_call)
+        case _:
+            raise ValueError('name the "tool" that is about to be called')
+    return {}
 
 
 def _within_limit(size: int) -> int:

@@ -1,0 +1,30 @@
+"""What one model call cost, while its run is still going on. Limits and a replay's budget ask for it."""
+
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from tracegrade_scorers.config.loading import load_config
+from tracegrade_scorers.config.model import Config
+from tracegrade_scorers.grading.grade import grade
+from tracegrade_scorers.model.span import Span, Trace, attribute_text
+from tracegrade_scorers.reading.assembly.assemble import read_run
+
+
+def cost_of_call(attributes: Mapping[str, Any], config: Config) -> float | str:
+    """In USD, or why it is unknown. The call is read and graded as its span will be, so the two figures agree."""
+    if attributes.get("gen_ai.operation.name") == "embeddings":
+        return 0.0
+    now = time.time_ns()
+    texts = {key: attribute_text(value) for key, value in attributes.items()}
+    run = read_run(Trace([Span("1" * 32, "1" * 16, "", "chat", now, now, texts, {})]), config)
+    if run is None:
+        return "a model call could not be read"
+    cost = grade([run], config).cost
+    return str(cost.unknown_reason) if cost.total is None else cost.total
+
+
+def load_pricing() -> Callable[[Mapping[str, Any]], float | str]:
+    """With the prices of the config file that the agent's process finds."""
+    return partial(cost_of_call, config=load_config())
