@@ -18,6 +18,13 @@ from clickhouse_connect.driver.exceptions import ClickHouseError
 
 from tracegrade._shared.errors import TracegradeError
 from tracegrade_collector.store.engine.database import Database, StoreError, literal
+from tracegrade_collector.store.engine.query_settings import (
+    CLUSTER_SETTINGS,
+    OWN_SETTINGS,
+    SERVER_SETTINGS,
+    Profile,
+    ProfileSetting,
+)
 from tracegrade_collector.store.schema.layout import Layout
 from tracegrade_collector.store.spans.arrivals import SERVER_VISIBILITY_MS
 
@@ -25,28 +32,6 @@ DEFAULT_DATABASE = "tracegrade"
 OLDEST_SERVER = (24, 8)
 _WIDE_MERGES = (25, 3)
 _INLINE_SCHEMAS = (25, 6)
-_OWN_SETTINGS = {
-    "async_insert": 0,
-    "date_time_input_format": "best_effort",
-    "date_time_output_format": "iso",
-    "input_format_json_named_tuples_as_objects": 0,
-    "input_format_parallel_parsing": 0,
-    "max_memory_usage": 900 * 2**20,
-    "max_query_size": 64 * 2**20,
-    "output_format_json_escape_forward_slashes": 0,
-    "output_format_json_quote_64bit_integers": 0,
-    "output_format_parallel_formatting": 0,
-}
-# Reads go to the replica that the writes went to, so that the scoring loop cannot pass rows that it has not seen.
-_CLUSTER_SETTINGS = {
-    "distributed_foreground_insert": 1,
-    "distributed_product_mode": "global",
-    "distributed_ddl_output_mode": "none",
-    "load_balancing": "in_order",
-    "prefer_localhost_replica": 0,
-    "max_replica_delay_for_distributed_queries": 3,
-}
-_SERVER_SETTINGS = {"select_sequential_consistency": 1}  # the same on ClickHouse Cloud
 
 
 class Engine(Database):
@@ -56,6 +41,7 @@ class Engine(Database):
     visibility_ms: ClassVar[int]
     layout = Layout()
     _always: Mapping[str, object] = {}
+    _profile = Profile()
 
     def __init__(self, address: Mapping[str, Any], name: str) -> None:
         self.name = name
@@ -63,12 +49,12 @@ class Engine(Database):
         self._idle: dict[object, deque[Any]] = {}
         self._closed = False
 
-    def execute(self, sql: str, settings: Mapping[str, object] = _OWN_SETTINGS) -> bytes:
+    def execute(self, sql: str, settings: Mapping[str, object] = OWN_SETTINGS) -> bytes:
         with self._client(settings) as client:
             return bytes(client.raw_query(sql))
 
     def insert(self, table: str, data: bytes, fmt: str, settings: Mapping[str, str] | None = None) -> None:
-        with self._client(_OWN_SETTINGS) as client:
+        with self._client(OWN_SETTINGS) as client:
             client.raw_insert(table, insert_block=data, fmt=fmt, settings=dict(settings or {}))
 
     def protobuf_settings(self, schema: str, message: str) -> dict[str, str] | None:
@@ -104,7 +90,7 @@ class Engine(Database):
                 client = idle.pop()
             except IndexError:
                 named: dict[str, Any] = {"database": self.name} if database else {}
-                chosen = {**self._always, **settings} if database else {}
+                chosen = self._profile.fit({**self._always, **settings}) if database else {}
                 client = clickhouse_connect.get_client(**self._address, **named, settings=chosen)
             yield client
         except (ClickHouseError, OSError) as error:
@@ -141,7 +127,7 @@ class ServerEngine(Engine):
             "send_receive_timeout": 120,
         }
         super().__init__(address, name)
-        self._always = _CLUSTER_SETTINGS if cluster else _SERVER_SETTINGS
+        self._always = CLUSTER_SETTINGS if cluster else SERVER_SETTINGS
         logging.getLogger("clickhouse_connect").setLevel(logging.ERROR)  # it logs what it then raises
         place = f"ClickHouse at {parts.hostname}:{port}"
         try:
@@ -150,6 +136,8 @@ class ServerEngine(Engine):
                 raise TracegradeError(f"{place} is version {found}; {needed} or newer is needed")
             if cluster and not self._has_cluster(cluster):
                 raise TracegradeError(f"{place} knows no cluster {cluster!r}; see its system.clusters")
+            self._profile = self._read_profile()
+            self._profile.fit({**self._always, **OWN_SETTINGS})  # refuse now, before anything is created
             self.layout = Layout(cluster, can_widen_merges=version >= _WIDE_MERGES)
             self.create_database()
         except StoreError as error:
@@ -169,6 +157,11 @@ class ServerEngine(Engine):
                 if re.fullmatch(r"\d+\.\d+[\w.]*\s*", reply.text) and _major_minor(reply.text) < OLDEST_SERVER:
                     return _major_minor(reply.text)
             raise
+
+    def _read_profile(self) -> Profile:
+        with self._client({}, database=False) as client:
+            rows = client.query(f"SELECT {', '.join(ProfileSetting._fields)} FROM system.settings").result_rows
+        return Profile(ProfileSetting(*row) for row in rows)
 
     def _has_cluster(self, name: str) -> bool:
         with self._client({}, database=False) as client:
