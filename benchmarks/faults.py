@@ -17,15 +17,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-import httpx
-
 sys.path.append(str(Path(__file__).parents[1]))
 
 from fault_senders import Ledger, Malformed, keep_retrying, offer, running, stock_exporter
 from ingest import Served
 from load import SPANS_PER_TRACE, Load
 
-from tests.collector.http_front import http_front
+from tests.support.clickhouse import LIBRARY, MISSING, clickhouse_node
 from tests.support.collector import serve
 
 MEMORY_BOUND_MB = 2048
@@ -72,20 +70,23 @@ def kills(folder: Path, load: Load) -> bool:
 
 
 def outage(folder: Path, load: Load) -> bool:
-    print("The store (ClickHouse's HTTP interface on the embedded engine) is killed, and is back after 60 s")
+    print("The ClickHouse server is killed, and is back after 60 s")
+    if not LIBRARY.exists():
+        print(f"  this {MISSING}")
+        return False
     ledger = Ledger()
     with ExitStack() as stack:
-        front = stack.enter_context(http_front(folder / "store"))
-        served = stack.enter_context(serve(folder, "--clickhouse", front.url))
+        store = stack.enter_context(clickhouse_node(folder / "store"))
+        served = stack.enter_context(serve(folder, "--clickhouse", store.url))
         with ExitStack() as senders:
             for protocol in ("http", "grpc"):
                 senders.enter_context(running(keep_retrying, lambda: served, protocol, load, ledger, 0.5))
             stock = senders.enter_context(running(stock_exporter, served.url))
             time.sleep(10)
-            front.process.kill()
+            store.process.kill()
             time.sleep(60)
             alive = served.http.get("/healthz").status_code == 200
-            stack.enter_context(http_front(folder / "store", httpx.URL(front.url).port))
+            stack.enter_context(clickhouse_node(folder / "store", store.ports))
             back, before = time.monotonic(), ledger.spans
             while ledger.spans == before and time.monotonic() < back + 60:
                 time.sleep(0.05)

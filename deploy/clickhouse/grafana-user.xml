@@ -5,6 +5,9 @@
       <readonly>1</readonly>
       <max_execution_time>60</max_execution_time>
       <max_memory_usage>4000000000</max_memory_usage>
+      <!-- On a cluster the dashboards' subqueries need these, whatever the server's default profile says. -->
+      <allow_experimental_analyzer>1</allow_experimental_analyzer>
+      <distributed_product_mode>global</distributed_product_mode>
       <constraints>
         <!-- The plugin sets this on every query. -->
         <max_execution_time>
@@ -24,6 +27,7 @@
       </networks>
       <grants>
         <query>GRANT SELECT, SHOW ON tracegrade.*</query>
+        <!-- For the Disk panel. It shows only the parts of tables that this user can see. -->
         <query>GRANT SELECT ON system.parts</query>
       </grants>
     </grafana>

@@ -1,20 +1,33 @@
 import pytest
 
-from tests.collector.http_front import http_front
-from tests.support.collector import SERVER, database_on, local, served  # noqa: F401
+from tests.support.clickhouse import Endpoint, one_server
+from tests.support.collector import CLUSTER, SERVER, database_on, local, served  # noqa: F401
+from tests.support.shards import two_shards
 
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
-    """The address of the server named in the environment, or else of a stand-in."""
+    """The server named in the environment, or else one that the tests start."""
     if SERVER:
-        yield SERVER
+        yield Endpoint(SERVER, CLUSTER)
     else:
-        with http_front(tmp_path_factory.mktemp("front")) as front:
-            yield front.url
+        with one_server(tmp_path_factory.mktemp("server")) as endpoint:
+            yield endpoint
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    """The cluster named in the environment, or else two shards that the tests start."""
+    if CLUSTER:
+        yield Endpoint(SERVER, CLUSTER)
+    elif SERVER:
+        pytest.skip("TRACEGRADE_TEST_CLUSTER is not set")
+    else:
+        with two_shards(tmp_path_factory.mktemp("cluster")) as endpoint:
+            yield endpoint
 
 
 @pytest.fixture
 def store_url(server, tmp_path):
     """For `--clickhouse`: a database of this test's own."""
-    return database_on(server, tmp_path)
+    return database_on(server.url, tmp_path)

@@ -6,6 +6,16 @@ from tests.support.collector import START
 from tracegrade_scorers.model.span import Span
 
 NOW_NS = int(START) * 10**9
+# As the OpenTelemetry Collector's ClickHouse exporter creates it.
+_PAIRS = "Map(LowCardinality(String), String)"
+EXPORTERS_TABLE = f"""(Timestamp DateTime64(9), TraceId String, SpanId String, ParentSpanId String, TraceState String,
+    SpanName LowCardinality(String), SpanKind LowCardinality(String), ServiceName LowCardinality(String),
+    ResourceAttributes {_PAIRS}, ScopeName String, ScopeVersion String, SpanAttributes {_PAIRS}, Duration UInt64,
+    StatusCode LowCardinality(String), StatusMessage String,
+    Events Nested(Timestamp DateTime64(9), Name LowCardinality(String), Attributes {_PAIRS}),
+    Links Nested(TraceId String, SpanId String, TraceState String, Attributes {_PAIRS}),
+    INDEX idx_trace_id TraceId TYPE bloom_filter(0.001) GRANULARITY 1)
+    ENGINE = MergeTree PARTITION BY toDate(Timestamp) ORDER BY (ServiceName, SpanName, toDateTime(Timestamp))"""
 
 
 def trace_id(number):

@@ -5,6 +5,7 @@
 
 With TRACEGRADE_TEST_CLICKHOUSE=http://USER:PASSWORD@HOST:PORT they store on that server, in databases named
 `tracegrade_test_*` that are dropped at the end; TRACEGRADE_TEST_CLUSTER adds `--cluster`.
+`make test-clickhouse` sets both, for endpoints that it starts.
 """
 
 import atexit
@@ -21,6 +22,7 @@ from functools import cache
 import httpx
 import pytest
 
+from tests.support.clickhouse import run_on
 from tests.support.command import TRACEGRADE
 from tracegrade_scorers.config.collector import Retention
 from tracegrade_scorers.config.model import Config
@@ -29,8 +31,9 @@ from tracegrade_scorers.reading.otlp.protobuf import request_from_logs, request_
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
 START = 1_800_000_000.0
 SERVER = os.environ.get("TRACEGRADE_TEST_CLICKHOUSE", "").rstrip("/")
-CLUSTER = os.environ.get("TRACEGRADE_TEST_CLUSTER")
+CLUSTER = os.environ.get("TRACEGRADE_TEST_CLUSTER") or None
 embedded_only = pytest.mark.skipif(bool(SERVER), reason="about the embedded engine")
+own_endpoint = pytest.mark.skipif(bool(SERVER), reason="starts a ClickHouse of its own, so `make test` covers it")
 
 
 @cache
@@ -42,12 +45,6 @@ def database_on(server, folder):
         for each in (name, f"{name}_otel"):
             atexit.register(run_on, server, f"DROP DATABASE IF EXISTS {each}{everywhere}")
     return f"{server}/{name}"
-
-
-def run_on(server, statement):
-    reply = httpx.post(httpx.URL(server).copy_with(path="/"), content=statement, timeout=120, trust_env=False)
-    assert reply.status_code == 200, reply.text
-    return reply.text
 
 
 class Handle:
@@ -93,7 +90,7 @@ class Handle:
 
 @contextmanager
 def serve(folder, *flags, env=None):
-    """Later flags win. The handle has `.process` and `.log`, the path of its stderr."""
+    """Later flags win. The handle has `.process`, `.log` (the path of its stderr), and `.database_name`."""
     folder.mkdir(parents=True, exist_ok=True)
     log = folder / "serve.log"
     command = [TRACEGRADE, "serve", "--data", folder / "data", "--http-port", 0, "--grpc-port", 0, "--settle", 0.2]
@@ -110,6 +107,7 @@ def serve(folder, *flags, env=None):
             time.sleep(0.05)
         handle = Handle(*ready.groups())
         handle.process, handle.log = process, log
+        handle.database_name = database_on(SERVER, folder / "data").rpartition("/")[2] if SERVER else "tracegrade"
         with closing(handle.http):
             yield handle
     finally:

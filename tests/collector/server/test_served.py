@@ -22,7 +22,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from tests.collector.traces import NOW_NS, run, span, trace_id
-from tests.support.collector import embedded_only, serve
+from tests.support.collector import SERVER, embedded_only, serve
 from tests.support.command import tracegrade
 from tracegrade_scorers.model.span import LogRecord
 from tracegrade_scorers.reading.otlp.protobuf import request_from_logs, request_from_spans
@@ -138,9 +138,8 @@ def test_sql_only_reads_our_tables(served, tmp_path):
         with pytest.raises(BlockingIOError):
             listener.accept()
     assert not target.exists()
-    assert (
-        served.sql("SELECT DISTINCT database FROM system.columns") == served.sql("SHOW DATABASES") == [["tracegrade"]]
-    )
+    ours = [[served.database_name]]
+    assert served.sql("SELECT DISTINCT database FROM system.columns") == served.sql("SHOW DATABASES") == ours
     assert (
         served.value("WITH a AS (SELECT 'file(x); SETTINGS' AS url) SELECT url FROM a -- note") == "file(x); SETTINGS"
     )
@@ -158,8 +157,8 @@ def test_sql_answers_grafana_and_clickhouse_connect(served):
     assert hello.startswith(bytes.fromhex("01 00 02 ff ff ff ff 00 04 01"))
     assert b"\x0arevision()\x06UInt32\0\0\0\0\0\x0atimezone()" in hello
     assert grafana("SELECT 1") == b"\x01\x01\x011\x05UInt8\x01"
-    assert b"otel_traces" in grafana('SHOW TABLES FROM "tracegrade"')
-    assert b"Events.Name" in grafana('DESC TABLE "tracegrade"."otel_traces"')
+    assert b"otel_traces" in grafana(f'SHOW TABLES FROM "{served.database_name}"')
+    assert b"Events.Name" in grafana(f'DESC TABLE "{served.database_name}"."otel_traces"')
     assert grafana("SELECT name FROM system.functions")
     served.send(run(30, service="o'shop"))
     served.wait_until_scored()
@@ -211,7 +210,7 @@ def test_acknowledged_spans_survive_a_kill_and_are_scored_once(tmp_path):
     assert len(acknowledged) >= 60
     assert acknowledged <= set(runs) and len(runs) == len(set(runs))
     assert second.process.returncode == 0
-    assert {path.name for path in tmp_path.iterdir()} == {"data", "serve.log"}
+    assert {path.name for path in tmp_path.iterdir()} == ({"serve.log"} if SERVER else {"data", "serve.log"})
 
 
 def test_sigterm_answers_the_requests_under_way(tmp_path):

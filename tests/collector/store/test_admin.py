@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 
 from tests.collector.traces import NOW_NS, chat, root, run, span, tool, trace_id
-from tests.support.collector import FakeClock, embedded_only, in_process
+from tests.support.collector import FakeClock, database_on, embedded_only, in_process
 from tests.support.command import tracegrade
 from tests.support.production import Probe
 from tracegrade._shared.errors import TracegradeError
@@ -236,7 +236,11 @@ def test_masking_at_the_collector_still_tells_calls_and_users_apart(tmp_path):
         assert delete(local, "user", "ana@example.com") == 1
 
 
-def test_a_migration_can_be_interrupted_and_raced(store_url):
+@pytest.mark.parametrize("layout", ["server", "cluster"])
+def test_a_migration_can_be_interrupted_and_raced(tmp_path, request, layout):
+    endpoint = request.getfixturevalue(layout)
+    store_url, cluster = database_on(endpoint.url, tmp_path), endpoint.cluster if layout == "cluster" else None
+
     class Failing(ServerEngine):
         def execute(self, sql):
             output = super().execute(sql)
@@ -247,12 +251,12 @@ def test_a_migration_can_be_interrupted_and_raced(store_url):
             return output
 
     def start(url):
-        with closing(ServerEngine(url)) as engine:
+        with closing(ServerEngine(url, cluster)) as engine:
             migrate(engine)
             return engine.rows("SELECT name FROM system.tables WHERE database = currentDatabase() ORDER BY name")
 
     done = set()
-    with closing(Failing(store_url)) as engine:
+    with closing(Failing(store_url, cluster)) as engine:
         for _ in range(4):
             with pytest.raises(StoreError, match="killed"):
                 migrate(engine)

@@ -4,12 +4,17 @@ import hashlib
 import json
 import re
 from collections import defaultdict
+from contextlib import closing
 
 import pytest
 
 from tests.collector.traces import NOW_NS, run, trace_id
+from tests.support.clickhouse import Endpoint, run_on
+from tests.support.collector import CLUSTER, SERVER, database_on, embedded_only, in_process
 from tracegrade_collector.store.admin import backup as backup_module
-from tracegrade_collector.store.migrations.runner import MIGRATIONS, statements
+from tracegrade_collector.store.engine.connection import open_engine
+from tracegrade_collector.store.engine.database import StoreError
+from tracegrade_collector.store.migrations.runner import MIGRATIONS, migrate, statements
 from tracegrade_collector.store.results.columns import SCORE_FIELDS, STEP_FIELDS, StoredRow
 from tracegrade_collector.store.schema.layout import Layout
 from tracegrade_collector.store.schema.tables import ATTRIBUTES, SPAN_BYTES, TABLES
@@ -71,14 +76,17 @@ def test_the_code_knows_every_table_with_its_key_and_trace_column(local):
     assert sorted(backup_module.COPIED) == sorted(TABLES.keys() - {"handovers"})
 
 
-def test_a_new_store_expires_rows_as_the_code_would_set_it():
-    created = "\n".join(statement for migration in MIGRATIONS for statement in statements(migration, Layout(), "team"))
+def test_a_new_store_expires_rows_as_the_code_would_set_it(tmp_path):
     first_days = {"spans": 30, "runs": 400}
+    with closing(open_engine(tmp_path, SERVER and database_on(SERVER, tmp_path), CLUSTER)) as engine:
+        migrate(engine)
+        created = dict(
+            engine.rows("SELECT name, create_table_query FROM system.tables WHERE database = currentDatabase()")
+        )
     for table in TABLES.values():
-        definition = re.search(rf"(?s)CREATE TABLE IF NOT EXISTS {table.name} .*?SETTINGS", created)[0]
         expected = [table.expiry.ttl(first_days[table.expiry.kind])] if table.expiry else []
-        assert re.findall(r"(?m)^TTL .*", definition) == expected
-    assert "".join(SPAN_BYTES.split()) in "".join(created.split())
+        assert re.findall(r" (TTL .*) SETTINGS", created[engine.layout.local(table)]) == expected
+    assert SPAN_BYTES in created["span_arrivals"]
 
 
 def test_inserts_fill_exactly_the_columns_that_exist(local, monkeypatch):
@@ -120,3 +128,68 @@ def test_a_backup_can_read_every_table(local):
         "arrivals",
         "task_rows",
     }
+
+
+def later_migration(folder):
+    """One of each kind of change: a column, an index, a table, a view and a materialized view."""
+    path = folder / "9999_later.sql"
+    path.write_text("""
+        {% from 'macros.sql' import alter_columns, distributed, engine, storage_settings with context %}
+        {{ alter_columns('eval_rows', "ADD COLUMN IF NOT EXISTS note String DEFAULT 'none; yet'") }}
+        -- A comment may end in a semicolon;
+        CREATE OR REPLACE VIEW evals {{ on_cluster }} AS SELECT * FROM eval_rows FINAL;
+        ALTER TABLE eval_rows{{ local }} {{ on_cluster }} ADD INDEX IF NOT EXISTS by_time time TYPE minmax;
+
+        {{ alter_columns('arrivals', 'ADD COLUMN IF NOT EXISTS Errors UInt32') }}
+        ALTER TABLE span_arrivals {{ on_cluster }} MODIFY QUERY
+            SELECT TraceId, ArrivedAt, max(ParentSpanId = '') AS HasRoot, count() AS Spans,
+                groupUniqArray(Slot) AS Slots, countIf(StatusCode = 'Error') AS Errors
+            FROM span_rows GROUP BY TraceId, ArrivedAt;
+
+        CREATE TABLE IF NOT EXISTS notes{{ local }} {{ on_cluster }} (id UInt32)
+        ENGINE = {{ engine('notes', 'MergeTree') }} ORDER BY id SETTINGS {{ storage_settings() }};
+        {{ distributed('notes', 'id') }}
+    """)
+    return path
+
+
+@pytest.mark.parametrize("layout", [pytest.param("embedded", marks=embedded_only), "server", "cluster"])
+def test_a_later_migration_changes_every_shard_however_often_it_is_interrupted(tmp_path, request, monkeypatch, layout):
+    endpoint = Endpoint("", None) if layout == "embedded" else request.getfixturevalue(layout)
+    cluster = endpoint.cluster if layout == "cluster" else None
+    url = database_on(endpoint.url, tmp_path) if endpoint.url else None
+    migrations = [*MIGRATIONS, later_migration(tmp_path)]
+    test_every_statement_can_be_repeated_and_reaches_the_whole_cluster(migrations[-1])
+
+    with in_process(tmp_path / "data", clickhouse=url, cluster=cluster) as local:
+        engine, execute = local.database, local.database.execute
+        engine.insert_records("eval_rows", [{"id": f"old {number}"} for number in range(10)])
+        local.send([span for number in range(1, 11) for span in run(number, ok=False)])
+        for last in statements(migrations[-1], engine.layout, engine.name):
+
+            def killed_after_last(sql, last=last):
+                output = execute(sql)
+                if sql == last:
+                    raise StoreError("killed")
+                return output
+
+            with monkeypatch.context() as patch, pytest.raises(StoreError, match="killed"):
+                patch.setattr(engine, "execute", killed_after_last)
+                migrate(engine, migrations)
+            assert local.value("SELECT max(version) FROM schema_versions") == len(MIGRATIONS)
+        migrate(engine, migrations)
+
+        engine.insert_records("eval_rows", [{"id": f"new {number}", "note": "kept"} for number in range(10)])
+        engine.insert_records("notes", [{"id": number} for number in range(10)])
+        local.send([span for number in range(11, 21) for span in run(number, ok=False)])
+        local.advance()
+        assert local.value("SELECT max(version) FROM schema_versions") == len(migrations)
+        assert local.sql("SELECT note, count() FROM evals GROUP BY note ORDER BY note") == [
+            ["kept", 10],
+            ["none; yet", 10],
+        ]
+        assert local.sql("SELECT count(), sum(Errors) FROM arrivals") == [[20, 10]]
+        assert local.sql("SELECT count(), (SELECT count() FROM notes) FROM runs") == [[20, 10]]
+        if cluster:
+            definitions = f"SELECT create_table_query FROM system.tables WHERE database = '{engine.name}' ORDER BY name"
+            assert len({run_on(node, definitions) for node in endpoint.nodes or [endpoint.url]}) == 1

@@ -8,34 +8,25 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from tests.collector import http_front
-from tests.collector.traces import chat, root, run, trace_id
-from tests.support.collector import CLUSTER, SERVER, FakeClock, in_process, run_on
+from tests.collector.traces import EXPORTERS_TABLE, chat, root, run, trace_id
+from tests.support.clickhouse import TIME_ZONE, run_on
+from tests.support.collector import FakeClock, database_on, in_process, own_endpoint
 from tests.support.command import tracegrade
 from tracegrade._shared.errors import TracegradeError
 from tracegrade_collector.pipeline.worker import jobs_of
 from tracegrade_collector.store.engine.connection import ServerEngine
 from tracegrade_collector.store.migrations import runner
 from tracegrade_collector.store.schema.layout import Layout
-from tracegrade_collector.store.schema.tables import TABLES
-
-PAIRS = "Map(LowCardinality(String), String)"
-EXPORTERS_TABLE = f"""(Timestamp DateTime64(9), TraceId String, SpanId String, ParentSpanId String, TraceState String,
-    SpanName LowCardinality(String), SpanKind LowCardinality(String), ServiceName LowCardinality(String),
-    ResourceAttributes {PAIRS}, ScopeName String, ScopeVersion String, SpanAttributes {PAIRS}, Duration UInt64,
-    StatusCode LowCardinality(String), StatusMessage String,
-    Events Nested(Timestamp DateTime64(9), Name LowCardinality(String), Attributes {PAIRS}),
-    Links Nested(TraceId String, SpanId String, TraceState String, Attributes {PAIRS}),
-    INDEX idx_trace_id TraceId TYPE bloom_filter(0.001) GRANULARITY 1)
-    ENGINE = MergeTree PARTITION BY toDate(Timestamp) ORDER BY (ServiceName, SpanName, toDateTime(Timestamp))"""
+from tracegrade_collector.store.schema.tables import ARRIVALS, RUNS, SPANS, TABLES
 
 
 @pytest.mark.parametrize("clustered", [False, True])
-def test_the_collector_works_on_a_server_and_on_a_cluster(tmp_path, store_url, clustered):
-    if clustered and SERVER and not CLUSTER:
-        pytest.skip("TRACEGRADE_TEST_CLUSTER is not set")
-    name = CLUSTER or http_front.CLUSTER
-    with in_process(tmp_path / "unused", clickhouse=store_url, cluster=name if clustered else None) as local:
+def test_the_collector_works_on_a_server_and_on_a_cluster(tmp_path, request, clustered):
+    endpoint = request.getfixturevalue("cluster" if clustered else "server")
+    store_url = database_on(endpoint.url, tmp_path)
+    with in_process(
+        tmp_path / "unused", clickhouse=store_url, cluster=endpoint.cluster if clustered else None
+    ) as local:
         local.send(run(1, "talk"))
         local.send([span for number in range(2, 302) for span in run(number)])
         local.http.post("/api/scores", json={"trace_id": trace_id(1), "name": "thumb", "value": 1})
@@ -70,11 +61,19 @@ def test_on_a_cluster_everything_is_everywhere_and_replicated():
     assert "('/clickhouse/tables/{shard}/team/run_rows', '{replica}', revision)" in "".join(statements)
 
 
-def test_an_exporters_table_is_scored_in_place(tmp_path, server, store_url):
+@pytest.mark.parametrize("layout", ["server", "cluster"])
+def test_an_exporters_table_is_scored_in_place(tmp_path, request, layout, caplog):
+    endpoint = request.getfixturevalue(layout)
+    server, store_url = endpoint.url, database_on(endpoint.url, tmp_path)
+    cluster = endpoint.cluster if layout == "cluster" else None
     database = store_url.rpartition("/")[2] + "_otel"
     table = f"{database}.otel_traces"
-    run_on(server, f"CREATE DATABASE {database}")
-    run_on(server, f"CREATE TABLE {table} {EXPORTERS_TABLE}")
+    everywhere = Layout(cluster).on_cluster
+    run_on(server, f"CREATE DATABASE {database}{everywhere}")
+    run_on(server, f"CREATE TABLE {table}{Layout(cluster).local_suffix}{everywhere} {EXPORTERS_TABLE}")
+    if cluster:
+        engine = f"Distributed('{cluster}', '{database}', 'otel_traces_local', cityHash64(TraceId))"
+        run_on(server, f"CREATE TABLE {table}{everywhere} AS {table}_local ENGINE = {engine}")
     definition = run_on(server, f"SHOW CREATE TABLE {table}")
 
     def export(spans, status="{}"):
@@ -93,7 +92,8 @@ def test_an_exporters_table_is_scored_in_place(tmp_path, server, store_url):
             }
             for span in spans
         )
-        run_on(server, f"INSERT INTO {table} FORMAT JSONEachRow\n" + "\n".join(map(json.dumps, rows)))
+        insert = f"INSERT INTO {table} SETTINGS distributed_foreground_insert = 1 FORMAT JSONEachRow\n"
+        run_on(server, insert + "\n".join(map(json.dumps, rows)))
 
     def score():
         local.clock.now = max(local.clock.now, time.time())
@@ -105,9 +105,10 @@ def test_an_exporters_table_is_scored_in_place(tmp_path, server, store_url):
         ({"clickhouse": store_url, "otel_table": f"{database}.missing"}, "has no table"),
         ({"clickhouse": store_url, "otel_table": "system.one"}, "it has no Timestamp"),
     ]:
-        with pytest.raises(TracegradeError, match=words), in_process(tmp_path, **flags):
+        with pytest.raises(TracegradeError, match=words), in_process(tmp_path, cluster=cluster, **flags):
             pass
-    with in_process(tmp_path, clock=FakeClock(time.time()), clickhouse=store_url, otel_table=table, settle=0) as local:
+    settings = {"clickhouse": store_url, "cluster": cluster, "otel_table": table, "settle": 0}
+    with in_process(tmp_path, clock=FakeClock(time.time()), **settings) as local:
         export([*run(2, "talk") * 2, root(3)])
         local.send([chat(3, 2)])
         score()
@@ -123,6 +124,36 @@ def test_an_exporters_table_is_scored_in_place(tmp_path, server, store_url):
         assert table in deleted.stderr and local.record(trace_id(2)) is None
     assert run_on(server, f"SHOW CREATE TABLE {table}") == definition
     assert run_on(server, f"SELECT count() FROM {table}") == "13\n"
+    assert "not a Distributed table" not in caplog.text
+
+
+@own_endpoint
+def test_the_endpoint_is_not_in_utc_and_each_shard_holds_whole_traces(tmp_path, cluster):
+    store_url = database_on(cluster.url, tmp_path)
+    database = store_url.rpartition("/")[2]
+    with in_process(tmp_path, clickhouse=store_url, cluster=cluster.cluster) as local:
+        local.send([span for number in range(1, 21) for span in run(number)])
+        local.advance()
+        assert local.value("SELECT timezone()") == TIME_ZONE
+    held = []
+    for node in cluster.nodes:
+        spans, arrivals, runs = (
+            set(run_on(node, f"SELECT {table.trace_column} FROM {database}.{table.name}_local").split())
+            for table in (SPANS, ARRIVALS, RUNS)
+        )
+        assert spans and spans == arrivals == runs
+        held += spans
+    assert sorted(held) == [trace_id(number) for number in range(1, 21)]
+
+
+@own_endpoint
+def test_an_exporters_table_that_misses_shards_gets_a_warning(tmp_path, cluster, caplog):
+    store_url = database_on(cluster.url, tmp_path)
+    database, everywhere = store_url.rpartition("/")[2] + "_otel", Layout(cluster.cluster).on_cluster
+    run_on(cluster.url, f"CREATE DATABASE {database}{everywhere}")
+    run_on(cluster.url, f"CREATE TABLE {database}.otel_traces{everywhere} {EXPORTERS_TABLE}")
+    with in_process(tmp_path, clickhouse=store_url, cluster=cluster.cluster, otel_table=f"{database}.otel_traces"):
+        assert "otel_traces is not a Distributed table" in caplog.text
 
 
 def test_a_server_from_2018_is_refused_by_its_version():

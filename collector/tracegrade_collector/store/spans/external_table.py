@@ -1,5 +1,6 @@
 """Scoring a table that an OpenTelemetry Collector fills. It is read through views of ours, and never altered."""
 
+import logging
 import re
 from collections.abc import Callable
 
@@ -9,6 +10,8 @@ from tracegrade_collector.store.engine.database import Database, instant, litera
 from tracegrade_collector.store.schema.tables import ATTRIBUTES, SPAN_BYTES
 from tracegrade_collector.store.spans.arrivals import SERVER_VISIBILITY_MS, announce_again
 from tracegrade_collector.store.state.values import load_state, save_state
+
+logger = logging.getLogger(__name__)
 
 _TABLE, _BACKFILLED = "in_place.table", "in_place.backfilled"
 _BACKFILL_SPANS = 100_000
@@ -70,7 +73,16 @@ def _checked(engine: Engine, name: str) -> str:
         raise TracegradeError(f"--otel-table: {name} is not the ClickHouse exporter's table: it has no {missing[0]}")
     if not types["SpanAttributes"].startswith("Map("):
         raise TracegradeError(f"--otel-table: {name} keeps attributes as JSON; only the exporter's Map schema is read")
+    if engine.layout.cluster and _misses_shards(engine, engine.layout.cluster, place):
+        logger.warning(
+            "--otel-table: %s is not a Distributed table, so spans that only other shards hold will not be scored", name
+        )
     return f"`{match[1]}`.`{match[2]}`"
+
+
+def _misses_shards(database: Database, cluster: str, place: str) -> bool:
+    shards = database.rows(f"SELECT uniq(shard_num) FROM system.clusters WHERE cluster = {literal(cluster)}")[0][0]
+    return shards > 1 and database.rows(f"SELECT engine FROM system.tables WHERE {place}") != [["Distributed"]]
 
 
 class Backfill:
