@@ -62,14 +62,17 @@ class _Handler(BaseHTTPRequestHandler):
             with self.server.ddl_queue:
                 replies = [self._forward(node, _for_one_node(body)) for node in self.server.nodes]
             reply, output = max(replies, key=lambda each: each[0].status)
-        with suppress(ConnectionError):
-            self.send_response_only(reply.status)
-            for name, value in reply.getheaders():
-                if name.lower() not in _FRAMING:
-                    self.send_header(name, value)
-            self.send_header("Content-Length", str(len(output)))
-            self.end_headers()
-            self.wfile.write(output)
+        self.send_response_only(reply.status)
+        for name, value in reply.getheaders():
+            if name.lower() not in _FRAMING:
+                self.send_header(name, value)
+        self.send_header("Content-Length", str(len(output)))
+        self.end_headers()
+        self.wfile.write(output)
+
+    def handle(self):
+        with suppress(ConnectionError):  # when one side has gone, the other sees its connection close
+            super().handle()
 
     def _forward(self, node, body):
         headers = {name.lower(): value for name, value in self.headers.items() if name.lower() not in _FRAMING}
