@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from tracegrade_scorers.gate.adaptive import worth_repeating
-from tracegrade_scorers.gate.report import conclude
+from tracegrade_scorers.gate.report import conclude, heading
 from tracegrade_scorers.gate.results import Attempt, CaseResults, TaskKind
 from tracegrade_scorers.gate.thresholds import SIGNIFICANCE, limits_for
 from tracegrade_scorers.model.graded import Cost
@@ -41,6 +41,7 @@ def adaptive_outcome(cases: int, scenarios: int, mean: float, trials: int) -> tu
     """The share of runs saved, and of verdicts that agree with the same runs played to the end."""
     luck = random.Random(f"adaptive/{cases}/{scenarios}/{mean}")
     kinds: list[TaskKind] = ["case" if number < cases else "scenario" for number in range(cases + scenarios)]
+    about = heading("simulation", None)
     used = agreed = 0
     for _ in range(trials):
         rates = case_rates(luck, len(kinds), mean)
@@ -48,18 +49,18 @@ def adaptive_outcome(cases: int, scenarios: int, mean: float, trials: int) -> tu
             CaseResults(str(number), kind, [_attempt(luck, rate) for _ in range(ITERATIONS)])
             for number, (kind, rate) in enumerate(zip(kinds, rates, strict=True))
         ]
-        early = [CaseResults(tally.id, tally.kind) for tally in full]
+        early = [CaseResults(result.id, result.kind) for result in full]
         limits = limits_for(None, full)
         while chosen := _unfinished(worth_repeating(early, limits.values, ITERATIONS)):
-            for tally in chosen:
-                tally.attempts.append(full[int(tally.id)].attempts[len(tally.attempts)])
-        used += sum(len(tally.attempts) for tally in early)
-        agreed += conclude({}, early, limits, None).passed == conclude({}, full, limits, None).passed
+            for result in chosen:
+                result.attempts.append(full[int(result.id)].attempts[len(result.attempts)])
+        used += sum(len(result.attempts) for result in early)
+        agreed += conclude(about, early, limits, None).passed == conclude(about, full, limits, None).passed
     return 1 - used / (trials * len(kinds) * ITERATIONS), agreed / trials
 
 
-def _unfinished(tallies: Sequence[CaseResults]) -> list[CaseResults]:
-    return [tally for tally in tallies if len(tally.attempts) < ITERATIONS]
+def _unfinished(results: Sequence[CaseResults]) -> list[CaseResults]:
+    return [result for result in results if len(result.attempts) < ITERATIONS]
 
 
 def _attempt(luck: random.Random, rate: float) -> Attempt:

@@ -63,7 +63,7 @@ class Gauge:
             unknown = figures.unknown_share(basis) if basis in figures.metrics else 0.0
             label, unit = label_of(metric), unit_of(metric)
         bounds = {key: limit for key, limit in (("min", threshold.min), ("max", threshold.max)) if limit is not None}
-        passed = unknown <= _MOSTLY and all(holds(key, value, limit) for key, limit in bounds.items())
+        passed = unknown <= _MOSTLY and all(holds(value, limit, is_floor=key == "min") for key, limit in bounds.items())
         limits = ", ".join(f"{key} {figure(limit, unit)}" for key, limit in bounds.items())
         detail = f"{label}: {figure(value, unit)} ({limits}) over {counted(sample.w, 'task')}"
         detail += f" in the last {period(seconds)}"

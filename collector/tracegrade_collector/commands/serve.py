@@ -12,6 +12,7 @@ import typer
 
 from tracegrade._shared.errors import TracegradeError
 from tracegrade_collector.common.settings import ROLES, Secrets, Settings, Shard
+from tracegrade_collector.common.thread_switching import switch_threads_sooner
 from tracegrade_scorers.gc_tuning import collect_garbage_less_often
 
 
@@ -84,7 +85,7 @@ def serve(
     It asks for the tokens in TRACEGRADE_INGEST_TOKEN and TRACEGRADE_READ_TOKEN, if they are set.
     """
     collect_garbage_less_often()
-    sys.setswitchinterval(0.0002)  # while a thread masks or parses JSON, each read of a socket waits this long
+    switch_threads_sooner()
     from tracegrade_collector.common.redaction import Redactor
     from tracegrade_collector.server.startup import Collector
     from tracegrade_collector.store.admin.retention import describe

@@ -15,6 +15,7 @@ from typing import Any, BinaryIO
 
 from tracegrade_collector.common.redaction import Redactor
 from tracegrade_collector.common.scoring_progress import Progress
+from tracegrade_collector.common.thread_switching import switch_threads_sooner
 from tracegrade_collector.pipeline.extensions import Extensions, Job
 from tracegrade_collector.pipeline.loop import ScoringLoop
 from tracegrade_collector.pipeline.wiring import extensions
@@ -103,7 +104,7 @@ def main() -> None:
     for job in jobs_of(context, added, loop.progress):
         _start(job, loop.progress)
     collect_garbage_less_often()
-    sys.setswitchinterval(0.0005)  # a reply comes through the pipe in 64 KiB reads, each of which waits for the GIL
+    switch_threads_sooner()
 
     def step() -> float:
         return 0 if loop.step(parent.call("report", loop.progress)) else _IDLE_SECONDS

@@ -12,6 +12,7 @@ from typing import Annotated, Any, TextIO
 import typer
 
 from tracegrade._shared.errors import TracegradeError
+from tracegrade_scorers.gate.report_fields import ReportData
 
 
 def _option(help: str, panel: str | None = None, *names: str, metavar: str | None = None) -> Any:
@@ -153,7 +154,7 @@ def _header(text: str) -> tuple[str, str]:
     return name.strip(), value.strip()
 
 
-def _publish(report: dict[str, Any], out: Path, as_json: bool, url: str | None, stdout: TextIO) -> None:
+def _publish(report: ReportData, out: Path, as_json: bool, url: str | None, stdout: TextIO) -> None:
     from rich.console import Console
 
     from tracegrade._shared.terminal import printable

@@ -1,14 +1,21 @@
 """Compares a report with an earlier one, case by case."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from pydantic import BaseModel, NonNegativeInt, PositiveInt, ValidationError, model_validator
 
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.text_files import read_text
+from tracegrade_scorers.gate.report_fields import (
+    BaselineComparison,
+    CaseChange,
+    NewPath,
+    SuiteFigures,
+    tasks_in,
+)
 from tracegrade_scorers.gate.results import CaseResults
 from tracegrade_scorers.gate.thresholds import SIGNIFICANCE
 from tracegrade_scorers.statistics.formulas import chance_of_fall, mean
@@ -49,7 +56,7 @@ class _Report(BaseModel):
 Baseline = dict[str, BaselineCase]
 
 
-def load_baseline(source: Path | dict[str, Any], tallies: Sequence[CaseResults]) -> Baseline:
+def load_baseline(source: Path | Mapping[str, object], results: Sequence[CaseResults]) -> Baseline:
     """The earlier results of those tasks that are still defined as they were."""
     if isinstance(source, Path) and source.is_dir():
         source = source / "report.json"
@@ -59,24 +66,24 @@ def load_baseline(source: Path | dict[str, Any], tallies: Sequence[CaseResults])
     except (ValueError, RecursionError) as error:
         cause = next(faults_of(error, "")) if isinstance(error, ValidationError) else error
         raise TracegradeError(f"{name}: not a report.json of 'tracegrade eval' ({cause})") from None
-    now = {tally.id: tally.fingerprint for tally in tallies}
+    now = {result.id: result.fingerprint for result in results}
     shared = [task for task in report.cases + report.scenarios if task.id in now]
     if not shared:
         raise TracegradeError(f"{name}: no case in it is in this suite, so there is nothing to compare")
     return {task.id: task for task in shared if task.fingerprint in (None, now[task.id]) or now[task.id] is None}
 
 
-def compare(report: dict[str, Any], baseline: Baseline) -> dict[str, Any]:
-    tasks = report["cases"] + report["scenarios"]
+def compare(figures: SuiteFigures, baseline: Baseline) -> BaselineComparison:
+    tasks = tasks_in(figures)
     pairs = [(baseline[task["id"]], task) for task in tasks if task["id"] in baseline]
     p_value = chance_of_fall((old.successes, old.runs, new["successes"], new["runs"]) for old, new in pairs)
-    changes: list[dict[str, Any]] = [
+    changes: list[CaseChange] = [
         {"id": old.id, "before": old.successes / old.runs, "after": new["success_rate"]} for old, new in pairs
     ]
     changes.sort(key=lambda change: change["after"] - change["before"])
-    before, after = (mean(change[side] for change in changes) for side in ("before", "after"))
+    before, after = mean(change["before"] for change in changes), mean(change["after"] for change in changes)
     cost_before, cost_after = mean(old.cost.total for old, _ in pairs), mean(new["cost"]["total"] for _, new in pairs)
-    new_paths = [
+    new_paths: list[NewPath] = [
         {"id": old.id, **variant}
         for old, new in pairs
         for variant in new["paths"]

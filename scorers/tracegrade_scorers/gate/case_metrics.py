@@ -1,24 +1,31 @@
 """The report's entry for one case or scenario."""
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
+from tracegrade_scorers.gate.report_fields import (
+    CaseSummary,
+    CostPart,
+    FailureExample,
+    FailurePoint,
+    MeanCost,
+    PartialCredit,
+    ScenarioSummary,
+)
 from tracegrade_scorers.gate.results import Attempt, CaseResults, Failure
+from tracegrade_scorers.grading.grade import is_design_problem
 from tracegrade_scorers.statistics import formulas
 from tracegrade_scorers.statistics.formulas import mean, mean_of_known
 
-COST_PARTS = ("total", "input", "output", "ideal", "waste", "retry", "failed_tool", "redundant", "carried")
 FLAKY_AT = 0.9
-DESIGN_PROBLEM_RATIO = 3
 _FAILURES_SHOWN = 5
 _CALLS_SHOWN = 60
 _LONGEST_TEXT = 2000
 
 
-def summarize(tally: CaseResults) -> dict[str, Any]:
-    attempts = tally.attempts
-    runs, successes = len(attempts), tally.successes
+def summarize(result: CaseResults) -> CaseSummary:
+    attempts = result.attempts
+    runs, successes = len(attempts), result.successes
     rate = successes / runs
     paths = Counter(attempt.path for attempt in attempts).most_common()
     won = Counter(attempt.path for attempt in attempts if attempt.success)
@@ -26,17 +33,17 @@ def summarize(tally: CaseResults) -> dict[str, Any]:
     durations = [attempt.duration_ms for attempt in attempts if attempt.duration_ms is not None]
     duration, duration_variance = mean(durations), formulas.variance(durations)
     stability = formulas.duration_stability(duration, duration_variance)
-    cost = with_ratio({part: mean(getattr(attempt.cost, part) for attempt in attempts) for part in COST_PARTS})
+    cost = mean_cost(lambda part: mean(getattr(attempt.cost, part) for attempt in attempts))
     flags = {flag for attempt in attempts for flag in attempt.flags} - {"over_3x"}
-    flags |= {"over_3x"} if (cost["ratio"] or 0) > DESIGN_PROBLEM_RATIO else set()
+    flags |= {"over_3x"} if is_design_problem(cost["ratio"]) else set()
     flags |= {"unreliable"} if rate <= FLAKY_AT else set()
-    summary = {
-        "id": tally.id,
-        "tags": tally.tags,
-        "critical": tally.critical,
-        "must_pass": tally.must_pass,
-        "fingerprint": tally.fingerprint,
-        "expected_steps": tally.expected_steps,
+    return {
+        "id": result.id,
+        "tags": result.tags,
+        "critical": result.critical,
+        "must_pass": result.must_pass,
+        "fingerprint": result.fingerprint,
+        "expected_steps": result.expected_steps,
         "runs": runs,
         "successes": successes,
         "success_rate": rate,
@@ -60,41 +67,53 @@ def summarize(tally: CaseResults) -> dict[str, Any]:
         "paths": [{"path": list(path), "runs": n, "share": n / runs, "successes": won[path]} for path, n in paths],
         "failures": _failures(attempts),
     }
-    return summary | _scenario_fields(tally, duration) if tally.kind == "scenario" else summary
 
 
 def _sizes(runs: int) -> range:
     return range(1, min(runs, 50) + 1)
 
 
-def with_ratio(cost: dict[str, float | None]) -> dict[str, float | None]:
-    total, ideal = cost["total"], cost["ideal"]
-    if total is None or ideal is None or (total and not ideal):
-        return cost | {"ratio": None}
-    return cost | {"ratio": total / ideal if ideal else 1.0}
-
-
-def partial_credit(credits: Sequence[dict[str, Any]]) -> dict[str, float | None]:
-    return {part: mean_of_known(credit.get(part) for credit in credits) for part in ("tools", "order", "entities")}
-
-
-def _scenario_fields(tally: CaseResults, duration: float | None) -> dict[str, Any]:
-    points = Counter((a.failure.turn, a.failure.step) for a in tally.attempts if a.failure)
-    used = mean(
-        None if a.input_tokens is None or a.output_tokens is None else a.input_tokens + a.output_tokens
-        for a in tally.attempts
-    )
+def mean_cost(mean_of: Callable[[CostPart], float | None]) -> MeanCost:
+    total, ideal = mean_of("total"), mean_of("ideal")
+    ratio = None if total is None or ideal is None or (total and not ideal) else total / ideal if ideal else 1.0
     return {
-        "scenario_id": tally.id,
-        "success": tally.successes == len(tally.attempts),
-        "human_baseline_ms": tally.human_baseline_ms,
-        "speedup_over_human": tally.human_baseline_ms / duration if tally.human_baseline_ms and duration else None,
-        "token_efficiency": tally.optimal_tokens / used if tally.optimal_tokens and used else None,
-        "failure_point": dict(zip(("turn", "step"), points.most_common(1)[0][0], strict=True)) if points else None,
+        "total": total,
+        "input": mean_of("input"),
+        "output": mean_of("output"),
+        "ideal": ideal,
+        "waste": mean_of("waste"),
+        "retry": mean_of("retry"),
+        "failed_tool": mean_of("failed_tool"),
+        "redundant": mean_of("redundant"),
+        "carried": mean_of("carried"),
+        "ratio": ratio,
     }
 
 
-def _failures(attempts: Sequence[Attempt]) -> list[dict[str, Any]]:
+def partial_credit(credits: Sequence[Mapping[str, float | None]]) -> PartialCredit:
+    return {part: mean_of_known(credit.get(part) for credit in credits) for part in ("tools", "order", "entities")}
+
+
+def summarize_scenario(result: CaseResults) -> ScenarioSummary:
+    summary = summarize(result)
+    duration = summary["duration_ms"]
+    points = Counter((a.failure.turn, a.failure.step) for a in result.attempts if a.failure)
+    used = mean(
+        None if a.input_tokens is None or a.output_tokens is None else a.input_tokens + a.output_tokens
+        for a in result.attempts
+    )
+    return {
+        **summary,
+        "scenario_id": result.id,
+        "success": result.successes == len(result.attempts),
+        "human_baseline_ms": result.human_baseline_ms,
+        "speedup_over_human": result.human_baseline_ms / duration if result.human_baseline_ms and duration else None,
+        "token_efficiency": result.optimal_tokens / used if result.optimal_tokens and used else None,
+        "failure_point": next((FailurePoint(turn=turn, step=step) for (turn, step), _ in points.most_common(1)), None),
+    }
+
+
+def _failures(attempts: Sequence[Attempt]) -> list[FailureExample]:
     """One example of each way in which the runs failed, the commonest first."""
     ways: dict[object, list[tuple[str, Failure]]] = {}
     for attempt in attempts:
@@ -102,21 +121,23 @@ def _failures(attempts: Sequence[Attempt]) -> list[dict[str, Any]]:
             way = (failure.turn, *((miss.kind, miss.message[:24]) for miss in failure.misses))
             ways.setdefault(way, []).append((attempt.trace_id, failure))
     commonest = sorted(ways.values(), key=len, reverse=True)[:_FAILURES_SHOWN]
-    return [{"runs": len(alike), "trace_id": alike[0][0], **_described(alike[0][1])} for alike in commonest]
+    return [_example(len(alike), *alike[0]) for alike in commonest]
 
 
-def _described(failure: Failure) -> dict[str, Any]:
+def _example(runs: int, trace_id: str, failure: Failure) -> FailureExample:
     return {
+        "runs": runs,
+        "trace_id": trace_id,
         "turn": failure.turn,
         "first_wrong_step": failure.step,
         "reasons": [_cut(miss.message) for miss in failure.misses],
         "kinds": [miss.kind for miss in failure.misses],
-        "input": _cut(failure.input),
-        "output": _cut(failure.output),
+        "input": failure.input and _cut(failure.input),
+        "output": failure.output and _cut(failure.output),
         "expected": failure.expected,
         "actual": [{"tool": a.tool, "arguments": a.arguments, "ok": a.ok} for a in failure.actions[:_CALLS_SHOWN]],
     }
 
 
-def _cut(text: str | None) -> str | None:
-    return text and text[:_LONGEST_TEXT].encode(errors="replace").decode()
+def _cut(text: str) -> str:
+    return text[:_LONGEST_TEXT].encode(errors="replace").decode()

@@ -3,48 +3,62 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Literal
 
-from tracegrade_scorers.gate.case_metrics import COST_PARTS, partial_credit, summarize, with_ratio
+from tracegrade_scorers.gate.case_metrics import mean_cost, partial_credit, summarize, summarize_scenario
+from tracegrade_scorers.gate.report_fields import (
+    CaseSummary,
+    GroupSummary,
+    Interval,
+    MeanCost,
+    Rate,
+    Recovery,
+    ScoreSummary,
+    SuiteFigures,
+)
 from tracegrade_scorers.gate.results import Attempt, CaseResults
 from tracegrade_scorers.model.score import is_broken
 from tracegrade_scorers.statistics.formulas import interval_over_cases, mean, mean_of_known, percentile
 
-Entry = dict[str, Any]
+_CaseRate = Literal["success_rate", "reliability", "path_consistency"]
 NO_MODEL_CALL = "no model call was seen in any span"
 
 
-def figures(tallies: Sequence[CaseResults]) -> dict[str, Any]:
-    played = [tally for tally in tallies if tally.attempts]
-    attempts = [attempt for tally in played for attempt in tally.attempts]
-    cases = [summarize(tally) for tally in played if tally.kind == "case"]
-    scenarios = [summarize(tally) for tally in played if tally.kind == "scenario"]
-    tasks = cases + scenarios
+def figures(results: Sequence[CaseResults]) -> SuiteFigures:
+    played = [result for result in results if result.attempts]
+    attempts = [attempt for result in played for attempt in result.attempts]
+    cases = [summarize(result) for result in played if result.kind == "case"]
+    scenarios = [summarize_scenario(result) for result in played if result.kind == "scenario"]
+    tasks = [*cases, *scenarios]
     unknown = Counter(a.cost.unknown_reason for a in attempts if a.cost.total is None)
     if not any(attempt.llm_calls for attempt in attempts):
         # An agent whose model client is not traced must not look free.
         unknown = Counter({NO_MODEL_CALL: len(attempts)})
         for task in tasks:
-            task["cost"] = dict.fromkeys(task["cost"])
+            task["cost"] = mean_cost(lambda _: None)
     cost = _cost(tasks)
     success = _mean(tasks, "success_rate")
-    rates = {
+    rates: dict[Rate, tuple[Sequence[CaseSummary], _CaseRate]] = {
         "accuracy": (cases, "success_rate"),
         "critical_accuracy": ([task for task in tasks if task["critical"]], "success_rate"),
         "reliability": (cases, "reliability"),
         "path_consistency": (cases, "path_consistency"),
         "scenario_success_rate": (scenarios, "success_rate"),
     }
-    repeated = cases or scenarios
+    repeated: Sequence[CaseSummary] = cases or scenarios
     return {
         "runs": len(attempts),
         "metrics": {
-            **{name: _mean(*source) for name, source in rates.items()},
+            "accuracy": _mean(*rates["accuracy"]),
+            "critical_accuracy": _mean(*rates["critical_accuracy"]),
+            "reliability": _mean(*rates["reliability"]),
+            "path_consistency": _mean(*rates["path_consistency"]),
+            "scenario_success_rate": _mean(*rates["scenario_success_rate"]),
             "cost_per_task": cost["total"],
             "cost_ratio": cost["ratio"],
             "cost_per_success": cost["total"] / success if cost["total"] is not None and success else None,
-            "human_interventions_per_scenario": _mean(scenarios, "human_interventions"),
-            "retries_per_task": _mean(tasks, "retries"),
+            "human_interventions_per_scenario": mean(one["human_interventions"] for one in scenarios),
+            "retries_per_task": mean(task["retries"] for task in tasks),
             "loops": sum(attempt.loops for attempt in attempts),
             "runs_with_loops": sum(attempt.loops > 0 for attempt in attempts),
             "p95_duration_ms": percentile([a.duration_ms for a in attempts if a.duration_ms is not None], 0.95),
@@ -77,29 +91,31 @@ def figures(tallies: Sequence[CaseResults]) -> dict[str, Any]:
     }
 
 
-def _mean(tasks: Sequence[Entry], name: str) -> float | None:
+def _mean(tasks: Sequence[CaseSummary], name: _CaseRate) -> float | None:
     return mean(task[name] for task in tasks)
 
 
-def _interval(tasks: Sequence[Entry], name: str) -> list[float] | None:
+def _interval(tasks: Sequence[CaseSummary], name: _CaseRate) -> Interval | None:
     return interval_over_cases([task[name] for task in tasks], sum(task["runs"] for task in tasks))
 
 
-def _cost(tasks: Sequence[Entry]) -> dict[str, float | None]:
-    return with_ratio({part: mean(task["cost"][part] for task in tasks) for part in COST_PARTS})
+def _cost(tasks: Sequence[CaseSummary]) -> MeanCost:
+    return mean_cost(lambda part: mean(task["cost"][part] for task in tasks))
 
 
-def _estimate(tallies: Sequence[CaseResults]) -> float | None:
-    return mean(mean(a.cost.estimate if a.cost.total is None else a.cost.total for a in t.attempts) for t in tallies)
+def _estimate(results: Sequence[CaseResults]) -> float | None:
+    return mean(mean(a.cost.estimate if a.cost.total is None else a.cost.total for a in t.attempts) for t in results)
 
 
-def _by_k(tasks: Sequence[Entry], name: str) -> dict[str, float | None]:
+def _by_k(tasks: Sequence[CaseSummary], name: Literal["pass_hat_k", "pass_at_k"]) -> dict[str, float | None]:
     """Up to the fewest runs that any task has, so that every k is over the same tasks."""
     sizes = min((task[name] for task in tasks), key=len, default=())
     return {k: mean(task[name][k] for task in tasks) for k in sizes}
 
 
-def _grouped(tasks: Sequence[Entry], keys_of: Callable[[Entry], Iterable[Any]]) -> dict[str, Entry]:
+def _grouped(
+    tasks: Sequence[CaseSummary], keys_of: Callable[[CaseSummary], Iterable[str | int]]
+) -> dict[str, GroupSummary]:
     groups = defaultdict(list)
     for task in tasks:
         for key in keys_of(task):
@@ -107,7 +123,7 @@ def _grouped(tasks: Sequence[Entry], keys_of: Callable[[Entry], Iterable[Any]]) 
     return {str(key): _group(groups[key]) for key in sorted(groups)}
 
 
-def _group(tasks: Sequence[Entry]) -> Entry:
+def _group(tasks: Sequence[CaseSummary]) -> GroupSummary:
     return {
         "tasks": len(tasks),
         "success_rate": _mean(tasks, "success_rate"),
@@ -118,18 +134,18 @@ def _group(tasks: Sequence[Entry]) -> Entry:
     }
 
 
-def _by_model(tallies: Sequence[CaseResults]) -> dict[str, Entry]:
+def _by_model(results: Sequence[CaseResults]) -> dict[str, GroupSummary]:
     """By the model of a run's first call, where there is more than one."""
-    models = sorted({attempt.model for tally in tallies for attempt in tally.attempts if attempt.model})
+    models = sorted({attempt.model for result in results for attempt in result.attempts if attempt.model})
     groups = {}
     for model in models if len(models) > 1 else ():
-        own = (replace(tally, attempts=[a for a in tally.attempts if a.model == model]) for tally in tallies)
-        groups[model] = _group([summarize(tally) for tally in own if tally.attempts])
+        own = (replace(result, attempts=[a for a in result.attempts if a.model == model]) for result in results)
+        groups[model] = _group([summarize(result) for result in own if result.attempts])
     return groups
 
 
-def _scores(attempts: Sequence[Attempt]) -> dict[str, Entry]:
-    summaries = {}
+def _scores(attempts: Sequence[Attempt]) -> dict[str, ScoreSummary]:
+    summaries: dict[str, ScoreSummary] = {}
     for name in dict.fromkeys(name for attempt in attempts for name in attempt.scores):
         scores = [attempt.scores[name] for attempt in attempts if name in attempt.scores]
         summaries[name] = {
@@ -140,7 +156,7 @@ def _scores(attempts: Sequence[Attempt]) -> dict[str, Entry]:
     return summaries
 
 
-def _recovery(attempts: Sequence[Attempt]) -> Entry | None:
+def _recovery(attempts: Sequence[Attempt]) -> Recovery | None:
     hit = [attempt for attempt in attempts if attempt.injected_faults]
     if not hit:
         return None

@@ -10,8 +10,9 @@ from typing import Any
 
 from tracegrade_scorers.gate.baseline import Baseline, compare
 from tracegrade_scorers.gate.metrics import NO_MODEL_CALL, figures
+from tracegrade_scorers.gate.report_fields import GatedFigures, Heading, ReportData, Verdict
 from tracegrade_scorers.gate.results import CaseResults
-from tracegrade_scorers.gate.thresholds import GateLimits, gates
+from tracegrade_scorers.gate.thresholds import GATES, GateLimits, gates
 
 _EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 3}
 _UNDECIDED = {
@@ -25,11 +26,11 @@ _UNDECIDED = {
 class Report:
     """The result of an evaluation. `data` is the JSON report; `report["cases"]` reads from it."""
 
-    data: dict[str, Any]
+    data: ReportData
 
     @property
     def passed(self) -> bool:
-        return bool(self.data["passed"])
+        return self.data["passed"]
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -37,10 +38,10 @@ class Report:
 
     @property
     def exit_code(self) -> int:
-        return int(self.data["exit_code"])
+        return self.data["exit_code"]
 
     def __getitem__(self, key: str) -> Any:
-        return self.data[key]
+        return dict(self.data)[key]
 
     def __bool__(self) -> bool:
         return self.passed
@@ -49,7 +50,7 @@ class Report:
         return f"<Report {self.data['verdict']}: {self.data['reason']}>"
 
 
-def heading(suite: str, agent: str | None) -> dict[str, Any]:
+def heading(suite: str, agent: str | None) -> Heading:
     """What was evaluated, when, and at which commit."""
     branch = (
         os.environ.get("GITHUB_HEAD_REF") or os.environ.get("GITHUB_REF_NAME") or os.environ.get("CI_COMMIT_REF_NAME")
@@ -69,21 +70,22 @@ def heading(suite: str, agent: str | None) -> dict[str, Any]:
 
 
 def conclude(
-    about: dict[str, Any],
-    tallies: Sequence[CaseResults],
+    about: Heading,
+    results: Sequence[CaseResults],
     limits: GateLimits,
     baseline: Baseline | None,
     partial: str | None = None,
     notes: Sequence[str] = (),
 ) -> Report:
-    body = _gated(tallies, limits, baseline)
+    body = _gated(results, limits, baseline)
     notes = list(notes)
     if body["runs"] and body["cost"]["unknown_reason"] == NO_MODEL_CALL:
         notes.append("No model call was traced, so the cost is unknown." + " It is not gated." * limits.defaulted)
-    undecided = Counter(a.undecided for tally in tallies for a in tally.attempts if a.undecided)
+    undecided = Counter(a.undecided for result in results for a in result.attempts if a.undecided)
     doubts = [f"{_UNDECIDED[cause]} in {count} of {body['runs']} runs" for cause, count in undecided.items()]
     failed = [gate["name"] for gate in body["gates"] if not gate["passed"]]
-    certain = _failed_for_certain(tallies, limits, baseline) if failed and doubts else failed
+    certain = _failed_for_certain(results, limits, baseline) if failed and doubts else failed
+    verdict: Verdict
     if partial and "mustPass" not in certain:
         verdict, reason = (
             "inconclusive",
@@ -101,41 +103,45 @@ def conclude(
         notes.append(f"The result is partial: {partial}.")
     if verdict != "passed" and not limits.blocking:
         notes.append("blockDeployOnFailure is false, so the deploy is not blocked.")
-    outcome = {
+    service, version = _release(results)
+    data: ReportData = {
+        "schema_version": 1,
         "passed": verdict == "passed",
         "verdict": verdict,
         "reason": reason,
         "exit_code": _EXIT_CODES[verdict] if limits.blocking else 0,
         "partial": partial is not None,
         "notes": notes,
+        **about,
+        "service": service,
+        "version": version,
+        **body,
     }
-    return Report({"schema_version": 1, **outcome, **about, **_release(tallies), **body})
+    return Report(data)
 
 
-def _release(tallies: Sequence[CaseResults]) -> dict[str, str | None]:
+def _release(results: Sequence[CaseResults]) -> tuple[str | None, str | None]:
     """The service and version that the runs' spans name, where they agree."""
-    attempts = [attempt for tally in tallies for attempt in tally.attempts]
+    attempts = [attempt for result in results for attempt in result.attempts]
     services = {one.service for one in attempts if one.service and not one.service.startswith("unknown_service")}
     versions = {one.version for one in attempts if one.version}
-    return {
-        "service": services.pop() if len(services) == 1 else None,
-        "version": versions.pop() if len(versions) == 1 else None,
-    }
+    return services.pop() if len(services) == 1 else None, versions.pop() if len(versions) == 1 else None
 
 
-def _gated(tallies: Sequence[CaseResults], limits: GateLimits, baseline: Baseline | None) -> dict[str, Any]:
-    body = figures(tallies)
-    body["baseline"] = compare(body, baseline) if baseline else None
+def _gated(results: Sequence[CaseResults], limits: GateLimits, baseline: Baseline | None) -> GatedFigures:
+    body = figures(results)
+    compared = compare(body, baseline) if baseline else None
     values = dict(limits.values)
     if limits.defaulted and body["cost"]["unknown_reason"] == NO_MODEL_CALL:
         values.pop("maxCostPerTask", None)
-    return {"gates": list(gates(body, values)), **body}
+    return {"gates": list(gates(body, values, compared)), **body, "baseline": compared}
 
 
-def _failed_for_certain(tallies: Sequence[CaseResults], limits: GateLimits, baseline: Baseline | None) -> list[str]:
+def _failed_for_certain(results: Sequence[CaseResults], limits: GateLimits, baseline: Baseline | None) -> list[str]:
     """The gates that still fail on the runs for which the agent alone answers."""
-    decided = [replace(tally, attempts=[a for a in tally.attempts if not a.undecided]) for tally in tallies]
+    decided = [replace(result, attempts=[a for a in result.attempts if not a.undecided]) for result in results]
     body = _gated(decided, limits, baseline)
     failed = [gate for gate in body["gates"] if not gate["passed"]]
     unpriced = body["runs"] and body["cost"]["unknown_reason"] not in (None, NO_MODEL_CALL)
-    return [gate["name"] for gate in failed if gate["value"] is not None or (unpriced and "Cost" in gate["name"])]
+    on_cost = {name for name, gate in GATES.items() if gate.metric.needs_prices}
+    return [gate["name"] for gate in failed if gate["value"] is not None or (unpriced and gate["name"] in on_cost)]

@@ -1,33 +1,54 @@
 """Holds a suite's figures against its thresholds."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from tracegrade._shared.errors import TracegradeError
+from tracegrade_scorers.gate.report_fields import (
+    BaselineComparison,
+    CaseSummary,
+    GateResult,
+    SuiteFigures,
+    SuiteMetrics,
+    tasks_in,
+)
 from tracegrade_scorers.gate.results import CaseResults, TaskKind
+from tracegrade_scorers.metrics import METRICS, Metric
 from tracegrade_scorers.suite.model import DEFAULT_LIMITS, Thresholds
 
 SIGNIFICANCE = 0.05
 CRITICAL_GATE = "minAccuracy (critical)"
 
-# The metric that each threshold bounds. The two that are absent are about the worst task.
-_METRICS = {
-    "minAccuracy": "accuracy",
-    CRITICAL_GATE: "critical_accuracy",
-    "minReliability": "reliability",
-    "maxCostPerTask": "cost_per_task",
-    "minScenarioSuccessRate": "scenario_success_rate",
-    "maxHumanInterventionsPerScenario": "human_interventions_per_scenario",
-    "maxRetriesPerTask": "retries_per_task",
-    "maxP95DurationMs": "p95_duration_ms",
-}
-LAYERS: dict[str, TaskKind] = {
-    "minAccuracy": "case",
-    "minReliability": "case",
-    "minScenarioSuccessRate": "scenario",
-    "maxHumanInterventionsPerScenario": "scenario",
+
+@dataclass(frozen=True)
+class Gate:
+    """What a threshold bounds: a figure of the whole suite, or else that of its worst task."""
+
+    metric: Metric
+    of_suite: Callable[[SuiteMetrics], float | None] | None = None
+    of_task: Callable[[CaseSummary], float | None] | None = None
+    layer: TaskKind | None = None  # the only kind of task that it is measured on
+
+    def holds(self, value: float | None, limit: float) -> bool:
+        return holds(value, limit, is_floor=self.metric.higher_is_better)
+
+
+GATES = {
+    "minAccuracy": Gate(METRICS["accuracy"], lambda suite: suite["accuracy"], layer="case"),
+    CRITICAL_GATE: Gate(METRICS["critical_accuracy"], lambda suite: suite["critical_accuracy"]),
+    "minReliability": Gate(METRICS["reliability"], lambda suite: suite["reliability"], layer="case"),
+    "maxCostPerTask": Gate(METRICS["cost_per_task"], lambda suite: suite["cost_per_task"]),
+    "minScenarioSuccessRate": Gate(
+        METRICS["scenario_success_rate"], lambda suite: suite["scenario_success_rate"], layer="scenario"
+    ),
+    "maxHumanInterventionsPerScenario": Gate(
+        METRICS["interventions_per_task"], lambda suite: suite["human_interventions_per_scenario"], layer="scenario"
+    ),
+    "minSuccessRate": Gate(METRICS["success_rate"], of_task=lambda task: task["success_rate"]),
+    "maxCostRatio": Gate(METRICS["cost_ratio"], of_task=lambda task: task["cost"]["ratio"]),
+    "maxRetriesPerTask": Gate(METRICS["retries_per_task"], lambda suite: suite["retries_per_task"]),
+    "maxP95DurationMs": Gate(METRICS["p95_duration_ms"], lambda suite: suite["p95_duration_ms"]),
 }
 
 
@@ -38,59 +59,61 @@ class GateLimits:
     defaulted: bool = False
 
 
-def limits_for(thresholds: Thresholds | None, tallies: Sequence[CaseResults], narrowed: bool = False) -> GateLimits:
+def limits_for(thresholds: Thresholds | None, results: Sequence[CaseResults], narrowed: bool = False) -> GateLimits:
     """`narrowed`: only part of the suite was chosen, so a layer may be empty without that being a fault."""
-    kinds = {tally.kind for tally in tallies}
+    kinds = {result.kind for result in results}
     stated = thresholds.limits if thresholds else {}
     values = {}
     unmeasured = []
     for name, limit in (stated or DEFAULT_LIMITS).items():
-        if name not in LAYERS or LAYERS[name] in kinds:
+        if GATES[name].layer in (None, *kinds):
             values[name] = limit
         elif stated and not narrowed:
             unmeasured.append(name)
     if unmeasured:
-        layer, them = LAYERS[unmeasured[0]], "them" if len(unmeasured) > 1 else "it"
+        layer, them = GATES[unmeasured[0]].layer, "them" if len(unmeasured) > 1 else "it"
         raise TracegradeError(
             f"the thresholds set {' and '.join(unmeasured)}, but there is no {layer} to measure {them} on. "
             f"Add a {layer}, or take {them} out."
         )
     if not values:
         raise TracegradeError("none of the thresholds applies to the chosen cases, so nothing would be checked")
-    if "minAccuracy" in values and any(tally.critical for tally in tallies):
+    if "minAccuracy" in values and any(result.critical for result in results):
         values = {"minAccuracy": values["minAccuracy"], CRITICAL_GATE: values["minAccuracy"]} | values
     return GateLimits(values, thresholds is None or thresholds.block_deploy_on_failure, defaulted=not stated)
 
 
-def holds(name: str, value: float | None, limit: float) -> bool:
+def holds(value: float | None, limit: float, *, is_floor: bool) -> bool:
+    """The limit itself is allowed. An unknown value never is."""
     if value is None:
         return False
-    return math.isclose(value, limit, rel_tol=1e-9) or (value > limit if name.startswith("min") else value < limit)
+    return math.isclose(value, limit, rel_tol=1e-9) or (value > limit if is_floor else value < limit)
 
 
-def gates(report: dict[str, Any], limits: dict[str, float]) -> Iterator[dict[str, Any]]:
-    tasks = report["cases"] + report["scenarios"]
+def gates(figures: SuiteFigures, limits: dict[str, float], baseline: BaselineComparison | None) -> Iterator[GateResult]:
+    tasks = tasks_in(figures)
     for name, limit in limits.items():
-        value, detail = (report["metrics"][_METRICS[name]], None) if name in _METRICS else _worst(name, tasks)
-        if value is None and "Cost" in name:
-            detail = report["cost"]["unknown_reason"] or detail
-        yield _gate(name, limit, value, holds(name, value, limit), detail)
+        gate = GATES[name]
+        value, detail = (gate.of_suite(figures["metrics"]), None) if gate.of_suite else _worst(gate, tasks)
+        if value is None and gate.metric.needs_prices:
+            detail = figures["cost"]["unknown_reason"] or detail
+        yield _gate(name, limit, value, gate.holds(value, limit), detail)
     if bound := [task for task in tasks if task["must_pass"]]:
         broken = [task["id"] for task in bound if task["successes"] < task["runs"]]
         yield _gate("mustPass", 1.0, min(task["success_rate"] for task in bound), not broken, ", ".join(broken) or None)
-    if baseline := report.get("baseline"):
+    if baseline:
         yield _gate("baseline", SIGNIFICANCE, baseline["p_value"], not baseline["regression"], baseline["summary"])
 
 
-def _worst(name: str, tasks: list[dict[str, Any]]) -> tuple[float | None, str | None]:
-    if not tasks:
+def _worst(gate: Gate, tasks: list[CaseSummary]) -> tuple[float | None, str | None]:
+    """A task whose figure is unknown is the worst of all."""
+    if not (tasks and gate.of_task):
         return None, None
-    if name == "minSuccessRate":
-        task = min(tasks, key=lambda task: task["success_rate"])
-        return task["success_rate"], f"worst: {task['id']}"
-    task = max(tasks, key=lambda task: task["cost"]["ratio"] or math.inf)
-    return task["cost"]["ratio"], f"worst: {task['id']}"
+    sign = -1 if gate.metric.higher_is_better else 1
+    values = [(gate.of_task(task), task["id"]) for task in tasks]
+    value, task_id = max(values, key=lambda pair: math.inf if pair[0] is None else sign * pair[0])
+    return value, f"worst: {task_id}"
 
 
-def _gate(name: str, limit: float, value: float | None, passed: bool, detail: str | None) -> dict[str, Any]:
+def _gate(name: str, limit: float, value: float | None, passed: bool, detail: str | None) -> GateResult:
     return {"name": name, "threshold": limit, "value": value, "passed": passed, "detail": detail}

@@ -29,7 +29,7 @@ def grade(runs: Sequence[Run], config: Config) -> Graded:
     flags: dict[Flag, bool] = {
         "loop": loops > 0,
         "stuck": stuck,
-        "over_3x": cost.ratio is not None and cost.ratio > DESIGN_PROBLEM_RATIO + 1e-9,
+        "over_3x": is_design_problem(cost.ratio),
         "all_waste": bool(cost.total) and not cost.ideal,
     }
     retries = sum([call.http_retries for call in bills])
@@ -54,6 +54,10 @@ def grade(runs: Sequence[Run], config: Config) -> Graded:
         flags=[flag for flag, raised in flags.items() if raised],
         scores={given.name: given.score for run in ordered for given in run.outside_scores},
     )
+
+
+def is_design_problem(cost_ratio: float | None) -> bool:
+    return cost_ratio is not None and cost_ratio > DESIGN_PROBLEM_RATIO + 1e-9
 
 
 def token_totals(calls: Iterable[ModelCall]) -> tuple[int | None, int | None, int | None]:

@@ -1,9 +1,8 @@
 """What the replay asks of a collector: a service's spans, and to store a report."""
 
-from typing import Any
-
 from tracegrade._shared.collector_client import Client, CollectorError
 from tracegrade._shared.errors import TracegradeError
+from tracegrade_scorers.gate.report_fields import ReportData
 from tracegrade_scorers.model.span import Trace
 from tracegrade_scorers.reading.otlp.json_encoding import logs_request_from_json, trace_request_from_json
 from tracegrade_scorers.reading.otlp.protobuf import logs_from_request, spans_from_request
@@ -34,7 +33,7 @@ def fetch_trace(collector: Client, trace_id: str) -> Trace:
     return Trace(list(spans_from_request(spans)), list(logs_from_request(logs)))
 
 
-def store_report(collector: Client, report: dict[str, Any]) -> None:
-    labels = {name: report[name] and report[name][:500] for name in _LABELS}
+def store_report(collector: Client, report: ReportData) -> None:
+    labels = {name: value and str(value)[:500] for name, value in report.items() if name in _LABELS}
     body = {"report": report, "time": report["started_at"], **labels}
     collector.request("POST", "/api/evals", "INGEST", json=body)

@@ -23,23 +23,23 @@ def grade_recorded(
 ) -> Report:
     """The file's own label decides success. How the path matches the expected actions is reported beside it."""
     about = heading(", ".join(file.name for file in files), None)
-    tallies: dict[str, CaseResults] = {}
+    results: dict[str, CaseResults] = {}
     unlabelled = 0
     for run in read_runs(read_traces(files, progress), config):
         if (label := run.label) is None:
             unlabelled += 1
             continue
-        tally = tallies.setdefault(
+        result = results.setdefault(
             label.task_id, CaseResults(label.task_id, expected_steps=len(label.expected_actions) or None)
         )
-        tally.attempts.append(_attempt(run, label, config))
-    if not tallies:
+        result.attempts.append(_attempt(run, label, config))
+    if not results:
         raise TracegradeError(
             f"{about['suite']}: no run has a label that says whether it succeeded. --recorded reads tau-bench and "
             "tau2-bench results; 'tracegrade score' reads any trace."
         )
-    tasks = list(tallies.values())
-    matches = [a.credit["order"] == 1 for tally in tasks for a in tally.attempts if a.credit]
+    tasks = list(results.values())
+    matches = [a.credit["order"] == 1 for result in tasks for a in result.attempts if a.credit]
     about["path_match"] = {"runs": len(matches), "matched": sum(matches), "rate": mean(matches)}
     limits = limits_for(thresholds, tasks) if thresholds else GateLimits({})
     notes = [f"{unlabelled} runs have no label and are left out."] if unlabelled else []

@@ -12,7 +12,7 @@ from tracegrade_scorers.gate.results import Attempt, CaseResults
 class Scheduler:
     """Goes round by round, so that whenever it stops, every task has had about as many runs."""
 
-    tallies: Sequence[CaseResults]
+    results: Sequence[CaseResults]
     play: Callable[[CaseResults, int], Attempt]
     iterations: int
     concurrency: int
@@ -25,7 +25,7 @@ class Scheduler:
         self.partial: str | None = None
         self._changed = threading.Condition()
         self._waiting: deque[tuple[CaseResults, int]] = deque()
-        self._started = dict.fromkeys((tally.id for tally in self.tallies), 0)
+        self._started = dict.fromkeys((result.id for result in self.results), 0)
         self._running = self._finished = 0
         self._spent = self._highest_cost = 0.0
         self._over = threading.Event()
@@ -34,7 +34,7 @@ class Scheduler:
     def run(self) -> None:
         """Afterwards `partial` says why it stopped short, if it did."""
         try:
-            for _ in range(min(self.concurrency, len(self.tallies) * self.iterations)):
+            for _ in range(min(self.concurrency, len(self.results) * self.iterations)):
                 threading.Thread(target=self._work, name="tracegrade-replay", daemon=True).start()
             while not self._over.wait(0.2):  # in short waits, so that Ctrl-C is seen on Windows too
                 pass
@@ -72,10 +72,10 @@ class Scheduler:
             return None
 
     def _plan_round(self) -> None:
-        for tally in self.choose() if self.choose else self.tallies:
-            if self._started[tally.id] < self.iterations:
-                self._waiting.append((tally, self._started[tally.id]))
-                self._started[tally.id] += 1
+        for result in self.choose() if self.choose else self.results:
+            if self._started[result.id] < self.iterations:
+                self._waiting.append((result, self._started[result.id]))
+                self._started[result.id] += 1
 
     def _affordable(self) -> bool:
         """Each run under way is expected to cost as much as the costliest one yet. At first, runs start one by one."""
@@ -86,11 +86,11 @@ class Scheduler:
         fits = self._spent + judged + (self._running + 1) * each <= self.budget + 1e-12
         return fits and self.partial is None and self._running <= self._finished
 
-    def _record(self, tally: CaseResults, attempt: Attempt) -> None:
+    def _record(self, result: CaseResults, attempt: Attempt) -> None:
         with self._changed:
             if self._over.is_set():
                 return
-            tally.attempts.append(attempt)
+            result.attempts.append(attempt)
             self._running -= 1
             self._finished += 1
             if self.budget is not None:

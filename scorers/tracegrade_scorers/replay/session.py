@@ -9,7 +9,6 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from tracegrade._shared.caseless import caseless
 from tracegrade._shared.errors import TracegradeError
@@ -22,6 +21,7 @@ from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.gate.adaptive import worth_repeating
 from tracegrade_scorers.gate.baseline import load_baseline
 from tracegrade_scorers.gate.report import Report, conclude, heading
+from tracegrade_scorers.gate.report_fields import JudgeUsage, ReportData
 from tracegrade_scorers.gate.results import Attempt, CaseResults
 from tracegrade_scorers.gate.thresholds import limits_for
 from tracegrade_scorers.replay.agents.base import Agent
@@ -47,7 +47,7 @@ class Options:
     timeout: float = 120.0
     budget: float | None = None
     adaptive: bool = False
-    baseline: Path | dict[str, Any] | None = None
+    baseline: Path | ReportData | None = None
     scorers: Sequence[Scorer | str] = ()
     allow_side_effects: bool = False
     strict_tools: bool = False
@@ -70,26 +70,26 @@ class Options:
 
 def replay(agent: object, suite: Suite, config: Config, options: Options) -> Report:
     """Everything that can be refused is refused before the first run."""
-    tallies = [_tally_of(task) for task in suite.tasks]
-    limits = limits_for(suite.thresholds, tallies, suite.narrowed)
-    baseline = None if options.baseline is None else load_baseline(options.baseline, tallies)
+    results = [_empty_results(task) for task in suite.tasks]
+    limits = limits_for(suite.thresholds, results, suite.narrowed)
+    baseline = None if options.baseline is None else load_baseline(options.baseline, results)
     about, started = heading(suite.name, _name_of(agent)), time.monotonic()
     tasks = {task.id: task for task in suite.tasks}
     with _open_player(agent, suite, config, options) as player, _progress(len(tasks), options) as on_attempt:
         scheduler = Scheduler(
-            tallies,
-            lambda tally, iteration: player.play(tasks[tally.id], iteration),
+            results,
+            lambda result, iteration: player.play(tasks[result.id], iteration),
             options.iterations,
             options.concurrency,
             on_attempt,
-            partial(worth_repeating, tallies, limits.values, options.iterations, baseline)
+            partial(worth_repeating, results, limits.values, options.iterations, baseline)
             if options.adaptive
             else None,
             options.budget,
             lambda: _spent_by(player.judges),
         )
         scheduler.run()
-    planned, runs = len(tasks) * options.iterations, sum(len(tally.attempts) for tally in tallies)
+    planned, runs = len(tasks) * options.iterations, sum(len(result.attempts) for result in results)
     notes = []
     if runs < planned and not scheduler.partial:
         notes.append(f"Stopped after {runs} of {planned} runs: more could not reasonably change the verdict.")
@@ -109,7 +109,7 @@ def replay(agent: object, suite: Suite, config: Config, options: Options) -> Rep
         "judge": _judge_figures(player.judges) if player.judges else None,
     }
     cut_short = scheduler.partial if runs < planned else None
-    return conclude(about, tallies, limits, baseline, (player.budget and player.budget.exhausted) or cut_short, notes)
+    return conclude(about, results, limits, baseline, (player.budget and player.budget.exhausted) or cut_short, notes)
 
 
 @contextmanager
@@ -178,7 +178,7 @@ def _spent_by(judges: Sequence[Judge]) -> float | None:
     return None if None in amounts else sum(filter(None, amounts), 0.0)
 
 
-def _judge_figures(judges: Sequence[Judge]) -> dict[str, object]:
+def _judge_figures(judges: Sequence[Judge]) -> JudgeUsage:
     return {
         "model": judges[0].client.settings.model,
         "calls": sum(judge.client.calls for judge in judges),
@@ -187,19 +187,19 @@ def _judge_figures(judges: Sequence[Judge]) -> dict[str, object]:
     }
 
 
-def _tally_of(task: Case | Scenario) -> CaseResults:
+def _empty_results(task: Case | Scenario) -> CaseResults:
     meaning = task.model_dump(exclude_defaults=True, exclude={"description", "tags", "critical", "must_pass"})
     fingerprint = hashlib.sha256(json.dumps(meaning, sort_keys=True, default=str).encode()).hexdigest()[:16]
-    tally = CaseResults(task.id, "case", [], task.tags, task.critical, task.must_pass, fingerprint=fingerprint)
+    result = CaseResults(task.id, "case", [], task.tags, task.critical, task.must_pass, fingerprint=fingerprint)
     if isinstance(task, Scenario):
-        tally.kind, tally.optimal_tokens, tally.human_baseline_ms = (
+        result.kind, result.optimal_tokens, result.human_baseline_ms = (
             "scenario",
             task.optimal_tokens,
             task.human_baseline_ms,
         )
     elif task.expected_actions is not None:
-        tally.expected_steps = len(task.expected_actions)
-    return tally
+        result.expected_steps = len(task.expected_actions)
+    return result
 
 
 def _name_of(agent: object) -> str:

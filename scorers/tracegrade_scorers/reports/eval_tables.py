@@ -4,8 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tracegrade._shared.terminal import one_line
+from tracegrade_scorers.formatting import counted, duration, money
+from tracegrade_scorers.gate.report_fields import (
+    BaselineComparison,
+    GroupSummary,
+    NewPath,
+    Rate,
+    ReportData,
+    tasks_in,
+)
 from tracegrade_scorers.reports import wording as say
-from tracegrade_scorers.reports.wording import WASTE_PARTS, Entry, money, number, percent
+from tracegrade_scorers.reports.wording import WASTE_PARTS, number, percent
 
 _LISTED = 8
 _LINES = 5
@@ -20,7 +29,7 @@ class TextTable:
     header: tuple[str, ...] = ()
 
 
-def tables(report: Entry) -> dict[str, TextTable]:
+def tables(report: ReportData) -> dict[str, TextTable]:
     """Those that have something to show."""
     every = {
         "baseline": TextTable(
@@ -38,7 +47,7 @@ def tables(report: Entry) -> dict[str, TextTable]:
     return {name: table for name, table in every.items() if table.rows}
 
 
-def _rate(report: Entry, name: str) -> str:
+def _rate(report: ReportData, name: Rate) -> str:
     return f"{percent(report['metrics'][name])} (95% interval {say.interval(report['intervals'][name])})"
 
 
@@ -46,15 +55,11 @@ def _some(items: list[str]) -> str:
     return ", ".join(items[:_LISTED]) + (f" and {len(items) - _LISTED} more" if len(items) > _LISTED else "")
 
 
-def _flagged(report: Entry, flag: str) -> list[str]:
-    return [
-        one_line(task["id"], 40)
-        for task in say.worst_first(report["cases"] + report["scenarios"])
-        if flag in task["flags"]
-    ]
+def _flagged(report: ReportData, flag: str) -> list[str]:
+    return [one_line(task["id"], 40) for task in say.worst_first(tasks_in(report)) if flag in task["flags"]]
 
 
-def _accuracy(report: Entry) -> Iterator[tuple[str, ...]]:
+def _accuracy(report: ReportData) -> Iterator[tuple[str, ...]]:
     if report["cases"]:
         yield "Runs that succeed", _rate(report, "accuracy")
     if report["metrics"]["critical_accuracy"] is not None:
@@ -64,10 +69,10 @@ def _accuracy(report: Entry) -> Iterator[tuple[str, ...]]:
     if (match := report.get("path_match")) and match["runs"]:
         yield "Path as expected", f"{percent(match['rate'])} of the {match['runs']} runs that have a reference"
     if hit := report["recovery"]:
-        yield "After an injected fault", f"{percent(hit['success_rate'])} of {say.counted(hit['runs'], 'run')} succeed"
+        yield "After an injected fault", f"{percent(hit['success_rate'])} of {counted(hit['runs'], 'run')} succeed"
 
 
-def _reliability(report: Entry) -> Iterator[tuple[str, ...]]:
+def _reliability(report: ReportData) -> Iterator[tuple[str, ...]]:
     metrics = report["metrics"]
     if report["cases"]:
         yield "Composite", _rate(report, "reliability")
@@ -81,9 +86,9 @@ def _reliability(report: Entry) -> Iterator[tuple[str, ...]]:
             shown = [k for k in curve if len(curve) <= 5 or k in ("1", "2", "5", str(len(curve)))]
             yield label, ", ".join(f"{curve[k]:.3f} (k={k})" for k in shown)
     if metrics["p95_duration_ms"] is not None:
-        yield "Duration, p95", say.duration(metrics["p95_duration_ms"])
+        yield "Duration, p95", duration(metrics["p95_duration_ms"])
     if report["runs"]:
-        loops = f"{say.counted(metrics['loops'], 'loop')} in {say.counted(metrics['runs_with_loops'], 'run')}"
+        loops = f"{counted(metrics['loops'], 'loop')} in {counted(metrics['runs_with_loops'], 'run')}"
         yield (
             "Retries and loops",
             f"{number(metrics['retries_per_task'])} retries a task; " + (loops if metrics["loops"] else "no loops"),
@@ -92,7 +97,7 @@ def _reliability(report: Entry) -> Iterator[tuple[str, ...]]:
         yield "Success ≤ 90%", _some(unreliable)
 
 
-def _cost(report: Entry) -> Iterator[tuple[str, ...]]:
+def _cost(report: ReportData) -> Iterator[tuple[str, ...]]:
     cost = report["cost"]
     if cost["total"] is None:
         yield "Per task", f"unknown for {cost['unpriced_runs']} of {report['runs']} runs: {cost['unknown_reason']}"
@@ -113,7 +118,7 @@ def _cost(report: Entry) -> Iterator[tuple[str, ...]]:
     if judge := report.get("judge"):
         yield (
             "Judge, apart",
-            f"{money(judge['cost'])} for {say.counted(judge['calls'], 'call')}, {judge['cached']} cached",
+            f"{money(judge['cost'])} for {counted(judge['calls'], 'call')}, {judge['cached']} cached",
         )
 
 
@@ -122,7 +127,7 @@ def _first_few(label: str, lines: list[str]) -> Iterator[tuple[str, ...]]:
         yield "" if position else f"{label} ({len(lines)})", line
 
 
-def _baseline(baseline: Entry) -> Iterator[tuple[str, ...]]:
+def _baseline(baseline: BaselineComparison) -> Iterator[tuple[str, ...]]:
     if baseline["regression"]:
         meaning = f"a real fall ({say.p_value(baseline['p_value'])})"
     elif baseline["p_value_of_rise"] <= 0.05:
@@ -137,12 +142,12 @@ def _baseline(baseline: Entry) -> Iterator[tuple[str, ...]]:
         yield "Loops", f"{loops['before']} → {loops['after']}"
     worse = [f"{one['before']:.0%} → {one['after']:.0%} {one_line(one['id'], 60)}" for one in baseline["worse"]]
     yield from _first_few("Worse", worse)
-    takers: dict[str, list[Entry]] = {}
+    takers: dict[str, list[NewPath]] = {}
     for variant in baseline["new_paths"]:
         takers.setdefault(say.path(variant["path"]), []).append(variant)
     runs = {path: sum(variant["runs"] for variant in variants) for path, variants in takers.items()}
     new = [
-        f"{say.counted(runs[path], 'run')} of {say.counted(len(takers[path]), 'task')}: {path}"
+        f"{counted(runs[path], 'run')} of {counted(len(takers[path]), 'task')}: {path}"
         for path in sorted(runs, key=lambda path: -runs[path])
     ]
     yield from _first_few("New paths", new)
@@ -150,21 +155,19 @@ def _baseline(baseline: Entry) -> Iterator[tuple[str, ...]]:
         yield "New or edited", _some(baseline["not_compared"])
 
 
-def _scenarios(report: Entry) -> TextTable:
+def _scenarios(report: ReportData) -> TextTable:
     rows: list[tuple[str, ...]] = []
     for one in report["scenarios"]:
         point = ", ".join(f"{name} {at}" for name, at in (one["failure_point"] or {}).items() if at)
-        human = f" (human {say.duration(one['human_baseline_ms'])})" if one["human_baseline_ms"] else ""
-        shares = (
-            percent(one[name]) if one[name] is not None else "–" for name in ("quality_score", "token_efficiency")
-        )
-        figures = (number(one["human_interventions"]), *shares, say.duration(one["duration_ms"]) + human, point or "–")
+        human = f" (human {duration(one['human_baseline_ms'])})" if one["human_baseline_ms"] else ""
+        shares = ("–" if share is None else percent(share) for share in (one["quality_score"], one["token_efficiency"]))
+        figures = (number(one["human_interventions"]), *shares, duration(one["duration_ms"]) + human, point or "–")
         rows.append((one["id"], f"{one['successes']}/{one['runs']}", *figures))
     header = ("Scenario", "Success", "Interventions", "Quality", "Token efficiency", "Time", "Fails at")
     return TextTable("Scenarios" + (f": {_rate(report, 'scenario_success_rate')}" if rows else ""), rows, header)
 
 
-def _scores(report: Entry) -> TextTable:
+def _scores(report: ReportData) -> TextTable:
     rows: list[tuple[str, ...]] = [
         (name, number(one["mean"]), "–" if one["pass_rate"] is None else percent(one["pass_rate"]), str(one["errors"]))
         for name, one in report["scores"].items()
@@ -172,7 +175,7 @@ def _scores(report: Entry) -> TextTable:
     return TextTable("Your scorers", rows, ("Scorer", "Mean", "Passed", "Errors"))
 
 
-def _groups(title: str, noun: str, groups: dict[str, Entry]) -> TextTable:
+def _groups(title: str, noun: str, groups: dict[str, GroupSummary]) -> TextTable:
     rows: list[tuple[str, ...]] = [
         (
             *(name, str(one["tasks"]), percent(one["success_rate"]), say.interval(one["success_interval"])),

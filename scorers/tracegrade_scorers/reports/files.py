@@ -7,10 +7,10 @@ import tempfile
 from pathlib import Path
 
 from tracegrade._shared.errors import TracegradeError
+from tracegrade_scorers.gate.report_fields import ReportData
 from tracegrade_scorers.reports.html import html_report
 from tracegrade_scorers.reports.junit import junit_report
 from tracegrade_scorers.reports.markdown import markdown_report
-from tracegrade_scorers.reports.wording import Entry
 
 
 def prepare_folder(folder: Path) -> None:
@@ -22,7 +22,7 @@ def prepare_folder(folder: Path) -> None:
         raise TracegradeError(f"{folder}: cannot write the report there ({error.strerror})") from None
 
 
-def write_reports(report: Entry, folder: Path) -> None:
+def write_reports(report: ReportData, folder: Path) -> None:
     prepare_folder(folder)
     for name, contents in (
         ("report.json", report_json(report)),
@@ -37,11 +37,11 @@ def write_reports(report: Entry, folder: Path) -> None:
             raise TracegradeError(f"{folder / name}: cannot be written ({error.strerror})") from None
 
 
-def report_json(report: Entry) -> bytes:
+def report_json(report: ReportData) -> bytes:
     return json.dumps(report, ensure_ascii=False, indent=1, default=str).encode(errors="replace") + b"\n"
 
 
-def add_to_step_summary(report: Entry) -> None:
+def add_to_step_summary(report: ReportData) -> None:
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
             with open(path, "a", encoding="utf-8") as summary:

@@ -6,18 +6,22 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
+from tracegrade_scorers.formatting import duration, money
+from tracegrade_scorers.gate.report_fields import PathCount, ReportData, tasks_in
 from tracegrade_scorers.reports import wording as say
 from tracegrade_scorers.reports.eval_tables import tables
 
 _PATHS_CHARTED = 10
 
 
-def html_report(report: say.Entry) -> str:
+def html_report(report: ReportData) -> str:
     """From the JSON report alone, so a stored report renders like a fresh one."""
     return _template().render(
         report=report,
         tables=tables(report),
         say=say,
+        money=money,
+        duration=duration,
         cost_parts={"ideal": "ideal run", **say.WASTE_PARTS},
         paths=_commonest_paths(report),
     )
@@ -30,10 +34,10 @@ def _template() -> Template:
     return Environment(loader=loader, autoescape=True, **options).get_template("report.html")
 
 
-def _commonest_paths(report: say.Entry) -> list[say.Entry]:
+def _commonest_paths(report: ReportData) -> list[PathCount]:
     runs: Counter[tuple[str, ...]] = Counter()
     successes: Counter[tuple[str, ...]] = Counter()
-    for task in report["cases"] + report["scenarios"]:
+    for task in tasks_in(report):
         for variant in task["paths"]:
             runs[tuple(variant["path"])] += variant["runs"]
             successes[tuple(variant["path"])] += variant["successes"]

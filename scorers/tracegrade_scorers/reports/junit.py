@@ -4,10 +4,11 @@ import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from tracegrade._shared.terminal import printable
+from tracegrade_scorers.gate.report_fields import CaseSummary, ReportData
 from tracegrade_scorers.reports import wording as say
 
 
-def junit_report(report: say.Entry) -> bytes:
+def junit_report(report: ReportData) -> bytes:
     """A case with a failed run is a failed test only if the gate failed too, so that a pass never shows red."""
     root = Element("testsuites", name=_clean(report["suite"]))
     problem = {"passed": "system-out", "failed": "failure", "inconclusive": "error"}[report["verdict"]]
@@ -16,9 +17,11 @@ def junit_report(report: say.Entry) -> bytes:
         _test(gates, gate["name"], 0, None if gate["passed"] else problem, say.gate_sentence(gate))
     if report["partial"]:
         _test(gates, "complete", 0, "error", report["reason"])
-    for kind in filter(report.get, ("cases", "scenarios")):
+    for kind, tasks in (("cases", report["cases"]), ("scenarios", report["scenarios"])):
+        if not tasks:
+            continue
         suite = SubElement(root, "testsuite", name=kind)
-        for task in report[kind]:
+        for task in tasks:
             seconds = (task["duration_ms"] or 0) * task["runs"] / 1000
             _test(suite, task["id"], seconds, problem if task["failures"] else None, failures_text(task))
     for group in (root, *root):
@@ -28,7 +31,7 @@ def junit_report(report: say.Entry) -> bytes:
     return bytes(tostring(root, encoding="utf-8", xml_declaration=True))
 
 
-def failures_text(task: say.Entry) -> str:
+def failures_text(task: CaseSummary) -> str:
     lines = [f"{task['successes']} of {task['runs']} runs succeed"]
     for failure in task["failures"]:
         lines += [

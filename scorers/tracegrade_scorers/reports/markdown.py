@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from tracegrade._shared.terminal import one_line
+from tracegrade_scorers.formatting import counted
+from tracegrade_scorers.gate.report_fields import ReportData
 from tracegrade_scorers.reports import wording as say
 from tracegrade_scorers.reports.eval_tables import tables
 
@@ -14,7 +16,7 @@ _ACTIVE = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
 _LINKED = re.compile(r"(@|:(?=//)|www(?=\.))")
 
 
-def markdown_report(report: say.Entry) -> str:
+def markdown_report(report: ReportData) -> str:
     about = " · ".join(filter(None, (report["suite"], report["agent"], say.scope(report))))
     blocks = [f"## {_MARKS[report['verdict']]} {say.headline(report)}: {_plain(report['reason'])}", _plain(about)]
     blocks += (f"> {_plain(note)}" for note in report["notes"])
@@ -29,7 +31,7 @@ def markdown_report(report: say.Entry) -> str:
         )
         blocks += (f"### {table.title}", _table(table.header, table.rows) if table.header else "\n".join(facts))
     if failing := say.failing(report):
-        blocks.append(f"<details><summary>Failures in {say.counted(len(failing), 'task')}, the worst first</summary>")
+        blocks.append(f"<details><summary>Failures in {counted(len(failing), 'task')}, the worst first</summary>")
         for task in failing[:_FAILURES_SHOWN]:
             failure = task["failures"][0]
             counts = f"{task['successes']} of {task['runs']} succeed; shown: {say.failure_place(failure)}"

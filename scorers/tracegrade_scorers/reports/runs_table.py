@@ -9,9 +9,10 @@ from rich.table import Table
 from rich.text import Text
 
 from tracegrade._shared.terminal import one_line
+from tracegrade_scorers.formatting import counted, money
 from tracegrade_scorers.model.graded import Graded
-from tracegrade_scorers.reports.steps_table import count, dollars, outcome, waste_parts
-from tracegrade_scorers.reports.wording import counted, path
+from tracegrade_scorers.reports.steps_table import count, outcome, waste_parts
+from tracegrade_scorers.reports.wording import path
 
 MAX_ROWS = 40
 _SUMMED = ("total", "ideal", "waste", "retry", "failed_tool", "redundant", "carried")
@@ -24,7 +25,7 @@ class RunsTable:
     noun: str
     rows: list[list[RenderableType]] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
-    money: dict[str, float] = field(default_factory=lambda: dict.fromkeys((*_SUMMED, "priced"), 0.0))
+    sums: dict[str, float] = field(default_factory=lambda: dict.fromkeys((*_SUMMED, "priced"), 0.0))
     unknown: Counter[str] = field(default_factory=Counter)
 
     def add(self, graded: Graded) -> None:
@@ -43,12 +44,12 @@ class RunsTable:
             output=graded.output_tokens or 0,
         )
         cost = graded.cost
-        self.money["priced"] += cost.priced
+        self.sums["priced"] += cost.priced
         if cost.total is None:
             self.unknown[cost.unknown_reason or ""] += 1
         else:
             for part in _SUMMED:
-                self.money[part] += getattr(cost, part)
+                self.sums[part] += getattr(cost, part)
         if len(self.rows) < MAX_ROWS:
             self.rows.append(_row(graded, [action.tool for action in actions]))
 
@@ -66,7 +67,7 @@ class RunsTable:
         return Group(table, *more, *map(Text, self.totals()))
 
     def totals(self) -> list[str]:
-        counts, money, runs = self.counts, self.money, self.counts["runs"]
+        counts, sums, runs = self.counts, self.sums, self.counts["runs"]
         tokens = f"{counts['input']:,} tokens in, {counts['output']:,} out"
         if counts["uncounted"]:
             tokens = (
@@ -79,9 +80,9 @@ class RunsTable:
             f"{counts['repeats']:,} repeated; {counted(counts['retries'], 'retry')}",
         ]
         if priced := runs - self.unknown.total():
-            ratio = f", {money['total'] / money['ideal']:.2f}× the ideal" if money["ideal"] else ""
-            lines.append(f"Cost {dollars(money['total'])}, {dollars(money['total'] / priced)} a {self.noun}{ratio}")
-            lines.append(f"Waste {dollars(money['waste'])}{waste_parts(money)}")
+            ratio = f", {sums['total'] / sums['ideal']:.2f}× the ideal" if sums["ideal"] else ""
+            lines.append(f"Cost {money(sums['total'])}, {money(sums['total'] / priced)} a {self.noun}{ratio}")
+            lines.append(f"Waste {money(sums['waste'])}{waste_parts(sums)}")
         for reason, affected in self.unknown.most_common(3):
             lines.append(f"Cost unknown for {affected:,} of {counted(runs, self.noun)}: {one_line(reason, 200)}")
         return lines
@@ -95,7 +96,7 @@ def _row(graded: Graded, tools: list[str]) -> list[RenderableType]:
         str(graded.llm_calls),
         count(tokens),
         str(graded.retries),
-        dollars(graded.cost.total),
-        dollars(graded.cost.waste),
+        money(graded.cost.total),
+        money(graded.cost.waste),
         Text(one_line(path(tools[:500]), 90)) if tools else Text("no tool", "dim"),
     ]

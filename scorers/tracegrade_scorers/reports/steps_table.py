@@ -1,6 +1,5 @@
 """One run, step by step with its waste marked, for a terminal."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import asdict
 
@@ -11,18 +10,10 @@ from rich.text import Text
 
 from tracegrade._shared.terminal import one_line
 from tracegrade._shared.values import as_text
+from tracegrade_scorers.formatting import counted, money
 from tracegrade_scorers.model.graded import Graded, GradedStep
 from tracegrade_scorers.model.run import Action, ModelCall, UserMessage
-from tracegrade_scorers.reports.wording import WASTE_PARTS, counted
-
-
-def dollars(amount: float | None) -> str:
-    """To the cent from a dollar up; below that, five places, or more where a price needs them."""
-    if amount is None:
-        return "unknown"
-    if amount >= 1 or amount < 1e-12:
-        return f"${amount:,.2f}" if amount >= 1 else "$0"
-    return f"${amount:.{max(5, 1 - math.floor(math.log10(amount)))}f}"
+from tracegrade_scorers.reports.wording import WASTE_PARTS
 
 
 def count(number: int | None) -> str:
@@ -30,7 +21,7 @@ def count(number: int | None) -> str:
 
 
 def waste_parts(parts: Mapping[str, float]) -> str:
-    named = [f"{name} {dollars(parts[part])}" for part, name in WASTE_PARTS.items() if parts[part]]
+    named = [f"{name} {money(parts[part])}" for part, name in WASTE_PARTS.items() if parts[part]]
     return f": {', '.join(named)}" if named else ""
 
 
@@ -76,8 +67,8 @@ def _row(graded: GradedStep, main_agent: str | None) -> list[RenderableType]:
         return [label]
     usage = step.usage
     tokens = ["?" if number is None else f"{number:,}" for number in (usage.input, usage.output)]
-    waste = Text(dollars(graded.waste), "yellow") if graded.waste else ""
-    return [label, tokens[0], f"{usage.cached:,}" if usage.cached else "", tokens[1], dollars(graded.cost), waste]
+    waste = Text(money(graded.waste), "yellow") if graded.waste else ""
+    return [label, tokens[0], f"{usage.cached:,}" if usage.cached else "", tokens[1], money(graded.cost), waste]
 
 
 def _title(step: ModelCall | Action) -> str:
@@ -96,12 +87,12 @@ def _summary(graded: Graded) -> list[str]:
         f"{count(graded.output_tokens)} out",
     ]
     if cost.total is None:
-        known = [f"priced part {dollars(cost.priced)}"] if cost.priced else []
-        known += [f"estimate {dollars(cost.estimate)}"] if cost.estimate else []
+        known = [f"priced part {money(cost.priced)}"] if cost.priced else []
+        known += [f"estimate {money(cost.estimate)}"] if cost.estimate else []
         return [*lines, f"Cost unknown: {'; '.join([one_line(cost.unknown_reason or '', 300), *known])}"]
     ratio = f", {cost.ratio:.2f}×" if cost.ratio else ""
     return [
         *lines,
-        f"Cost {dollars(cost.total)} ({cost.source or 'nothing billed'}); ideal run {dollars(cost.ideal)}{ratio}",
-        f"Waste {dollars(cost.waste)}{waste_parts(asdict(cost))}",
+        f"Cost {money(cost.total)} ({cost.source or 'nothing billed'}); ideal run {money(cost.ideal)}{ratio}",
+        f"Waste {money(cost.waste)}{waste_parts(asdict(cost))}",
     ]

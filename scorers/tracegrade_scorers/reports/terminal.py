@@ -8,6 +8,7 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from tracegrade._shared.terminal import one_line
+from tracegrade_scorers.gate.report_fields import CaseSummary, GateResult, ReportData
 from tracegrade_scorers.reports import wording as say
 from tracegrade_scorers.reports.eval_tables import TextTable, tables
 
@@ -16,7 +17,7 @@ _FAILURES_SHOWN = 6
 _PLAIN_SIGNS = {"≥": ">=", "≤": "<=", "→": "->", "×": "x", "–": "-", "·": "-", "…": "..."}
 
 
-def print_report(report: say.Entry, console: Console, page: Path | None = None) -> None:
+def print_report(report: ReportData, console: Console, page: Path | None = None) -> None:
     title = " · ".join(filter(None, (report["suite"], report["agent"], say.scope(report))))
     console.print(_text(title, "bold"))
     for table in tables(report).values():
@@ -32,7 +33,7 @@ def print_report(report: say.Entry, console: Console, page: Path | None = None) 
         console.print(_text(f"Full report: {page}", "dim"), soft_wrap=True)
 
 
-def print_verdict(report: say.Entry, console: Console) -> None:
+def print_verdict(report: ReportData, console: Console) -> None:
     for note in report["notes"]:
         console.print(_text(note, "yellow"), soft_wrap=True)
     word = _text(say.headline(report).upper(), f"bold {_COLOURS[report['verdict']]}")
@@ -80,14 +81,14 @@ def _grid(table: TextTable) -> Grid:
     return grid
 
 
-def _failure(task: say.Entry) -> list[RenderableType]:
+def _failure(task: CaseSummary) -> list[RenderableType]:
     commonest = task["failures"][0]
     counts = f"{task['successes']} of {task['runs']} succeed; shown: {say.failure_place(commonest)}"
     lines = _grid(TextTable("", list(say.failure_lines(commonest))))
     return [Text.assemble(_text(task["id"], "bold"), "  ", (counts, "red")), Padding(lines, (0, 0, 0, 2), expand=False)]
 
 
-def _gates(gates: list[say.Entry]) -> Grid:
+def _gates(gates: list[GateResult]) -> Grid:
     grid = Grid(box=None, show_header=False, pad_edge=False)
     grid.add_column(no_wrap=True)
     grid.add_column(no_wrap=True)

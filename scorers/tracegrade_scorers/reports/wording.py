@@ -1,12 +1,23 @@
-"""How figures are worded, in every format."""
+"""How an evaluation is worded, in every format."""
 
 import json
 from itertools import groupby
-from typing import Any
 
-Entry = dict[str, Any]
-UNKNOWN = "unknown"
-WASTE_PARTS = {
+from tracegrade_scorers import formatting
+from tracegrade_scorers.formatting import UNKNOWN, counted
+from tracegrade_scorers.gate.report_fields import (
+    Call,
+    CaseSummary,
+    CostPart,
+    FailureExample,
+    GateResult,
+    ReportData,
+    tasks_in,
+)
+from tracegrade_scorers.gate.thresholds import GATES
+from tracegrade_scorers.metrics import METRICS
+
+WASTE_PARTS: dict[CostPart, str] = {
     "retry": "retries",
     "failed_tool": "failed tools",
     "redundant": "redundant calls",
@@ -16,27 +27,9 @@ HEADLINES = {"passed": "Passed", "failed": "Blocked", "inconclusive": "Inconclus
 
 
 def percent(share: float | None) -> str:
-    if share is None:
-        return UNKNOWN
-    return f"{share:.0%}" if share == 0 or share >= 1 else f"{min(max(share, 0.001), 0.999):.1%}"
-
-
-def money(usd: float | None) -> str:
-    if usd is None:
-        return UNKNOWN
-    if usd == 0:
-        return "$0"
-    if usd >= 1 or round(usd, 2) == round(usd, 8):
-        return f"${usd:,.2f}"
-    return f"${usd:.4f}" if usd >= 0.001 else f"${usd:.6f}"
-
-
-def duration(ms: float | None) -> str:
-    if ms is None:
-        return UNKNOWN
-    if ms < 1000:
-        return f"{ms:.1f} ms" if ms < 10 else f"{ms:.0f} ms"
-    return f"{ms / 1000:.1f} s" if ms < 120_000 else f"{ms / 60_000:.1f} min"
+    """With its decimal even where that is 0, so that a rate lines up with its threshold."""
+    text = formatting.percent(share)
+    return text.replace("%", ".0%") if share and share < 1 and "." not in text else text
 
 
 def number(value: float | None, unit: str = "") -> str:
@@ -45,10 +38,6 @@ def number(value: float | None, unit: str = "") -> str:
 
 def interval(bounds: list[float] | None) -> str:
     return f"{bounds[0]:.0%}–{bounds[1]:.0%}" if bounds else ""
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} " + (noun if count == 1 else noun[:-1] + "ies" if noun.endswith("ry") else noun + "s")
 
 
 def p_value(p: float) -> str:
@@ -60,64 +49,72 @@ def path(tools: list[str]) -> str:
     return " → ".join(tool if count == 1 else f"{tool} ×{count}" for tool, count in runs) or "(no tool)"
 
 
-def call(action: Entry) -> str:
+def call(action: Call) -> str:
     arguments = action.get("arguments")
     return (
         f"{action['tool']}({json.dumps(arguments, ensure_ascii=False, default=str)})" if arguments else action["tool"]
     )
 
 
-def _briefly(action: Entry) -> str:
+def _briefly(action: Call) -> str:
     return whole if len(whole := call(action)) <= 80 else f"{action['tool']}(…)"
 
 
-def headline(report: Entry) -> str:
+def headline(report: ReportData) -> str:
     if not report["gates"] and report["passed"]:
         return "Graded"
     return "Failed" if report["verdict"] == "failed" and not report["exit_code"] else HEADLINES[report["verdict"]]
 
 
-def scope(report: Entry) -> str:
+def scope(report: ReportData) -> str:
     kinds = ((len(report["cases"]), "case"), (len(report["scenarios"]), "scenario"), (report["runs"], "run"))
     return ", ".join(counted(count, noun) for count, noun in kinds if count) or "no runs"
 
 
-def gate_figures(gate: Entry) -> tuple[str, str]:
+def gate_figures(gate: GateResult) -> tuple[str, str]:
     """The value, and what it had to be."""
     name, value, limit = gate["name"], gate["value"], gate["threshold"]
-    if name == "baseline":
+    if name == "baseline" and value is not None:
         return p_value(value), f"p > {limit:g}"
-    sign = "≤" if name.startswith("max") else "≥"
-    word = percent if sign == "≥" else {"maxCostPerTask": money, "maxP95DurationMs": duration}.get(name, number)
+    metric = GATES[name].metric if name in GATES else METRICS["success_rate"]  # mustPass
+    sign = "≥" if metric.higher_is_better else "≤"
+
+    def word(figure: float | None) -> str:
+        if metric.unit == "number":
+            return number(figure)
+        return percent(figure) if metric.unit == "share" else formatting.figure(figure, metric.unit)
+
     if not gate["passed"] and value is not None and word(value) == word(limit):
         return f"{value:.8g}", f"{sign} {limit:.8g}"
     return word(value), f"{sign} {word(limit)}"
 
 
-def gate_sentence(gate: Entry) -> str:
+def gate_sentence(gate: GateResult) -> str:
     value, needed = gate_figures(gate)
     return f"{gate['name']} is {value}, and must be {needed}" + (f" ({gate['detail']})" if gate["detail"] else "")
 
 
-def failure_place(failure: Entry) -> str:
+def failure_place(failure: FailureExample) -> str:
     places = (("turn", failure["turn"]), ("first wrong step", failure["first_wrong_step"]))
     return ", ".join([counted(failure["runs"], "run"), *(f"{name} {at}" for name, at in places if at)])
 
 
-def failure_lines(failure: Entry) -> list[tuple[str, str]]:
+def failure_lines(failure: FailureExample) -> list[tuple[str, str]]:
     """Labelled lines: why it failed, and expected against actual."""
     lines = [("" if position else "why", reason) for position, reason in enumerate(failure["reasons"][:4])]
     if failure["expected"] is not None:
         lines.append(("expected", path([_briefly(action) for action in failure["expected"]])))
-    lines.append(("actual", path([action["tool"] + " (failed)" * (not action["ok"]) for action in failure["actual"]])))
+    lines.append(
+        ("actual", path([action["tool"] + " (failed)" * (action.get("ok") is False) for action in failure["actual"]]))
+    )
     if failure["output"] and {"entity", "output", "checklist", "scorer"} & set(failure["kinds"]):
         lines.append(("answer", failure["output"]))
     return lines
 
 
-def worst_first(tasks: list[Entry]) -> list[Entry]:
+def worst_first(tasks: list[CaseSummary]) -> list[CaseSummary]:
     return sorted(tasks, key=lambda task: (task["success_rate"], task["reliability"]))
 
 
-def failing(report: Entry) -> list[Entry]:
-    return worst_first([task for task in report["cases"] + report["scenarios"] if task["failures"]])
+def failing(report: ReportData) -> list[CaseSummary]:
+    return worst_first([task for task in tasks_in(report) if task["failures"]])

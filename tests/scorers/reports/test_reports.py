@@ -70,8 +70,8 @@ def test_a_stored_report_renders_like_a_fresh_one():
 
 
 def test_a_report_of_no_runs_can_be_written():
-    tallies = [CaseResults("never-run")]
-    report = conclude(heading("suite", "agent"), tallies, limits_for(None, tallies), None, "it was interrupted")
+    results = [CaseResults("never-run")]
+    report = conclude(heading("suite", "agent"), results, limits_for(None, results), None, "it was interrupted")
     write_reports(report.data, Path("out"))
     assert (report.exit_code, "INCONCLUSIVE" in on_terminal(report.data)) == (3, True)
 
@@ -83,8 +83,8 @@ def test_a_token_efficiency_above_one_is_shown_as_it_is():
 
 @pytest.mark.parametrize(("versions", "agreed"), [(["1", None, "1"], "1"), (["1", "2"], None)])
 def test_a_version_is_reported_only_where_the_runs_agree(versions, agreed):
-    tallies = [
+    results = [
         CaseResults("a", attempts=[Attempt(True, service="unknown_service:node", version=one) for one in versions])
     ]
-    report = conclude(heading("suite", "agent"), tallies, limits_for(None, tallies), None)
+    report = conclude(heading("suite", "agent"), results, limits_for(None, results), None)
     assert (report["service"], report["version"]) == (None, agreed)

@@ -29,8 +29,8 @@ def test_an_unknown_term_scales_the_others_up():
 
 def test_repeating_cases_does_not_narrow_the_interval_over_them():
     def interval(repeats):
-        tallies = [CaseResults(str(n), attempts=[Attempt(n > 1)] * repeats) for n in range(10)]
-        return figures(tallies)["intervals"]["accuracy"]
+        results = [CaseResults(str(n), attempts=[Attempt(n > 1)] * repeats) for n in range(10)]
+        return figures(results)["intervals"]["accuracy"]
 
     assert interval(100) == interval(1) == pytest.approx([0.4902, 0.9433], abs=1e-4)
 

@@ -35,8 +35,8 @@ export function Scores({ scores, ofConversation = {}, none }) {
   const listed = (group, note) => Object.entries(group).map(([name, score]) => ({ name, score, note }));
   const all = [...listed(scores), ...listed(ofConversation, whole)].sort((one, other) => rank(one.score) - rank(other.score));
   const failed = all.filter(({ score }) => score.passed === false).length;
-  const tally = all.length > 2 && html`<span class="soft small">${failed ? `${failed} of ${all.length} failed` : all.length}</span>`;
-  return html`<${Card} title="Scores" aside=${tally}>
+  const summary = all.length > 2 && html`<span class="soft small">${failed ? `${failed} of ${all.length} failed` : all.length}</span>`;
+  return html`<${Card} title="Scores" aside=${summary}>
     ${!all.length && html`<p class="soft">${none || html`None. Rules, judges and <code>tracegrade.score()</code> add them.`}</p>`}
     <ul class="scores">${all.map((each) => html`<${Score} ...${each} />`)}</ul>
   <//>`;

@@ -1,0 +1,100 @@
+"""The one table of metrics, for the gate, the API, the commands, alerts and Grafana.
+
+A metric that needs no label says how it is measured in production, over the columns of the `runs` or `tasks` view.
+The store turns that into weighted SQL. The others exist only in the report of a replay.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tracegrade_scorers.formatting import Unit
+
+View = Literal["runs", "tasks"]
+
+
+@dataclass(frozen=True)
+class Measure:
+    view: View
+    value: str  # of one row; NULL where it is not known
+
+
+@dataclass(frozen=True)
+class Mean(Measure):
+    """Over the rows in which the value is known. The mean of a condition is a share."""
+
+
+@dataclass(frozen=True)
+class Total(Measure):
+    """Unknown if no row has a value."""
+
+
+@dataclass(frozen=True)
+class Ratio(Measure):
+    """One total divided by another."""
+
+    per: str
+
+
+@dataclass(frozen=True)
+class Percentile(Measure):
+    """By nearest rank."""
+
+    level: float
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    label: str
+    unit: Unit
+    measure: Measure | None = None
+    higher_is_better: bool = False
+    needs_prices: bool = False
+
+
+def _priced(name: str, label: str, unit: Unit, measure: Measure) -> Metric:
+    return Metric(name, label, unit, measure, needs_prices=True)
+
+
+def _success(name: str, label: str) -> Metric:
+    return Metric(name, label, "share", higher_is_better=True)
+
+
+_SPEND = "if(cost_total IS NULL AND cost_priced = 0, NULL, cost_priced)"
+
+_TABLE = (
+    _success("accuracy", "accuracy"),
+    _success("critical_accuracy", "accuracy of critical cases"),
+    _success("reliability", "reliability"),
+    _success("scenario_success_rate", "scenario success"),
+    _success("success_rate", "success rate"),
+    Metric("error_rate", "error rate", "share", Mean("runs", "NOT ok")),
+    Metric("tool_error_rate", "tool error rate", "share", Ratio("runs", "failed_tool_calls", "tool_calls")),
+    Metric("p50_run_duration_ms", "median run time", "ms", Percentile("runs", "duration_ms", 0.5)),
+    Metric("p95_run_duration_ms", "p95 run time", "ms", Percentile("runs", "duration_ms", 0.95)),
+    Metric("task_error_rate", "tasks with an error", "share", Mean("tasks", "NOT ok")),
+    Metric("task_tool_error_rate", "tasks with a failed call", "share", Mean("tasks", "failed_tool_calls > 0")),
+    Metric("loop_rate", "tasks with a loop", "share", Mean("tasks", "loops > 0")),
+    Metric("retries_per_task", "retries per task", "number", Mean("tasks", "retries")),
+    Metric("interventions_per_task", "interventions per task", "number", Mean("tasks", "human_interventions")),
+    Metric("p95_duration_ms", "p95 duration", "ms", Percentile("tasks", "duration_ms", 0.95)),
+    Metric("unpriced_task_share", "unpriced tasks", "share", Mean("tasks", "cost_total IS NULL")),
+    _priced("cost_per_task", "cost per task", "usd", Mean("tasks", "cost_total")),
+    _priced("cost_per_run", "cost per run", "usd", Mean("runs", "cost_total")),
+    _priced("cost_ratio", "cost ratio", "number", Ratio("tasks", "cost_total", "cost_ideal")),
+    _priced("spend", "spend", "usd", Total("tasks", _SPEND)),
+    _priced("waste", "waste", "usd", Total("tasks", "cost_waste")),
+    _priced("waste_share", "share of spend wasted", "share", Ratio("tasks", "cost_waste", "cost_total")),
+)
+METRICS = {metric.name: metric for metric in _TABLE}
+
+# Comparisons and alerts were released with these names, and go on using them.
+RELEASED_NAMES = {"failure_rate": "task_error_rate", "tool_failure_rate": "task_tool_error_rate"}
+SCORE_PREFIX = "score:"
+
+
+def metric_named(name: str) -> Metric:
+    """Also by a released name, and `score:NAME` for the pass rate of a score."""
+    if name.startswith(SCORE_PREFIX):
+        return _success(name, f"{name.removeprefix(SCORE_PREFIX)} passes")
+    return METRICS[RELEASED_NAMES.get(name, name)]
