@@ -10,8 +10,11 @@ from openai.types import chat
 
 import tracegrade
 from tracegrade._adapters.frameworks.langchain import _reply
-from tracegrade._adapters.wire import formats
-from tracegrade._adapters.wire.gemini import _GenerateContent
+from tracegrade._adapters.wire.formats.anthropic import AnthropicMessages
+from tracegrade._adapters.wire.formats.base import Embeddings
+from tracegrade._adapters.wire.formats.gemini import GenerateContent
+from tracegrade._adapters.wire.formats.openai_chat import Chat
+from tracegrade._adapters.wire.formats.openai_responses import Responses
 from tracegrade._shared.messages import messages_from, semconv_messages
 from tracegrade._shared.semconv_messages import convert
 from tracegrade._shared.usage import Usage, usage_from
@@ -168,34 +171,34 @@ def on_the_wire(api, key="usage"):
 CHAT = {"prompt_tokens": 1000, "completion_tokens": 50}
 USAGES = {
     "openai": (
-        on_the_wire(formats.Chat),
+        on_the_wire(Chat),
         CHAT | {"prompt_tokens_details": {"cached_tokens": 600}, "completion_tokens_details": {"reasoning_tokens": 20}},
         Usage(1000, 50, 600, None, 20),
     ),
-    "deepseek": (on_the_wire(formats.Chat), CHAT | {"prompt_cache_hit_tokens": 600}, Usage(1000, 50, 600)),
+    "deepseek": (on_the_wire(Chat), CHAT | {"prompt_cache_hit_tokens": 600}, Usage(1000, 50, 600)),
     "a gateway with Anthropic's keys": (
-        on_the_wire(formats.Chat),
+        on_the_wire(Chat),
         CHAT | {"cache_read_input_tokens": 600, "cache_creation_input_tokens": 100},
         Usage(1000, 50, 600, 100),
     ),
     "a gateway with both sets of keys": (
-        on_the_wire(formats.Chat),
+        on_the_wire(Chat),
         CHAT | {"cache_read_input_tokens": 0, "prompt_tokens_details": {"cached_tokens": 600}},
         Usage(1000, 50, 600),
     ),
     "responses": (
-        on_the_wire(formats.Responses),
+        on_the_wire(Responses),
         {"input_tokens": 1000, "output_tokens": 50, "input_tokens_details": {"cached_tokens": 600}},
         Usage(1000, 50, 600),
     ),
-    "embeddings": (on_the_wire(formats.Embeddings), {"prompt_tokens": 8, "total_tokens": 8}, Usage(8)),
+    "embeddings": (on_the_wire(Embeddings), {"prompt_tokens": 8, "total_tokens": 8}, Usage(8)),
     "anthropic": (
-        on_the_wire(formats.AnthropicMessages),
+        on_the_wire(AnthropicMessages),
         {"input_tokens": 300, "output_tokens": 50, "cache_read_input_tokens": 600, "cache_creation_input_tokens": 100},
         Usage(1000, 50, 600, 100),
     ),
     "gemini": (
-        on_the_wire(_GenerateContent, "usageMetadata"),
+        on_the_wire(GenerateContent, "usageMetadata"),
         {"promptTokenCount": 900, "toolUsePromptTokenCount": 100, "candidatesTokenCount": 30, "thoughtsTokenCount": 20},
         Usage(1000, 50, None, None, 20),
     ),

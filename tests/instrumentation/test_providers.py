@@ -12,7 +12,8 @@ import pytest
 import tracegrade
 from tests.instrumentation.task import ANSWER, QUESTION, SCRIPT, THROTTLED, assert_is_the_task, make_tools, records, use
 from tests.support.model_server import ModelServer, Reply
-from tracegrade._adapters.wire import formats, sdk_clients
+from tracegrade._adapters.wire import stream_usage
+from tracegrade._adapters.wire.formats.openai_chat import Chat
 from tracegrade._tracing.content import policy
 
 ASK = {"model": "gpt-4o", "messages": [{"role": "user", "content": "hi"}]}
@@ -205,7 +206,7 @@ def test_usage_is_asked_for_and_its_chunk_shown_only_to_a_caller_who_asked(spans
 
 
 def test_an_unknown_endpoint_is_not_asked_for_usage(spans, model, monkeypatch):
-    monkeypatch.setattr(sdk_clients, "_USAGE_HOSTS", ())
+    monkeypatch.setattr(stream_usage, "_USAGE_HOSTS", ())
     model.play([Reply("hello")] * 2)
     list(openai_client(model).chat.completions.create(**ASK, stream=True))
     monkeypatch.setenv("TRACEGRADE_STREAM_USAGE_HOSTS", "127.0.0.1")
@@ -249,7 +250,7 @@ def test_async_clients(spans, model):
 
 
 def test_running_totals_are_not_summed():
-    chat = formats.Chat()
+    chat = Chat()
     for count in (5, 12, 20):
         chat.read({"usage": {"prompt_tokens": 9, "completion_tokens": count}})
     assert (chat.reply.usage.input, chat.reply.usage.output) == (9, 20)

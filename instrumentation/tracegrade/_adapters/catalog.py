@@ -18,10 +18,59 @@ class Library:
     adapter: str
 
 
+@dataclass(frozen=True, slots=True)
+class ModelClient:
+    title: str
+    distribution: str
+    seen: str
+    unseen: str = ""
+
+
+# The model door: the HTTP clients, and then the retry loops of the SDKs that send through them.
+MODEL_DOOR = (
+    Library("httpx", "httpx", "httpx", "wire.clients.httpx:install"),
+    Library("httpx2", "httpx2", "httpx2", "wire.clients.httpx:install"),
+    Library("urllib3", "urllib3", "urllib3.connectionpool", "wire.clients.urllib3:install"),
+    Library("aiohttp", "aiohttp", "aiohttp", "wire.clients.aiohttp:install"),
+    Library("urllib", "", "urllib.request", "wire.clients.standard_library:install"),
+    Library("lm15", "lm15", "lm15.transports", "wire.clients.lm15:install"),
+    Library("DSPy's transport", "dspy", "dspy._vendor.lm15.transports", "wire.clients.lm15:install"),
+    Library("DSPy's retries", "dspy", "dspy.clients.execution", "wire.sdk_calls:dspy"),
+    Library("OpenAI", "openai", "openai._base_client", "wire.sdk_calls:stainless"),
+    Library("Anthropic", "anthropic", "anthropic._base_client", "wire.sdk_calls:anthropic"),
+    Library("Google GenAI", "google-genai", "google.genai._api_client", "wire.sdk_calls:google"),
+    Library("Groq", "groq", "groq._base_client", "wire.sdk_calls:stainless"),
+    Library("Together", "together", "together._base_client", "wire.sdk_calls:stainless"),
+    Library("Mistral", "mistralai", "mistralai.client.basesdk", "wire.sdk_calls:mistral"),
+    Library("Mistral", "mistralai", "mistralai.basesdk", "wire.sdk_calls:mistral"),
+    Library("Cohere", "cohere", "cohere.core.http_client", "wire.sdk_calls:cohere"),
+    Library("Bedrock", "botocore", "botocore.client", "wire.sdk_calls:botocore"),
+    Library("Bedrock, async", "aiobotocore", "aiobotocore.client", "wire.sdk_calls:botocore"),
+)
+
+MODEL_CLIENTS = (
+    ModelClient(
+        "OpenAI", "openai", "chat, responses and embeddings, with retries", "realtime and other WebSocket calls"
+    ),
+    ModelClient("Anthropic", "anthropic", "messages, with retries"),
+    ModelClient("Google GenAI", "google-genai", "generated content and embeddings, with retries", "the live API"),
+    ModelClient("Bedrock", "botocore", "Converse and InvokeModel, with retries"),
+    ModelClient("Bedrock, async", "aiobotocore", "Converse and InvokeModel, with retries"),
+    ModelClient("Groq", "groq", "chat, with retries"),
+    ModelClient("Together", "together", "chat and embeddings, with retries"),
+    ModelClient("Mistral", "mistralai", "chat and embeddings, with retries"),
+    ModelClient("Cohere", "cohere", "chat and embeddings, with retries"),
+    ModelClient("Ollama", "ollama", "chat, generation and embeddings"),
+    ModelClient("Azure AI Inference", "azure-ai-inference", "chat and embeddings"),
+    ModelClient("Hugging Face", "huggingface-hub", "chat"),
+    ModelClient("LiteLLM", "litellm", "its calls to providers, in the formats that Tracegrade reads"),
+    ModelClient("DSPy", "dspy", "its calls to providers, with retries"),
+    ModelClient("Vertex AI", "google-cloud-aiplatform", 'calls with api_transport="rest"', "gRPC, its default"),
+    ModelClient("Google Generative AI", "google-generativeai", 'calls with transport="rest"', "gRPC, its default"),
+    ModelClient("xAI", "xai-sdk", "", "its calls, which use gRPC"),
+)
+
 LIBRARIES = (
-    Library("OpenAI", "openai", "openai._base_client", "wire.sdk_clients:openai"),
-    Library("Anthropic", "anthropic", "anthropic._base_client", "wire.sdk_clients:anthropic"),
-    Library("Google GenAI", "google-genai", "google.genai._api_client", "wire.gemini:install"),
     Library(
         "LangChain models",
         "langchain-core",
@@ -39,15 +88,6 @@ LIBRARIES = (
     Library("Flask", "flask", "flask.app", "web:flask"),
 )
 
-# Model clients that no adapter knows, by module: the distribution, and the package that traces it.
-UNADAPTED = {
-    "litellm": ("litellm", "openinference-instrumentation-litellm"),
-    "mistralai": ("mistralai", "openinference-instrumentation-mistralai"),
-    "groq": ("groq", "openinference-instrumentation-groq"),
-    "cohere": ("cohere", "opentelemetry-instrumentation-cohere"),
-    "ollama": ("ollama", "opentelemetry-instrumentation-ollama"),
-}
-
 # Why a library that was imported is not traced, by its title.
 failures: dict[str, str] = {}
 
@@ -55,14 +95,8 @@ failures: dict[str, str] = {}
 @functools.cache
 def install() -> None:
     threads.install()
-    for library in LIBRARIES:
+    for library in (*MODEL_DOOR, *LIBRARIES):
         when_imported(library.module, functools.partial(_adapt, library))
-    for module in UNADAPTED:
-        when_imported(module, _advise)
-
-
-def advice(module: str) -> str:
-    return f"install and enable {UNADAPTED[module][1]}, or put its calls in tracegrade.llm_call"
 
 
 def _adapt(library: Library, module: ModuleType) -> None:
@@ -73,8 +107,3 @@ def _adapt(library: Library, module: ModuleType) -> None:
         failures[library.title] = f"{type(error).__name__}: {error}"
         warn_once(library.title, f"this version of {library.title} is not fully traced ({failures[library.title]})")
         log.debug("tracegrade: the fault was", exc_info=error)
-
-
-def _advise(module: ModuleType) -> None:
-    name = module.__name__
-    warn_once(name, f"{name} has no adapter. Unless a framework traces it for you, {advice(name)}")

@@ -1,4 +1,4 @@
-"""The span of a model call, for the adapters and for `llm_call`."""
+"""`llm_call`, for a model call that the model door does not see."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from tracegrade._shared.semconv_messages import SemconvMessage, convert, parts_o
 from tracegrade._shared.usage import Usage
 from tracegrade._shared.values import parsed
 from tracegrade._tracing.error_guard import suppress_internal_errors
-from tracegrade._tracing.model_calls import ModelSpan, Reply
+from tracegrade._tracing.model_calls import DeclaredModelSpan, Reply
 from tracegrade._tracing.model_guards import before_model_call, check_reply
 
 
@@ -57,7 +57,7 @@ class LLMCall:
 
 @contextmanager
 def llm_call(model: str, *, provider: str | None = None, messages: object = None) -> Iterator[LLMCall]:
-    """Trace a model call made with a client that no adapter knows.
+    """Trace a model call that Tracegrade does not see by itself: one that uses no HTTP, or a format of its own.
 
     `messages` is the prompt: a string, or messages in the form of OpenAI, Anthropic, Gemini, Bedrock, LangChain or
     the GenAI conventions.
@@ -70,7 +70,7 @@ def llm_call(model: str, *, provider: str | None = None, messages: object = None
     with suppress_internal_errors:
         prompt = convert(messages)
     with suppress_internal_errors:
-        span = ModelSpan(model, provider, prompt)
+        span = DeclaredModelSpan(model, provider, prompt)
         attach(span.context)
     try:
         yield LLMCall(reply)

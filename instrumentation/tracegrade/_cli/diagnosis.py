@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib import import_module
 from importlib.metadata import PackageNotFoundError, version
 from itertools import chain
@@ -44,6 +45,7 @@ def _installed(distribution: str) -> str | None:
 
 def _libraries() -> Iterator[Finding]:
     catalog.install()
+    yield from _model_clients()
     present = [(library, found) for library in catalog.LIBRARIES if (found := _installed(library.distribution))]
     for library, found in present:
         try:
@@ -55,11 +57,24 @@ def _libraries() -> Iterator[Finding]:
             yield "problem", f"{library.title} {found} is not fully traced ({failure})"
         else:
             yield "ok", f"{library.title} {found} is traced"
-    for module, (distribution, _) in catalog.UNADAPTED.items():
-        if found := _installed(distribution):
-            yield "note", f"{distribution} {found} has no adapter: {catalog.advice(module)}"
     if not present:
-        yield "note", "no library with an adapter is installed here. Use @agent, @tool and llm_call"
+        yield "note", "no framework with an adapter is installed here. Mark your agent with @agent and @tool"
+
+
+def _model_clients() -> Iterator[Finding]:
+    for library in catalog.MODEL_DOOR:
+        if found := library.distribution and _installed(library.distribution):
+            with suppress(ImportError):  # not every version has every module
+                import_module(library.module)
+            if failure := catalog.failures.get(library.title):
+                yield "problem", f"{library.title} {found} is not fully traced ({failure})"
+    for client in catalog.MODEL_CLIENTS:
+        if found := _installed(client.distribution):
+            unseen = f"Not seen: {client.unseen}" if client.unseen else ""
+            if client.seen:
+                yield "ok", f"{client.title} {found} is traced: {client.seen}. {unseen}".rstrip(". ")
+            else:
+                yield "note", f"{client.title} {found} is not traced. {unseen}. Put them in tracegrade.llm_call"
 
 
 def _settings(destination: Destination) -> Iterator[Finding]:

@@ -17,6 +17,7 @@ from opentelemetry.context import attach
 
 from tracegrade._export.destination import EXPORTER_LOGGERS, Destination
 from tracegrade._shared.interception import ENVIRONMENT_SWITCH
+from tracegrade._shared.model_requests import is_own_traffic
 from tracegrade._shared.otel_internals import untraced_context
 from tracegrade._tracing.content import policy
 from tracegrade._tracing.error_guard import suppress_internal_errors, warn_once
@@ -108,6 +109,7 @@ class Sender:
     def _work(self) -> None:
         _exporting.sender = self
         attach(untraced_context())
+        is_own_traffic.set(True)
         while self._queue or not self._stopped:
             self._wake.wait(self._delay)
             self._wake.clear()

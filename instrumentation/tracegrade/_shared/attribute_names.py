@@ -29,6 +29,11 @@ HIDDEN_RETRIES = "tracegrade.http.retries"
 # On a model-call span: what the provider billed, in USD.
 COST = "gen_ai.usage.cost"
 
+# Operations that a provider bills and that are no model calls. The second is a request in a format that we cannot read.
+EMBEDDINGS = "embeddings"
+UNREAD_REQUEST = "unread_request"
+SIDE_OPERATIONS = (EMBEDDINGS, UNREAD_REQUEST)
+
 # True on every span made during a golden replay. Such traces never become production runs.
 REPLAY = "tracegrade.replay"
 # The same in `tracestate`, which any OpenTelemetry SDK hands down to the spans of a replayed request.

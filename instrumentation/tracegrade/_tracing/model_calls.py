@@ -2,14 +2,20 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from opentelemetry.context import create_key, get_value
-from opentelemetry.trace import SpanKind, StatusCode, set_span_in_context
+from opentelemetry.context import create_key, get_current, get_value, set_value
+from opentelemetry.trace import INVALID_SPAN, SpanKind, StatusCode, get_current_span, set_span_in_context
 
 from tracegrade._shared import attribute_names
-from tracegrade._shared.attribute_names import INPUT_MESSAGES, OPERATION, OUTPUT_MESSAGES
+from tracegrade._shared.attribute_names import (
+    INPUT_MESSAGES,
+    OPERATION,
+    OUTPUT_MESSAGES,
+    SIDE_OPERATIONS,
+    UNREAD_REQUEST,
+)
 from tracegrade._shared.semconv_messages import SemconvMessage
 from tracegrade._shared.usage import Usage
 from tracegrade._shared.usage_attributes import usage_attributes
@@ -17,7 +23,7 @@ from tracegrade._tracing import implicit_runs
 from tracegrade._tracing.content import policy
 from tracegrade._tracing.error_guard import suppress_internal_errors
 from tracegrade._tracing.model_guards import after_model_call
-from tracegrade._tracing.tracer import is_failure, mark_failed, tracer
+from tracegrade._tracing.tracer import adopted_scopes, is_failure, mark_failed, scope_of, tracer
 
 
 @dataclass(slots=True)
@@ -43,8 +49,15 @@ class Reply:
         return {key: value for key, value in values.items() if value is not None}
 
 
-# Set by a framework adapter, to learn whether a provider adapter below it has recorded the call.
+# Set by a framework adapter, to learn whether the model door below it has recorded the call.
 RECORDED_BY_PROVIDER = create_key("tracegrade.recorded_by_provider")
+_DECLARED = create_key("tracegrade.declared_model_call")
+
+
+def is_already_counted() -> bool:
+    """Whether the next request is the model call that an `llm_call` block has announced."""
+    declared = get_value(_DECLARED)
+    return isinstance(declared, DeclaredModelSpan) and not declared.requests
 
 
 class ModelSpan:
@@ -59,44 +72,117 @@ class ModelSpan:
         started: int | None = None,
     ) -> None:
         known = {OPERATION: operation, "gen_ai.provider.name": provider, "gen_ai.request.model": model}
-        attributes: dict[str, Any] = {
+        self._request: dict[str, Any] = {
             key: value for key, value in {**known, **(settings or {})}.items() if isinstance(value, str | int | float)
         }
-        self._implicit_run = None if operation == "embeddings" else implicit_runs.join(messages, started)
+        self._implicit_run: implicit_runs.ImplicitRun | None = None
+        self._started = time.monotonic()
+        self._start(f"{operation} {model}" if model else operation, messages, started)
+
+    def _start(self, name: str, messages: list[SemconvMessage], started: int | None) -> None:
+        if self._request[OPERATION] not in SIDE_OPERATIONS:
+            self._implicit_run = implicit_runs.join(messages, started)
+            if isinstance(seen := get_value(RECORDED_BY_PROVIDER), list):
+                seen.append(self)
         self._turn = self._implicit_run.turn if self._implicit_run else 0
         root = self._implicit_run.root if self._implicit_run else implicit_runs.current_span()
         parent = set_span_in_context(root)
-        name = f"{operation} {model}" if model else operation
-        self.span = tracer().start_span(name, parent, SpanKind.CLIENT, attributes, start_time=started)
+        self.span = tracer().start_span(name, parent, SpanKind.CLIENT, self._request, start_time=started)
         self.context = set_span_in_context(self.span, parent)
-        self._started = time.monotonic()
-        self._request = attributes
         if messages and self.span.is_recording():
             with suppress_internal_errors:
                 self.span.set_attribute(INPUT_MESSAGES, policy.messages(messages))
-        if isinstance(seen := get_value(RECORDED_BY_PROVIDER), list):
-            seen.append(self)
-
-    def first_chunk(self) -> None:
-        self.span.set_attribute("gen_ai.response.time_to_first_chunk", time.monotonic() - self._started)
 
     def end(self, reply: Reply, error: BaseException | None = None, at: int | None = None) -> None:
         failure = type(error).__qualname__ if error and is_failure(error) else None
         with suppress_internal_errors:
-            outcome = {"error.type": failure or reply.error} if failure or reply.error else {}
-            after_model_call(self.span, self.context, {**self._request, **reply.attributes(), **outcome})
+            self._charge(reply, failure or reply.error)
         if self.span.is_recording():
-            with suppress_internal_errors:
-                self.span.set_attributes(reply.attributes())
-                if error and failure:
-                    mark_failed(self.span, error)
-                elif reply.error:
-                    self.span.set_attribute("error.type", reply.error)
-                    self.span.set_status(StatusCode.ERROR, reply.error)
-                if reply.messages:
-                    ending = {"finish_reason": reply.finish_reason} if reply.finish_reason else {}
-                    messages = [{**message, **ending} for message in reply.messages]
-                    self.span.set_attribute(OUTPUT_MESSAGES, policy.messages(messages))
-            self.span.end(at)
+            self._record(reply, error if failure else None, at)
         if self._implicit_run:
             self._implicit_run.replied(self._turn, reply.messages, failure or reply.error)
+
+    def _charge(self, reply: Reply, failure: str | None) -> None:
+        outcome = {"error.type": failure} if failure else {}
+        after_model_call(self.span, self.context, {**self._request, **reply.attributes(), **outcome})
+
+    def _record(self, reply: Reply, error: BaseException | None, at: int | None) -> None:
+        with suppress_internal_errors:
+            self.span.set_attributes(reply.attributes())
+            if error:
+                mark_failed(self.span, error)
+            elif reply.error:
+                self.span.set_attribute("error.type", reply.error)
+                self.span.set_status(StatusCode.ERROR, reply.error)
+            if reply.messages:
+                ending = {"finish_reason": reply.finish_reason} if reply.finish_reason else {}
+                messages = [{**message, **ending} for message in reply.messages]
+                self.span.set_attribute(OUTPUT_MESSAGES, policy.messages(messages))
+        self.span.end(at)
+
+
+class DeclaredModelSpan(ModelSpan):
+    """The span of `llm_call`. The model door may see the same call, and then its tokens count there alone."""
+
+    def _start(self, name: str, messages: list[SemconvMessage], started: int | None) -> None:
+        super()._start(name, messages, started)
+        self.context = set_value(_DECLARED, self, self.context)
+        self.requests = 0
+        self.counted_requests = 0
+        self.requests_without_counts = 0
+        self.is_open = True
+
+    def end(self, reply: Reply, error: BaseException | None = None, at: int | None = None) -> None:
+        self.is_open = False
+        super().end(replace(reply, usage=Usage()) if self.counted_requests else reply, error, at)
+
+    def _charge(self, reply: Reply, failure: str | None) -> None:
+        # A request that has counts was charged when it ended, and one that is still open will be.
+        if self.requests == self.requests_without_counts:
+            super()._charge(reply, failure)
+
+
+class WireModelSpan(ModelSpan):
+    """The span of a request at the model door, or what we add to the span that something above has for that call."""
+
+    def _start(self, name: str, messages: list[SemconvMessage], started: int | None) -> None:
+        operation, above = self._request[OPERATION], get_current_span()
+        declared = get_value(_DECLARED)
+        self._declared = declared if isinstance(declared, DeclaredModelSpan) else None
+        self._is_borrowed = (
+            operation not in SIDE_OPERATIONS
+            and scope_of(above) in adopted_scopes
+            and getattr(above, "attributes", {}).get(OPERATION) == "chat"
+        )
+        # What we cannot read, `llm_call` or a framework's adapter is about to describe.
+        self._is_left_to_others = operation == UNREAD_REQUEST and bool(
+            self._declared or get_value(RECORDED_BY_PROVIDER) is not None
+        )
+        if self._declared and operation not in SIDE_OPERATIONS:
+            self._declared.requests += 1
+        if self._is_borrowed or self._is_left_to_others:
+            self.span, self.context = above if self._is_borrowed else INVALID_SPAN, get_current()
+        else:
+            super()._start(name, messages, started)
+
+    def first_chunk(self) -> None:
+        if not self._is_borrowed:
+            self.span.set_attribute("gen_ai.response.time_to_first_chunk", time.monotonic() - self._started)
+
+    def retried(self, count: int) -> None:
+        if self.span.is_recording():
+            self.span.set_attribute(attribute_names.HIDDEN_RETRIES, count)
+
+    def _charge(self, reply: Reply, failure: str | None) -> None:
+        if self._is_left_to_others:
+            return
+        if self._declared and self._declared.is_open and self._request[OPERATION] not in SIDE_OPERATIONS:
+            if reply.usage.output is None:
+                self._declared.requests_without_counts += 1  # the block may know them
+                return
+            self._declared.counted_requests += 1
+        super()._charge(reply, failure)
+
+    def _record(self, reply: Reply, error: BaseException | None, at: int | None) -> None:
+        if not self._is_borrowed:
+            super()._record(reply, error, at)

@@ -10,6 +10,7 @@ import httpx
 
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.messages import messages_from
+from tracegrade._shared.model_requests import own_traffic
 from tracegrade._shared.semconv_messages import as_semconv, text_of
 from tracegrade._shared.usage import Usage, usage_from
 from tracegrade._shared.values import as_dict
@@ -105,7 +106,8 @@ class JudgeClient:
         while True:
             wait = 0.5 * 2**retries
             try:
-                response = self._http.post(self.url, json=body)
+                with own_traffic():
+                    response = self._http.post(self.url, json=body)
             except httpx.HTTPError as error:
                 cause = f"{type(error).__name__}: {error}"
             else:

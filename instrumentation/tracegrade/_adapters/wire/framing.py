@@ -1,0 +1,126 @@
+"""Splits a response's body into JSON documents: one whole, server-sent events, lines, or Amazon's binary events."""
+
+import base64
+import codecs
+import struct
+from typing import NamedTuple
+
+from tracegrade._shared.server_sent_events import Event, EventParser, events_in
+from tracegrade._shared.values import as_dict, parsed
+
+END_OF_STREAM = "[DONE]"
+
+_PRELUDE = struct.Struct(">III")  # the lengths of the message and of its headers, and their checksum
+_CHECKSUM_BYTES = 4
+# The size of a header's value, by its type. Those that are not here, bytes and text, state their own.
+_HEADER_SIZES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
+
+
+class Frame(NamedTuple):
+    document: object
+    raw: bytes = b""  # only of server-sent events
+
+
+class Framing:
+    """A body that is one document."""
+
+    is_stream = False
+
+    def __init__(self) -> None:
+        self._pending = bytearray()
+
+    def feed(self, chunk: bytes) -> list[Frame]:
+        """The frames that this chunk completes."""
+        self._pending += chunk
+        return []
+
+    def finish(self) -> list[Frame]:
+        body, self._pending = bytes(self._pending).removeprefix(codecs.BOM_UTF8), bytearray()
+        document = _document(body)
+        if isinstance(document, str):  # a stream under the wrong content type
+            events = [_frame(event) for event in events_in(body) if event.data]
+            return events or [Frame(_document(line)) for line in body.splitlines()]
+        # Gemini streams a list, unless it is asked for events.
+        return [Frame(each) for each in (document if isinstance(document, list) else [document])]
+
+
+class ServerSentEvents(Framing):
+    is_stream = True
+
+    def __init__(self) -> None:
+        self._events = EventParser()
+
+    def feed(self, chunk: bytes) -> list[Frame]:
+        return list(map(_frame, self._events.feed(chunk)))
+
+    def finish(self) -> list[Frame]:
+        return list(map(_frame, self._events.finish()))
+
+
+class _Lines(Framing):
+    is_stream = True
+
+    def feed(self, chunk: bytes) -> list[Frame]:
+        self._pending += chunk
+        if b"\n" not in chunk:
+            return []
+        *lines, self._pending = self._pending.split(b"\n")
+        return [Frame(_document(line)) for line in lines]
+
+
+class _AmazonEvents(Framing):
+    is_stream = True
+
+    def feed(self, chunk: bytes) -> list[Frame]:
+        self._pending += chunk
+        frames = []
+        while len(self._pending) >= _PRELUDE.size:
+            length, headers_length, _ = _PRELUDE.unpack_from(self._pending)
+            payload_start = _PRELUDE.size + headers_length
+            if length < payload_start + _CHECKSUM_BYTES:
+                raise ValueError("the event stream is damaged")
+            if len(self._pending) < length:
+                break
+            headers = _amazon_headers(bytes(self._pending[_PRELUDE.size : payload_start]))
+            frames.append(Frame(_amazon_document(headers, self._pending[payload_start : length - _CHECKSUM_BYTES])))
+            del self._pending[:length]
+        return frames
+
+    def finish(self) -> list[Frame]:
+        return []
+
+
+def framing_for(content_type: str) -> Framing:
+    content_type = content_type.lower()
+    if "event-stream" in content_type:
+        return ServerSentEvents()
+    if "amazon.eventstream" in content_type:
+        return _AmazonEvents()
+    return _Lines() if any(word in content_type for word in ("ndjson", "jsonl", "stream+json")) else Framing()
+
+
+def _document(body: bytes | bytearray) -> object:
+    return parsed(body.decode(errors="replace"))
+
+
+def _frame(event: Event) -> Frame:
+    return Frame(parsed(event.data), event.raw)
+
+
+def _amazon_headers(data: bytes) -> dict[str, str]:
+    headers, at = {}, 0
+    while at < len(data):
+        name, at = data[at + 1 : at + 1 + data[at]], at + 1 + data[at]
+        size, at = _HEADER_SIZES.get(data[at]), at + 1
+        if size is None:
+            size, at = int.from_bytes(data[at : at + 2]), at + 2
+        headers[name.decode()], at = data[at : at + size].decode(errors="replace"), at + size
+    return headers
+
+
+def _amazon_document(headers: dict[str, str], payload: bytearray) -> object:
+    """As botocore gives it: the payload under the event's name. InvokeModel's `chunk` wraps the maker's own event."""
+    if failure := headers.get(":exception-type") or headers.get(":error-code"):
+        return {"error": {"type": failure}}
+    kind, document = headers.get(":event-type"), _document(payload)
+    return _document(base64.b64decode(as_dict(document).get("bytes", ""))) if kind == "chunk" else {kind: document}
