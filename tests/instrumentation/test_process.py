@@ -273,13 +273,13 @@ def test_the_sdks_attribute_limits_hold_for_tools(receiver):
 
 
 def test_an_unknown_client_or_version_warns_once_and_still_imports(receiver, tmp_path):
-    (tmp_path / "groq.py").write_text("")
+    (tmp_path / "xai_sdk.py").write_text("")
     (tmp_path / "flask").mkdir()
     (tmp_path / "flask" / "__init__.py").write_text("from flask import app")
     (tmp_path / "flask" / "app.py").write_text("")
     (tmp_path / "agents.py").write_text("")
     done = program(
-        "tracegrade.init(); import agents, flask, groq; tracegrade.init()", receiver.url, PYTHONPATH=str(tmp_path)
+        "tracegrade.init(); import agents, flask, xai_sdk; tracegrade.init()", receiver.url, PYTHONPATH=str(tmp_path)
     )
     version, client = done.stderr.splitlines()
     assert done.returncode == 0 and "Flask is not fully traced" in version and "instrumentation-groq" in client

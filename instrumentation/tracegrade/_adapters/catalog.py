@@ -24,6 +24,11 @@ class ModelClient:
     distribution: str
     seen: str
     unseen: str = ""
+    warn_on_import: str = ""  # its module, if nothing of it is seen unless the user acts
+
+    @property
+    def advice(self) -> str:
+        return f"Tracegrade does not see {self.unseen}. Put those in tracegrade.llm_call"
 
 
 # The model door: the HTTP clients, and then the retry loops of the SDKs that send through them.
@@ -65,9 +70,13 @@ MODEL_CLIENTS = (
     ModelClient("Hugging Face", "huggingface-hub", "chat"),
     ModelClient("LiteLLM", "litellm", "its calls to providers, in the formats that Tracegrade reads"),
     ModelClient("DSPy", "dspy", "its calls to providers, with retries"),
-    ModelClient("Vertex AI", "google-cloud-aiplatform", 'calls with api_transport="rest"', "gRPC, its default"),
-    ModelClient("Google Generative AI", "google-generativeai", 'calls with transport="rest"', "gRPC, its default"),
-    ModelClient("xAI", "xai-sdk", "", "its calls, which use gRPC"),
+    ModelClient(
+        "Vertex AI", "google-cloud-aiplatform", 'calls with api_transport="rest"', "calls over gRPC, its default"
+    ),
+    ModelClient(
+        "Google Generative AI", "google-generativeai", 'calls with transport="rest"', "calls over gRPC, its default"
+    ),
+    ModelClient("xAI", "xai-sdk", "", "its calls, which use gRPC", "xai_sdk"),
 )
 
 LIBRARIES = (
@@ -97,6 +106,13 @@ def install() -> None:
     threads.install()
     for library in (*MODEL_DOOR, *LIBRARIES):
         when_imported(library.module, functools.partial(_adapt, library))
+    for client in MODEL_CLIENTS:
+        if client.warn_on_import:
+            when_imported(client.warn_on_import, functools.partial(_advise, client))
+
+
+def _advise(client: ModelClient, module: ModuleType) -> None:
+    warn_once(client.title, f"{client.distribution} is not traced: {client.advice}")
 
 
 def _adapt(library: Library, module: ModuleType) -> None:

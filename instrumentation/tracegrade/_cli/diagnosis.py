@@ -70,11 +70,9 @@ def _model_clients() -> Iterator[Finding]:
                 yield "problem", f"{library.title} {found} is not fully traced ({failure})"
     for client in catalog.MODEL_CLIENTS:
         if found := _installed(client.distribution):
-            unseen = f"Not seen: {client.unseen}" if client.unseen else ""
-            if client.seen:
-                yield "ok", f"{client.title} {found} is traced: {client.seen}. {unseen}".rstrip(". ")
-            else:
-                yield "note", f"{client.title} {found} is not traced. {unseen}. Put them in tracegrade.llm_call"
+            seen = f"is traced: {client.seen}" if client.seen else "is not traced"
+            advice = f". {client.advice}" if client.unseen else ""
+            yield "ok" if client.seen else "note", f"{client.title} {found} {seen}{advice}"
 
 
 def _settings(destination: Destination) -> Iterator[Finding]:

@@ -50,7 +50,9 @@ class _Prompt:
         self.scale, self.paid = 1.0, 0.0
 
 
-def split_cost(steps: list[GradedStep], bills: dict[ModelCall, Bill | Unpriced]) -> Cost:
+def split_cost(
+    steps: list[GradedStep], bills: dict[ModelCall, Bill | Unpriced], side_bills: dict[ModelCall, Bill | Unpriced]
+) -> Cost:
     """Also sets each step's `cost` and `waste`, as far as they are known."""
     graded_of: dict[object, GradedStep] = {graded.step: graded for graded in steps}
     asked: dict[ModelCall, list[GradedStep]] = defaultdict(list)
@@ -85,7 +87,7 @@ def split_cost(steps: list[GradedStep], bills: dict[ModelCall, Bill | Unpriced])
             prompt.newest, prompt.newest_share = [each for each in requests if dead_weight[each]], 1 / len(requests)
     for prompt in prompts.values():
         prompt.settle()
-    return _total(bills, parts)
+    return _total(bills | side_bills, parts)
 
 
 def _charge_waste(

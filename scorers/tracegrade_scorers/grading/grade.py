@@ -25,7 +25,8 @@ def grade(runs: Sequence[Run], config: Config) -> Graded:
         has_cache_counts = any(call.usage.cached is not None or call.usage.cache_write is not None for call in calls)
         for call in calls:
             bills[call] = bill(call, run.start_ns, has_cache_counts, config)
-    cost = split_cost(steps, bills)
+    side_bills = {call: bill(call, run.start_ns, True, config) for run in ordered for call in run.side_calls}
+    cost = split_cost(steps, bills, side_bills)
     flags: dict[Flag, bool] = {
         "loop": loops > 0,
         "stuck": stuck,

@@ -50,6 +50,8 @@ class Unpriced:
 
 def bill(call: ModelCall, started_ns: int, run_has_cache_counts: bool, config: Config) -> Bill | Unpriced:
     """Without cache counts a list price can overstate the real bill threefold, so a reported cost then wins."""
+    if call.ok and call.unread_address is not None:
+        return Unpriced(f"Tracegrade cannot read the request to {call.unread_address or 'a provider'}")
     usage = call.usage
     counted = usage.input is not None and usage.output is not None
     rates, source = _own_rates(call, config) if config.prices else None, "config"

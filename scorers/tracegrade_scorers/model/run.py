@@ -30,6 +30,7 @@ class ModelCall:
     http_retries: int = 0
     reply_digest: int | None = None  # only where `Run.reply_keys` needs it
     parent: Action | None = None  # the tool call below which a sub-agent made this call
+    unread_address: str | None = None  # of a request to a provider in a format that is not read
 
 
 @dataclass(slots=True, eq=False)
@@ -103,6 +104,7 @@ class Run:
     outside_scores: list[OutsideScore] = field(default_factory=list)
     label: Label | None = None
     replay: bool = False
+    side_calls: list[ModelCall] = field(default_factory=list)  # billed too, but they are no steps
     only_model_calls: bool = False  # another trace may report the same calls
 
     @property

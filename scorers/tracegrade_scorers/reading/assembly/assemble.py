@@ -9,7 +9,7 @@ from tracegrade_scorers.model.run import EARLIEST_REAL_NS, Action, ModelCall, Ru
 from tracegrade_scorers.model.span import Trace
 from tracegrade_scorers.reading.assembly.actions import steps_in
 from tracegrade_scorers.reading.assembly.identity import identify
-from tracegrade_scorers.reading.assembly.model_calls import Exchange, exchanges_in
+from tracegrade_scorers.reading.assembly.model_calls import Exchange, exchanges_in, side_calls_in
 from tracegrade_scorers.reading.assembly.tree import Node, Tree, build_tree
 from tracegrade_scorers.reading.dialects.base import Role
 from tracegrade_scorers.reading.labels import label_from
@@ -31,17 +31,19 @@ def read_run(trace: Trace, config: Config) -> Run | None:
 def _run_in(tree: Tree, trace: Trace, config: Config) -> Run | None:
     exchanges = exchanges_in(tree)
     steps = steps_in(tree, exchanges, config)
-    if not steps.ordered:
+    side_calls = side_calls_in(tree)
+    if not (steps.ordered or side_calls):
         return None
     main = [exchange for exchange in exchanges if exchange.call.parent is None] or exchanges
-    ends = [exchange.node for exchange in main] or tree.by_role[Role.TOOL]
+    ends = [exchange.node for exchange in main] or tree.by_role[Role.TOOL] or tree.by_role[Role.SIDE_CALL]
     opening, closing = _enclosing(ends[0], tree), _enclosing(ends[-1], tree)
-    run = Run(tree.nodes[0].span.trace_id, [], span_count=len(tree.nodes))
+    run = Run(tree.nodes[0].span.trace_id, [], span_count=len(tree.nodes), side_calls=side_calls)
     run.only_model_calls = all(node.role is Role.MODEL for node in tree.tops) and not tree.by_role[Role.TOOL]
     for exchange in exchanges:
         if run.only_model_calls or exchange.call.response_id is None:
             exchange.call.reply_digest = exchange.reply_digest
-    run.agent = next((node.agent for node in opening if node.role is Role.AGENT), None) or steps.ordered[0].agent
+    run.agent = next((node.agent for node in opening if node.role is Role.AGENT), None)
+    run.agent = run.agent or next(iter(steps.ordered or side_calls)).agent
     run.input = _request(opening, main)
     run.output = _answer(closing, steps.answer, main)
     run.steps = _with_user_messages(run, steps.ordered, main)

@@ -116,6 +116,17 @@ def exchanges_in(tree: Tree) -> list[Exchange]:
     return exchanges
 
 
+def side_calls_in(tree: Tree) -> list[ModelCall]:
+    """A request that we could not read is left out where a library has described it as a model call."""
+    calls = []
+    for node in tree.by_role[Role.SIDE_CALL]:
+        if not (node.owner and node.owner.role is Role.MODEL):
+            call = _model_call(Exchange([node], node.dialect.model(node.span)))
+            call.unread_address = "".join(node.span.attributes.get(key, "") for key in ("server.address", "url.path"))
+            calls.append(call)
+    return calls
+
+
 def _without_wrappers(exchanges: list[Exchange]) -> list[Exchange]:
     """A model span round one call reports that call again; round several, it is their total."""
     below: dict[Node, list[Exchange]] = defaultdict(list)

@@ -27,6 +27,7 @@ _OPERATIONS = {
     "completion": Role.MODEL,
     "call_llm": Role.MODEL,
     "responses": Role.MODEL,
+    names.UNREAD_REQUEST: Role.SIDE_CALL,
     "execute_tool": Role.TOOL,
     "invoke_agent": Role.AGENT,
     "invoke_workflow": Role.WORKFLOW,

@@ -14,6 +14,7 @@ from tracegrade._shared.collector_address import url_from_environment
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.interception import ENVIRONMENT_SWITCH, PROTECTION_KEY, STUBS_URL_KEY
 from tracegrade._shared.known_signs import SIGNS_KEY, signs_for_agent
+from tracegrade._shared.model_requests import own_traffic
 from tracegrade._shared.protection import Protection
 from tracegrade_scorers.model.span import Trace
 from tracegrade_scorers.replay.agents.base import AgentFailed, AgentRequest
@@ -121,7 +122,10 @@ class HttpAgent:
         own = self._http.headers.get("baggage")
         headers = request.propagation | {"baggage": f"{own},{marks}" if own else marks}
         deadline, text = time.monotonic() + timeout, ""
-        with self._http.stream("POST", self._url, json=body, headers=headers, timeout=timeout) as response:
+        with (
+            own_traffic(),
+            self._http.stream("POST", self._url, json=body, headers=headers, timeout=timeout) as response,
+        ):
             for piece in response.iter_text():
                 text += piece
                 if time.monotonic() > deadline or len(text) > MAX_ANSWER_CHARACTERS:

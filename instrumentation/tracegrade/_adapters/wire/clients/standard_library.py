@@ -28,7 +28,7 @@ def install(module: ModuleType) -> None:
         if not (response := exchange and exchange.send(transmit)):
             return do_open(handler, http_class, req, **options)
         delivered: Any = as_http_response(response)
-        delivered.url, delivered.msg = req.full_url, delivered.reason
+        delivered.url, delivered.code, delivered.msg = req.full_url, delivered.status, delivered.reason
         return delivered
 
     module.AbstractHTTPHandler.do_open = open_through_door
@@ -37,8 +37,8 @@ def install(module: ModuleType) -> None:
 def as_http_response(response: door.Response) -> http.client.HTTPResponse:
     """One that reads the relay as a chunked body, so that every way of reading it gives each piece as it comes."""
     socket: Any = SimpleNamespace(makefile=lambda mode: io.BufferedReader(_ChunkedBody(response)))
-    result = http.client.HTTPResponse(socket)
-    result.status = result.code = response.status
+    result = http.client.HTTPResponse(socket, method="POST")
+    result.status = response.status
     result.reason = getattr(response.original, "reason", None) or http.client.responses.get(response.status, "")
     result.version, result.chunked, result.chunk_left, result.length, result.will_close = 11, True, None, None, True
     result.headers = result.msg = http.client.HTTPMessage()

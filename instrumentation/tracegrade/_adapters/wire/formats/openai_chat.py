@@ -37,7 +37,7 @@ class Chat(Format):
     def read_message(self, message: Json, whole: bool) -> None:
         content = message.get("content") or message.get("refusal")
         blocks = content if isinstance(content, list) else [{"text": content}]
-        self._text += [block["text"] for block in blocks if isinstance(block.get("text"), str)]
+        self._text += [text for block in blocks if isinstance(text := block.get("text"), str)]
         for piece in _calls(message):
             self._add_to_call(piece, whole)
 
