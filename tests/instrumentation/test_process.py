@@ -282,7 +282,7 @@ def test_an_unknown_client_or_version_warns_once_and_still_imports(receiver, tmp
         "tracegrade.init(); import agents, flask, xai_sdk; tracegrade.init()", receiver.url, PYTHONPATH=str(tmp_path)
     )
     version, client = done.stderr.splitlines()
-    assert done.returncode == 0 and "Flask is not fully traced" in version and "instrumentation-groq" in client
+    assert done.returncode == 0 and "Flask is not fully traced" in version and "tracegrade.llm_call" in client
 
 
 @pytest.mark.parametrize(
