@@ -27,8 +27,8 @@ WHERE TraceId = {_ID}
 ORDER BY Timestamp LIMIT 10000"""
 
 _STEPS = f"""SELECT position AS "Step", if(kind = 'tool', tool, model) AS "Call", ifNull(arguments, '') AS "Arguments",
-    if(ok, 'ok', concat('failed: ', ifNull(error, ''))) AS "Result", duration_ms AS "Duration",
-    cost AS "Cost", waste AS "Waste", waste_kind AS "Wasted as"
+    multiIf(ok IS NULL, 'pending', ok, 'ok', concat('failed: ', ifNull(error, ''))) AS "Result",
+    duration_ms AS "Duration", cost AS "Cost", waste AS "Waste", waste_kind AS "Wasted as"
 FROM (SELECT * FROM steps WHERE trace_id = {_ID})
 ORDER BY position"""
 

@@ -11,6 +11,8 @@ from opentelemetry.context import attach, detach, get_current
 
 from tracegrade._tracing import implicit_runs
 
+POOL_METHODS = ("apply_async", "_map_async", "imap", "imap_unordered")
+
 
 def install() -> None:
     start = threading.Thread.start
@@ -22,21 +24,23 @@ def install() -> None:
         start(thread)
 
     threading.Thread.start = start_in_context  # type: ignore[method-assign,assignment]
-    _carry_first_argument(ThreadPoolExecutor, "submit")
-    for method in ("apply_async", "_map_async", "imap", "imap_unordered"):
-        _carry_first_argument(ThreadPool, method)
+    # Always, even with nothing to carry: a pool's thread holds the context of whoever caused it to start.
+    carry_first_argument(ThreadPoolExecutor, "submit", lambda pool, function: _carried(function))
+    for method in POOL_METHODS:
+        carry_first_argument(ThreadPool, method, lambda pool, function: _carried(function))
 
 
-def _carry_first_argument(pool_type: type, method: str) -> None:
+def carry_first_argument(
+    pool_type: type, method: str, carry: Callable[[object, Callable[..., Any]], Callable[..., Any]]
+) -> None:
     original = getattr(pool_type, method)
 
-    # Always, even with nothing to carry: a pool's thread holds the context of whoever caused it to start.
     @functools.wraps(original)
     def submit(pool: object, /, *args: Any, **kwargs: Any) -> Any:
         if args:
-            args = (_carried(args[0]), *args[1:])
+            args = (carry(pool, args[0]), *args[1:])
         elif "func" in kwargs:
-            kwargs["func"] = _carried(kwargs["func"])
+            kwargs["func"] = carry(pool, kwargs["func"])
         return original(pool, *args, **kwargs)
 
     setattr(pool_type, method, submit)

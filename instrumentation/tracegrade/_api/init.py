@@ -4,7 +4,8 @@ import re
 import threading
 from collections.abc import Iterable
 
-from tracegrade._export import provider
+from tracegrade._api import named_functions
+from tracegrade._export import provider, workers
 from tracegrade._export.settings import export_switched_off
 from tracegrade._shared import interception
 from tracegrade._shared.errors import TracegradeError
@@ -39,6 +40,8 @@ def init(
         destinations = None if stays_here else (resolve("traces", endpoint), resolve("logs", endpoint))
         processor = provider.install(service, keep_every_span=stays_here)
         processor.has_replayed |= stays_here
+        named_functions.install()
+        workers.install(init)
         policy.masker = masker or policy.masker
         policy.limit = max_content_length or policy.limit
         policy.capture = policy.capture if capture_content is None else capture_content

@@ -13,7 +13,7 @@ from typing import Any
 
 from opentelemetry import baggage
 
-from tracegrade._shared.config_file import config_path, plain_key
+from tracegrade._shared.config_file import config_path, plain_table, read_tables
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.failure_signs import DEFAULT_KEYS, DEFAULT_PREFIXES, Sign, signs_of
 from tracegrade._shared.interception import STARTED_FOR_REPLAY
@@ -53,17 +53,13 @@ def _learn_from_replay(text: str) -> None:
 @cache
 def _learn_from_config() -> None:
     """Only once a result is hidden, so that most programs never open the file."""
-    import tomllib
-
-    from tracegrade._shared.text_files import read_text
-
     if (path := config_path()) is None:
         return
     try:
-        config = _table(tomllib.loads(read_text(path)))
-        failure = _table(config.get("failure", {}))
+        config = read_tables(path)
+        failure = plain_table(config.get("failure", {}))
         patterns = [
-            text for facts in config.get("tools", {}).values() for text in _texts(_table(facts), "failurepattern")
+            text for facts in config.get("tools", {}).values() for text in _texts(plain_table(facts), "failurepattern")
         ]
         learn_signs(
             [_usable(sign) for sign in signs_of(_texts(failure, "prefixes"), _texts(failure, "keys"), tuple(patterns))]
@@ -72,10 +68,6 @@ def _learn_from_config() -> None:
         _warn(str(error))
     except (ValueError, TypeError, AttributeError, RecursionError, re.error) as error:
         _warn(f"{path} cannot be read ({error})")
-
-
-def _table(table: dict[str, Any]) -> dict[str, Any]:
-    return {plain_key(key): value for key, value in table.items()}
 
 
 def _texts(table: dict[str, Any], key: str) -> tuple[str, ...]:

@@ -6,6 +6,14 @@ The instrumentation reads live objects with it, and the readers read the JSON th
 from dataclasses import dataclass, field
 from typing import Any
 
+from tracegrade._shared.hosted_tools import (
+    BUILT_IN_CALLS,
+    BUILT_IN_RESULTS,
+    HOSTED_ITEMS,
+    Report,
+    built_in_call,
+    hosted_report,
+)
 from tracegrade._shared.values import as_dict, as_name, as_text, decoded, dig, fields_of, first, parsed
 
 MAX_WRAPPING = 8
@@ -27,8 +35,8 @@ _ROLES = {
 _PLAIN_ROLES = {role: role for role in ("system", "user", "assistant")}
 _PLAIN_CALL = {"type", "id", "name", "arguments"}
 _LANGCHAIN_TYPES = {"human", "ai", "system", "tool", "function", "AIMessageChunk"}
-_CALL_TYPES = {"tool_call", "tool_use", "tool-call", "function_call", "function", "custom_tool_call"}
-_REPLY_ITEMS = {*_CALL_TYPES, "reasoning"}
+_CALL_TYPES = {"tool_call", "tool_use", "tool-call", "function_call", "function", "custom_tool_call", *BUILT_IN_CALLS}
+_REPLY_ITEMS = {*_CALL_TYPES, *HOSTED_ITEMS, "reasoning"}
 _RESULT_TYPES = {
     "tool_call_response",
     "tool_result",
@@ -36,6 +44,7 @@ _RESULT_TYPES = {
     "tool-error",
     "function_call_output",
     "custom_tool_call_output",
+    *BUILT_IN_RESULTS,
 }
 _TEXT_TYPES = {None, "input_text", "output_text", "refusal"}
 _REASONING_TYPES = {"thinking", "reasoning"}
@@ -50,6 +59,7 @@ class RequestedCall:
     arguments: Any = None
     id: str | None = None
     digest: str | None = None
+    hosted: bool = False  # the provider runs it
 
 
 @dataclass(slots=True)
@@ -61,6 +71,7 @@ class ToolResult:
     digest: str | None = None
     value: Any = field(default=None, compare=False)  # before it became text
     sign_checks: str | None = None  # where the text is hidden, masked or cut. See `failure_signs`.
+    hosted: bool = False
 
 
 @dataclass(slots=True)
@@ -79,6 +90,8 @@ class Message:
     results: list[ToolResult] = field(default_factory=list)
     # All of the above in its order, with what the readers have no use for. Only parsed messages have it.
     parts: list[str | RequestedCall | ToolResult | OtherPart] = field(default_factory=list, compare=False)
+    # The calls that the provider made itself, and their results. They ask nothing of the agent.
+    hosted: tuple[RequestedCall | ToolResult, ...] = ()
 
 
 def messages_from(value: Any, role: str = "user", depth: int = 0) -> list[Message]:
@@ -100,6 +113,10 @@ def messages_from(value: Any, role: str = "user", depth: int = 0) -> list[Messag
         return [message_from(named, role)] if "content" in named else messages_from(value["kwargs"], role, depth + 1)
     if kind in _LANGCHAIN_TYPES and ("content" in value or isinstance(value.get("data"), dict)):
         return [message_from({**(value if "content" in value else value["data"]), "role": kind}, role)]
+    if kind in HOSTED_ITEMS:
+        return [message_from({"parts": [value]}, "assistant")]
+    if kind in BUILT_IN_RESULTS and role == "assistant":  # it stands in the reply, so the provider ran the call
+        return [message_from({"parts": [{**value, "providerExecuted": True}]}, role)]
     if kind in _CALL_TYPES or kind in _RESULT_TYPES:
         return [message_from({"parts": [value]}, "assistant" if kind in _CALL_TYPES else "tool")]
     for key in _WRAPPERS:
@@ -111,7 +128,7 @@ def messages_from(value: Any, role: str = "user", depth: int = 0) -> list[Messag
 def _from_items(items: list[Any] | tuple[Any, ...], role: str, depth: int) -> list[Message]:
     """The Responses API lists one reply as several items: its reasoning, its text and each of its calls."""
     messages: list[Message] = []
-    after_reasoning = False
+    reply_goes_on = False
     for item in items:
         if type(item) is not dict and not isinstance(item, str | list | tuple):
             item = fields_of(item)
@@ -120,14 +137,14 @@ def _from_items(items: list[Any] | tuple[Any, ...], role: str, depth: int) -> li
             [message_from({"parts": [item]}, "assistant")] if kind == "reasoning" else messages_from(item, role, depth)
         )
         if (
-            (kind in _REPLY_ITEMS or after_reasoning)
+            (kind in _REPLY_ITEMS or kind in BUILT_IN_RESULTS or reply_goes_on)
             and found
             and messages
             and messages[-1].role == found[0].role == "assistant"
         ):
             _extend(messages[-1], found.pop(0))
         messages += found
-        after_reasoning = kind == "reasoning"
+        reply_goes_on = kind == "reasoning" or kind in HOSTED_ITEMS or kind in BUILT_IN_RESULTS
     return messages
 
 
@@ -136,6 +153,13 @@ def _extend(message: Message, rest: Message) -> None:
     message.calls += rest.calls
     message.results += rest.results
     message.parts += rest.parts
+    for hosted in rest.hosted:
+        # Only its result shows that a shell call was the provider's to run.
+        for call in [call for call in message.calls if call.id == hosted.id]:
+            call.hosted = True
+            message.calls.remove(call)
+            message.hosted += (call,)
+        message.hosted += (hosted,)
 
 
 def semconv_messages(text: str | None, role: str) -> list[Message]:
@@ -164,7 +188,9 @@ def semconv_messages(text: str | None, role: str) -> list[Message]:
 def _from_bare_fields(value: dict[str, Any], role: str, depth: int) -> list[Message]:
     content = value.get("content")
     if isinstance(content, dict) and "parts" in content:
-        return [message_from(content, role)]
+        message = message_from(content, role)
+        _add_hosted(message, hosted_report(None, value), {})  # Gemini names its searches beside the content
+        return [message]
     if content is not None or "parts" in value or value.get("tool_calls") or value.get("refusal"):
         return [message_from(value, role)]
     if "model" in value and "input" in value:  # a request to the Responses API
@@ -224,6 +250,28 @@ def _add_result(message: Message, part: dict[str, Any]) -> None:
     message.parts.append(result)
 
 
+def _add_hosted(message: Message, report: Report | None, part: dict[str, Any]) -> None:
+    added: list[RequestedCall | ToolResult] = []
+    if report and report.name:
+        digest = as_name(part.get("arguments_digest"))
+        added.append(RequestedCall(report.name, report.arguments, report.id, digest, hosted=True))
+    if report and report.failed is not None:
+        text = None if report.result is None else result_text(report.result)
+        digest = as_name(part.get("response_digest"))
+        added.append(ToolResult(text, report.id, None, report.failed, digest, report.result, hosted=True))
+    message.parts += added
+    message.hosted += tuple(added)
+
+
+def _as_hosted(kind: str | None, part: dict[str, Any]) -> Report | None:
+    """Pydantic AI and the Vercel AI SDK write a hosted call like any other, with a flag."""
+    if kind in _CALL_TYPES:
+        call = tool_call_from(part)
+        return Report(call.id, call.name, call.arguments) if call else None
+    result = tool_result_from(part)
+    return Report(result.id, result=result.value, failed=bool(result.failed))
+
+
 def _add_part(message: Message, part: Any) -> None:
     if isinstance(part, str):
         text: Any = part
@@ -233,6 +281,8 @@ def _add_part(message: Message, part: Any) -> None:
         kind = as_name(part.get("type"))
         if kind == "text":
             text = part.get("content") or part.get("text")
+        elif (kind in _CALL_TYPES or kind in _RESULT_TYPES) and (part.get("builtin") or part.get("providerExecuted")):
+            return _add_hosted(message, _as_hosted(kind, part), part)
         elif kind in _CALL_TYPES:
             return _add_call(message, tool_call_from(part))
         elif kind in _RESULT_TYPES:
@@ -245,6 +295,8 @@ def _add_part(message: Message, part: Any) -> None:
                 _add_call(message, tool_call_from(fields_of(call)))
             elif result := first(part, "toolResult", "function_response", "functionResponse"):
                 _add_result(message, fields_of(result))
+            elif text is None and (report := hosted_report(kind, part)):
+                _add_hosted(message, report, part)
             elif kind not in _TEXT_TYPES or (kind is None and part.get("text") is None):
                 message.parts.append(OtherPart(kind or "blob"))
     if text and isinstance(text, str):
@@ -261,6 +313,9 @@ def _reasoning(part: dict[str, Any]) -> str:
 
 
 def tool_call_from(value: dict[str, Any]) -> RequestedCall | None:
+    if as_name(value.get("type")) in BUILT_IN_CALLS:
+        report = built_in_call(value)
+        return RequestedCall(str(report.name), report.arguments, report.id)
     inner = value.get("function") or value.get("custom")
     inner = (inner and fields_of(inner)) or value
     name = as_name(first(inner, "name", "toolName", "tool.name", "tool_name"))

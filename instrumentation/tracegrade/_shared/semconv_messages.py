@@ -60,9 +60,14 @@ def _part(part: str | RequestedCall | ToolResult | OtherPart) -> dict[str, Any]:
         return {"type": "text", "content": part}
     if isinstance(part, RequestedCall):
         arguments = {} if part.arguments is None else part.arguments
+        if part.hosted:
+            return {"type": "server_tool_call", "id": part.id, "name": part.name, "server_tool_call": arguments}
         return {"type": "tool_call", "id": part.id, "name": part.name, "arguments": arguments}
     if isinstance(part, ToolResult):
         response = part.value if isinstance(part.value, str | dict) else part.text
+        if part.hosted:
+            kind = "server_tool_call_response"
+            return {"type": kind, "id": part.id, kind: response, "is_error": part.failed}
         return {
             "type": "tool_call_response",
             "id": part.id,

@@ -18,7 +18,12 @@ from tracegrade._shared.values import parsed
 # A secret that straddles the cut must still be whole when the rules look for it.
 _MASKING_OVERLAP = 4096
 _VALUES_PER_HISTORY = 16
-_PAYLOAD_KEYS = {"tool_call": ("arguments",), "tool_call_response": ("response", "result")}
+_PAYLOAD_KEYS = {
+    "tool_call": ("arguments",),
+    "tool_call_response": ("response", "result"),
+    "server_tool_call": ("server_tool_call",),
+    "server_tool_call_response": ("server_tool_call_response",),
+}
 _STRUCTURE_KEYS = ("type", "id", "name", "is_error", "modality", "arguments_digest", "response_digest", "sign_checks")
 _DIGEST_KEY = hashlib.sha256(os.fsencode(os.environ.get("TRACEGRADE_DIGEST_KEY", "")) or os.urandom(32)).digest()
 
@@ -75,7 +80,7 @@ class ContentPolicy:
                     continue
             elif key == "content" and self.capture:
                 safe[key] = "…[cut]"
-            if key == "arguments":
+            if key in ("arguments", "server_tool_call"):
                 safe.setdefault("arguments_digest", digest(value))
             elif key != "content":
                 safe.setdefault("response_digest", digest(value))

@@ -10,6 +10,7 @@ from opentelemetry.trace import Span
 from tracegrade._shared.attribute_names import LIMIT_EVENT
 from tracegrade._shared.errors import LimitExceeded
 from tracegrade._shared.interception import Replay, ToolRefused, current_replay, is_replaying
+from tracegrade._shared.tool_functions import wrap_named_functions
 from tracegrade._tracing import implicit_runs, limits
 from tracegrade._tracing.error_guard import suppress_internal_errors
 from tracegrade._tracing.tool_coverage import is_covered
@@ -20,6 +21,8 @@ def before_model_call(hosted_tools: Collection[str] = (), counts: bool = True) -
 
     A call that does not count, such as one for embeddings, is held to limits on money only.
     """
+    with suppress_internal_errors:
+        wrap_named_functions()
     replay = current_replay()
     if replay and hosted_tools and (protected := replay.protected(hosted_tools)):
         _stop(

@@ -15,6 +15,7 @@ from tracegrade_scorers.checks.base import Check
 from tracegrade_scorers.checks.user_code import load_object
 from tracegrade_scorers.config.scoring import Selection
 from tracegrade_scorers.model.graded import Graded
+from tracegrade_scorers.model.run import ActionStatus, status_of
 from tracegrade_scorers.model.score import Score, error_score
 from tracegrade_scorers.time_limit import TimedOut, TimeLimiter
 
@@ -23,9 +24,14 @@ from tracegrade_scorers.time_limit import TimedOut, TimeLimiter
 class ActionView:
     tool: str
     arguments: Any
-    ok: bool
+    ok: bool | None
     result: str | None
     error: str | None
+    hosted: bool = False
+
+    @property
+    def status(self) -> ActionStatus:
+        return status_of(self.ok)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +56,7 @@ class RunView:
 
 def view_of(graded: Graded) -> RunView:
     runs = graded.runs
-    actions = tuple(ActionView(a.tool, a.arguments, a.ok, a.result, a.error) for run in runs for a in run.actions)
+    actions = tuple(ActionView(a.tool, a.arguments, a.ok, a.result, a.error, a.hosted) for a in graded.actions)
     durations = [run.duration_ms for run in runs if run.duration_ms is not None]
     return RunView(
         input=runs[0].input or "",

@@ -26,7 +26,7 @@ class RuleCheck(Check):
 
     def _score(self, graded: Graded) -> Score:
         """A limit on a figure that is unknown neither passes nor fails."""
-        actions = [each.step for each in graded.steps if type(each.step) is Action]
+        actions = graded.actions
         breaches, unknown = list(_path_breaches(self.rule, actions)), []
         if self.rule.no_loops and graded.loops:
             tools = dict.fromkeys(each.step.tool for each in graded.steps if each.loop and type(each.step) is Action)
@@ -74,5 +74,5 @@ def _path_breaches(rule: Rule, actions: Sequence[Action]) -> Iterator[str]:
                 yield f"{then} was called with no successful {first} before it"
     yield from (f"{tool} is forbidden" for tool in rule.forbidden if caseless(tool) in calls)
     for tool in rule.once:
-        if (times := sum(action.ok for _, action in calls.get(caseless(tool), ()))) > 1:
+        if (times := sum(action.ok is True for _, action in calls.get(caseless(tool), ()))) > 1:
             yield f"{tool} succeeded {times} times"

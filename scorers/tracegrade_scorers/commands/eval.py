@@ -2,9 +2,9 @@
 
 import os
 import re
-import signal
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, TextIO
@@ -103,6 +103,7 @@ def evaluate(
     """
     from tracegrade._shared.collector_address import checked_url, url_from_environment
     from tracegrade_scorers.config.loading import load_config
+    from tracegrade_scorers.replay.agents.exits import supervise
     from tracegrade_scorers.replay.agents.http_service import RemoteOptions
     from tracegrade_scorers.replay.recorded import grade_recorded
     from tracegrade_scorers.replay.session import AGENT_FORMS, Options, replay
@@ -129,6 +130,7 @@ def evaluate(
         remote=remote,
     )
     stdout = _take_stdout()
+    give_exit_code = None
     if recorded:
         if agent or case or tag or options != Options(baseline=baseline, progress=True):
             raise TracegradeError("--recorded replays nothing. It takes --thresholds, --baseline and output options.")
@@ -141,10 +143,15 @@ def evaluate(
         if agent is None:
             raise TracegradeError(f"name the agent: --agent {AGENT_FORMS}")
         prepare_folder(out)
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job still gets its report
-        report = replay(agent, suite, settings, options)
+        give_exit_code = supervise()
+        try:
+            report = replay(agent, suite, settings, options)
+        except (TracegradeError, KeyboardInterrupt) as error:
+            _exit_soon(2 if isinstance(error, TracegradeError) else 130, give_exit_code)
+            raise
     _publish(report.data, out, as_json, url, stdout)
-    _exit(report.exit_code)
+    _exit_soon(report.exit_code, give_exit_code)
+    raise typer.Exit(report.exit_code)
 
 
 def _header(text: str) -> tuple[str, str]:
@@ -190,9 +197,10 @@ def _take_stdout() -> TextIO:
     return stdout
 
 
-def _exit(code: int) -> None:
+def _exit_soon(code: int, give_exit_code: Callable[[int], None] | None) -> None:
     """Python waits at exit for the threads that a hung agent left behind. They get two seconds."""
+    if give_exit_code:
+        give_exit_code(code)
     timer = threading.Timer(2, os._exit, [code])
     timer.daemon = True
     timer.start()
-    raise typer.Exit(code)

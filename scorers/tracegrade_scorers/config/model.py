@@ -12,7 +12,7 @@ from tracegrade_scorers.config.alerts import Alerts
 from tracegrade_scorers.config.collector import CollectorConfig
 from tracegrade_scorers.config.fields import listed
 from tracegrade_scorers.config.judge import JudgeConfig
-from tracegrade_scorers.config.scoring import GOLDEN_PATH, Rule, ScorerEntry, Selection
+from tracegrade_scorers.config.scoring import GOLDEN_PATH, FunctionSpec, Rule, ScorerEntry, Selection
 from tracegrade_scorers.config.section import Section
 
 
@@ -47,6 +47,9 @@ class ToolFacts(Section):
     """The tool passes the task to a person, so a successful call counts as a human intervention."""
     failure_pattern: re.Pattern[str] | None = None
     """A result that matches this pattern has failed, whatever its span says."""
+    function: FunctionSpec | None = None
+    """The plain function that is this tool, as `module:name` or `file.py:name`. It is then traced, stubbed and withheld
+    as if it had the `@tracegrade.tool` decorator, with no edit to the agent."""
     structured_output: bool = False
     """The model gives its answer by asking for this tool, and nothing runs. Strict tools then let the request pass."""
 

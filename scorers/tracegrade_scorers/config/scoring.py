@@ -9,11 +9,11 @@ from pydantic import (
     Field,
     StringConstraints,
     ValidationInfo,
-    field_validator,
     model_validator,
 )
 
 from tracegrade._shared.caseless import caseless
+from tracegrade._shared.config_file import function_spec
 from tracegrade_scorers.config.fields import Amount, Count, Keyword, listed
 from tracegrade_scorers.config.section import Section
 
@@ -26,8 +26,13 @@ def _some(names: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
+def _beside_the_config(spec: str, info: ValidationInfo) -> str:
+    return function_spec(spec, (info.context or {}).get("folder", Path.cwd()))
+
+
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(listed), AfterValidator(_some)]
+FunctionSpec = Annotated[Name, AfterValidator(_beside_the_config)]
 Level = Annotated[Literal["run", "task"], Keyword()]
 
 
@@ -102,7 +107,7 @@ class ScorerEntry(Selection):
     """The name of the score. A judge needs one, and a function has its own name by default."""
     level: Level = "run"
     """Whether the scorer sees each turn by itself (`run`), or a whole conversation (`task`)."""
-    use: Name | None = None
+    use: FunctionSpec | None = None
     """A scorer function, as `module:name` or `file.py:name`. A file's path is relative to the config file."""
     timeout: Annotated[Amount, Field(gt=0, le=600)] = 10
     """How long the function may take for one run, in seconds, up to 600. A judge's timeout goes under `[judge]`."""
@@ -110,15 +115,6 @@ class ScorerEntry(Selection):
     """A criterion, in words, for the judge to check."""
     max_cost_per_day: Amount | None = None
     """The most that this judge may spend in one UTC day, in USD. A judge needs one."""
-
-    @field_validator("use")
-    @classmethod
-    def _beside_the_file(cls, spec: str, info: ValidationInfo) -> str:
-        source, _, name = spec.rpartition(":")
-        if not (source and name):
-            raise ValueError("should be module:name or file.py:name")
-        folder = (info.context or {}).get("folder", Path.cwd())
-        return f"{folder / source}:{name}" if source.endswith(".py") else spec
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

@@ -12,6 +12,7 @@ from tracegrade_scorers.gate.report_fields import (
     Interval,
     MeanCost,
     Rate,
+    RealTool,
     Recovery,
     ScoreSummary,
     SuiteFigures,
@@ -86,6 +87,7 @@ def figures(results: Sequence[CaseResults]) -> SuiteFigures:
         "by_model": _by_model(played),
         "scores": _scores(attempts),
         "recovery": _recovery(attempts),
+        "real_tools": _real_tools(attempts),
         "cases": cases,
         "scenarios": scenarios,
     }
@@ -154,6 +156,13 @@ def _scores(attempts: Sequence[Attempt]) -> dict[str, ScoreSummary]:
             "errors": sum(map(is_broken, scores)),
         }
     return summaries
+
+
+def _real_tools(attempts: Sequence[Attempt]) -> list[RealTool]:
+    calls: Counter[str] = Counter()
+    for attempt in attempts:
+        calls.update(attempt.real_calls)
+    return [{"tool": tool, "calls": count} for tool, count in sorted(calls.items())]
 
 
 def _recovery(attempts: Sequence[Attempt]) -> Recovery | None:

@@ -148,6 +148,13 @@ class Recovery(TypedDict):
     success_rate: float | None
 
 
+class RealTool(TypedDict):
+    """A tool that really ran during a replay, and how often."""
+
+    tool: str
+    calls: int
+
+
 class SuiteFigures(TypedDict):
     runs: int
     metrics: SuiteMetrics
@@ -162,6 +169,7 @@ class SuiteFigures(TypedDict):
     by_model: dict[str, GroupSummary]
     scores: dict[str, ScoreSummary]
     recovery: Recovery | None
+    real_tools: NotRequired[list[RealTool]]
     cases: list[CaseSummary]
     scenarios: list[ScenarioSummary]
 

@@ -62,9 +62,9 @@ def split_cost(
         if type(action := graded.step) is Action:
             if not action.reattempt or request is None:
                 request = graded
-                if action.asked_by:
+                if action.asked_by and not action.hosted:  # a reply is not paid for by the searches within it
                     asked[action.asked_by].append(graded)
-            dead_weight[request] = not action.ok or graded.redundant
+            dead_weight[request] = action.ok is False or graded.redundant
             if action.asked_by is None or isinstance(bills[action.asked_by], Bill):
                 graded.cost = graded.waste = 0.0
     parts: dict[str, float] = {"retry": 0.0, "failed_tool": 0.0, "redundant": 0.0, "carried": 0.0}
@@ -124,7 +124,7 @@ def _wasted_above(graded: GradedStep, graded_of: dict[object, GradedStep]) -> Gr
     assert isinstance(graded.step, ModelCall)
     cause, parent = None, graded.step.parent
     for _ in range(100):
-        if parent is None:
+        if parent is None or parent not in graded_of:  # a pending call gives way to the one that resumes it
             break
         cause = graded_of[parent] if graded_of[parent].waste_kind else cause
         parent = parent.parent

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.grading.cost import split_cost
+from tracegrade_scorers.grading.pending import steps_of
 from tracegrade_scorers.grading.prices import Bill, Unpriced, bill
 from tracegrade_scorers.grading.repeats import mark_repeats
 from tracegrade_scorers.grading.retries import mark_retries, replies
-from tracegrade_scorers.model.graded import Flag, Graded, GradedStep
+from tracegrade_scorers.model.graded import Flag, Graded
 from tracegrade_scorers.model.run import Action, ModelCall, Run
 
 DESIGN_PROBLEM_RATIO = 3
@@ -15,7 +16,7 @@ DESIGN_PROBLEM_RATIO = 3
 
 def grade(runs: Sequence[Run], config: Config) -> Graded:
     ordered = sorted(runs, key=lambda run: (run.start_ns, run.trace_id)) if len(runs) > 1 else list(runs)
-    steps = [GradedStep(step, run.trace_id) for run in ordered for step in run.steps]
+    steps = steps_of(ordered)
     sequence = list(replies(steps))
     stuck = mark_retries(sequence)
     loops = mark_repeats(sequence)
@@ -32,6 +33,7 @@ def grade(runs: Sequence[Run], config: Config) -> Graded:
         "stuck": stuck,
         "over_3x": is_design_problem(cost.ratio),
         "all_waste": bool(cost.total) and not cost.ideal,
+        "limit_exceeded": any(run.limit_reached for run in ordered),
     }
     retries = sum([call.http_retries for call in bills])
     identical = repeated = handovers = 0
@@ -40,7 +42,7 @@ def grade(runs: Sequence[Run], config: Config) -> Graded:
         if type(graded.step) is Action:
             identical += graded.identical_retry
             repeated += graded.repeated
-            handovers += graded.step.handover and graded.step.ok
+            handovers += graded.step.handover and graded.step.ok is True
     return Graded(
         ordered,
         steps,

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 from tracegrade_scorers.grading.grade import token_totals
 from tracegrade_scorers.model.graded import Graded, GradedStep
-from tracegrade_scorers.model.record import AgentShare, RunRecord, ScoreRecord
-from tracegrade_scorers.model.run import Action, ModelCall, UserMessage
+from tracegrade_scorers.model.record import ActionRecord, AgentShare, RunRecord, ScoreRecord
+from tracegrade_scorers.model.run import ModelCall, UserMessage, status_of
 from tracegrade_scorers.model.score import Score, is_broken
 
 SCHEMA_VERSION = 1
@@ -17,7 +17,7 @@ def run_record(graded: Graded) -> RunRecord:
     """For a conversation: the first run's identity and input, the last one's output, and the sum of their times."""
     runs = graded.runs
     first = runs[0]
-    actions = [step.step for step in graded.steps if type(step.step) is Action]
+    actions = graded.actions
     outcomes = [run.ok for run in runs]
     durations = [run.duration_ms for run in runs]
     record: RunRecord = {
@@ -42,7 +42,7 @@ def run_record(graded: Graded) -> RunRecord:
         "input_tokens": graded.input_tokens,
         "cached_input_tokens": graded.cached_input_tokens,
         "output_tokens": graded.output_tokens,
-        "actions": [{"tool": a.tool, "arguments": a.arguments, "ok": a.ok, "agent": a.agent} for a in actions],
+        "actions": [action_record(a.tool, a.arguments, a.ok, a.agent, a.hosted) for a in actions],
         "path": [action.tool for action in actions],
         "retries": graded.retries,
         "identical_retries": graded.identical_retries,
@@ -57,6 +57,10 @@ def run_record(graded: Graded) -> RunRecord:
     if len(runs) > 1:
         record["trace_ids"] = [run.trace_id for run in runs]
     return record
+
+
+def action_record(tool: str, arguments: object, ok: bool | None, agent: str | None, hosted: bool) -> ActionRecord:
+    return {"tool": tool, "arguments": arguments, "ok": ok, "agent": agent, "status": status_of(ok), "hosted": hosted}
 
 
 def score_record(score: Score) -> ScoreRecord:

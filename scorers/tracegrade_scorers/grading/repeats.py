@@ -53,7 +53,7 @@ def _note(
 ) -> bool:
     """Returns whether the call was a new successful one."""
     if action.arguments_key is None:
-        return action.ok
+        return bool(action.ok)
     history = histories.get((action.tool, action.arguments_key))
     if history is None:
         history = histories[action.tool, action.arguments_key] = _History(action)

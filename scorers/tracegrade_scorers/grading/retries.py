@@ -26,10 +26,12 @@ class _Outcome:
 
 
 def replies(steps: list[GradedStep]) -> Iterator[GradedStep | list[Marked]]:
-    """The steps, with the actions of one model reply gathered into a list."""
+    """The steps, with the actions of one model reply gathered into a list. A pending call has no outcome to judge."""
     parallel: list[Marked] = []
     for graded in steps:
         step = graded.step
+        if type(step) is Action and step.ok is None:
+            continue
         joins = (
             type(step) is Action
             and parallel
@@ -88,7 +90,7 @@ def _mark_action(
     else:
         effort = _Effort(graded)
         efforts.append(effort)
-    effort.made_good = effort.made_good or action.ok
+    effort.made_good = effort.made_good or bool(action.ok)
     outcomes.append(_Outcome(action, effort))
 
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from tracegrade_scorers.model.run import Run, Step
+from tracegrade_scorers.model.run import Action, Run, Step
 from tracegrade_scorers.model.score import Score
 
-Flag = Literal["loop", "stuck", "over_3x", "all_waste"]
+Flag = Literal["loop", "stuck", "over_3x", "all_waste", "limit_exceeded"]
 WasteKind = Literal["retry", "failed_tool", "redundant"]
 
 
@@ -67,6 +67,10 @@ class Graded:
     human_interventions: int
     flags: list[Flag]
     scores: dict[str, Score] = field(default_factory=dict)
+
+    @property
+    def actions(self) -> list[Action]:
+        return [each.step for each in self.steps if type(each.step) is Action]
 
     @property
     def tenant(self) -> str | None:

@@ -6,13 +6,16 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from tracegrade_scorers.model.graded import Cost, Flag
+from tracegrade_scorers.model.run import ActionStatus
 
 
 class ActionRecord(TypedDict):
     tool: str
     arguments: Annotated[Any, Field(description="As parsed; in a list, long ones are JSON text that ends in `…`")]
-    ok: bool
+    ok: Annotated[bool | None, Field(description="Null while the call is pending")]
     agent: str | None
+    status: Annotated[ActionStatus, Field(description="Pending: it waits for approval, was interrupted or never ran")]
+    hosted: Annotated[bool, Field(description="The model's provider runs the tool")]
 
 
 class AgentShare(TypedDict):

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from tracegrade._shared.usage import Usage
 from tracegrade_scorers.model.score import OutsideScore
 
 EARLIEST_REAL_NS = 10**9  # transcripts have no times; their spans count nanoseconds from zero
+
+ActionStatus = Literal["succeeded", "failed", "pending"]
+
+
+def status_of(ok: bool | None) -> ActionStatus:
+    return "pending" if ok is None else "succeeded" if ok else "failed"
 
 
 @dataclass(slots=True, eq=False)
@@ -39,7 +45,7 @@ class Action:
 
     tool: str
     arguments: Any  # parsed; None when not recorded
-    ok: bool
+    ok: bool | None  # None while it is pending: it waits for approval, was interrupted, or never ran
     agent: str | None = None
     result: str | None = None
     error: str | None = None
@@ -55,11 +61,13 @@ class Action:
     handover: bool = False
     side_effects: bool = False
     stubbed: bool = False  # a replay answered for the tool, or refused it
+    hosted: bool = False  # the provider ran it
+    call_id: str | None = None
 
     @property
     def ran(self) -> bool:
         """Whether the real tool seems to have run, with any outcome."""
-        return not self.stubbed and (self.ok or self.span_id is not None)
+        return self.ok is not None and not self.stubbed and (self.ok or self.hosted or self.span_id is not None)
 
 
 @dataclass(slots=True, eq=False)
@@ -101,6 +109,8 @@ class Run:
     duration_ms: float | None = None
     span_count: int = 0
     interventions: list[str] = field(default_factory=list)  # reasons given to `human_intervention`
+    limit_reached: bool = False  # a model call was refused by a limit on spending
+    late_results: list[Action] = field(default_factory=list)  # of calls that an earlier trace asked for
     outside_scores: list[OutsideScore] = field(default_factory=list)
     label: Label | None = None
     replay: bool = False

@@ -21,7 +21,7 @@ def check_expectations(
     expected: Expectations, actions: Sequence[Action], answer: str, cost: Cost
 ) -> tuple[list[Miss], dict[str, float]]:
     """What was missed, and partial credit for tools, order and entities."""
-    misses, credit = ([], {}) if expected.expected_actions is None else check_path(expected, actions)
+    misses, credit = ([], {}) if expected.expected_actions is None else _check_own_path(expected, actions)
     if expected.expected_entities:
         absent = _absent_entities(expected, actions, answer)
         credit["entities"] = 1 - len(absent) / len(expected.expected_entities)
@@ -41,6 +41,16 @@ def check_expectations(
             misses.append(Miss("cost", f"the cost is unknown ({cost.unknown_reason}), so maxCost cannot hold"))
         elif cost.total > expected.max_cost + 1e-12:
             misses.append(Miss("cost", f"cost more than maxCost, ${expected.max_cost:g}"))
+    return misses, credit
+
+
+def _check_own_path(expected: Expectations, actions: Sequence[Action]) -> tuple[list[Miss], dict[str, float]]:
+    if not expected.ignore_nested_calls:
+        return check_path(expected, actions)
+    steps = [step for step, action in enumerate(actions, 1) if action.parent is None]
+    misses, credit = check_path(expected, [actions[step - 1] for step in steps])
+    for miss in misses:  # a miss counts its step among all the calls
+        miss.step = miss.step and [*steps, len(actions) + 1][miss.step - 1]
     return misses, credit
 
 
@@ -68,6 +78,9 @@ def _why_missing(
     fitting = [(at, action) for at, action in same_tool if fits(one, action)]
     if any(action.ok for _, action in fitting):
         return Miss("missing", f"{spelled(one)} (expected step {place + 1}) was not called often enough", step)
+    if fitting and fitting[-1][1].ok is None:
+        cause = "it waits for approval, or was asked for and never ran"
+        return Miss("pending", f"{one.tool} is pending: {cause}", fitting[-1][0])
     if fitting:
         return Miss("failed", f"{one.tool} failed: {fitting[-1][1].error or fitting[-1][1].result}", fitting[0][0])
     if same_tool:

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from tracegrade._shared.caseless import caseless
 from tracegrade._shared.errors import LimitExceeded, TracegradeError
 from tracegrade_scorers.checks.judge.check import JudgeCheck
 from tracegrade_scorers.checks.judge.client import NoReply
@@ -16,7 +17,7 @@ from tracegrade_scorers.grading.grade import grade
 from tracegrade_scorers.model.graded import Cost
 from tracegrade_scorers.model.run import Run
 from tracegrade_scorers.replay import simulated_user
-from tracegrade_scorers.replay.agents.base import Agent, AgentFailed, AgentRequest
+from tracegrade_scorers.replay.agents.base import Agent, AgentFailed, AgentRequest, Disturbed
 from tracegrade_scorers.replay.budget import Budget
 from tracegrade_scorers.replay.checking import apply_checks
 from tracegrade_scorers.replay.expectations import check_expectations, check_quality
@@ -37,6 +38,7 @@ class _Conversation:
     kept: dict[str, Any] = field(default_factory=dict)
     runs: list[Run] = field(default_factory=list)
     rescues: int = 0
+    traced: set[str] = field(default_factory=set)  # the tools that left a span
     unasked: Counter[str] = field(default_factory=Counter)
     outage: str | None = None
 
@@ -54,6 +56,7 @@ class Player:
     stop_reasons: list[str] = field(default_factory=list)  # given by calls that belong to no run
     applied_checks: set[str] = field(default_factory=set)
     bypassed_stubs: set[str] = field(default_factory=set)
+    disturbed: list[str] = field(default_factory=list)
     closed: bool = False
 
     @property
@@ -67,6 +70,13 @@ class Player:
         self.closed = True
 
     def play(self, task: Case | Scenario, iteration: int) -> Attempt:
+        while True:
+            try:
+                return self._play(task, iteration)
+            except Disturbed:
+                self.disturbed.append(task.id)
+
+    def _play(self, task: Case | Scenario, iteration: int) -> Attempt:
         talk = _Conversation(task, RunStubs(self.policy, task, iteration, self.budget))
         self.hooks.call("before_run", task, talk.session_id)
         try:
@@ -106,7 +116,12 @@ class Player:
         if reason := talk.stubs.stop_reason or next(iter(self.stop_reasons), None):
             raise TracegradeError(reason)
         end_ns = start_ns + time.perf_counter_ns() - clock
-        run = run_of(self.agent.trace_of(request, error is None), request, start_ns, end_ns, self.config)
+        trace = self.agent.trace_of(request, error is None)
+        if isinstance(error, Disturbed):
+            raise error
+        run = run_of(trace, request, start_ns, end_ns, self.config)
+        talk.traced.update(caseless(span.attributes.get("gen_ai.tool.name", "")) for span in trace.spans)
+        talk.traced.update(map(caseless, run.path))
         run.output, run.session_id = answer, talk.session_id
         run.ok = run.ok is not False  # it answered, even if its root span is missing
         if error is not None:
@@ -170,6 +185,8 @@ class Player:
         attempt = attempt_of(graded, success=False)
         misses, attempt.credit = ([], {}) if failure else self._check(task, talk.runs, graded.cost)
         refusals = [Miss("stub", refusal) for refusal in dict.fromkeys(talk.stubs.refusals)]
+        if (lost := talk.stubs.asked - talk.traced) and talk.runs[-1].ok and talk.traced:
+            misses.append(Miss("spans", f"no span arrived for the call of {', '.join(sorted(lost))}", unknown=True))
         if task.checklist:
             met, unknown, unmet = check_quality(task.checklist, graded, self.judge)
             attempt.quality = None if unknown else met

@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from tracegrade._shared.caseless import caseless
 from tracegrade._shared.errors import TracegradeError
@@ -18,6 +19,7 @@ from tracegrade_scorers.checks.custom import FunctionCheck, Scorer, load_scorer
 from tracegrade_scorers.checks.judge.verdicts import Judge
 from tracegrade_scorers.checks.registry import load_checks
 from tracegrade_scorers.config.model import Config
+from tracegrade_scorers.formatting import counted
 from tracegrade_scorers.gate.adaptive import worth_repeating
 from tracegrade_scorers.gate.baseline import load_baseline
 from tracegrade_scorers.gate.report import Report, conclude, heading
@@ -26,6 +28,7 @@ from tracegrade_scorers.gate.results import Attempt, CaseResults
 from tracegrade_scorers.gate.thresholds import limits_for
 from tracegrade_scorers.replay.agents.base import Agent
 from tracegrade_scorers.replay.agents.command import CommandAgent
+from tracegrade_scorers.replay.agents.environment import replay_variables
 from tracegrade_scorers.replay.agents.http_service import HttpAgent, RemoteOptions
 from tracegrade_scorers.replay.agents.in_process import PythonAgent
 from tracegrade_scorers.replay.budget import Budget
@@ -98,6 +101,8 @@ def replay(agent: object, suite: Suite, config: Config, options: Options) -> Rep
     notes += player.agent.notes(any(map(_is_conversation, suite.tasks)))
     if bypassed := ", ".join(sorted(player.bypassed_stubs)):
         notes.append(f"Stubs had no effect on {bypassed}: not wrapped, or in a process not started for replay.")
+    if player.disturbed:
+        notes.append(f"{counted(len(player.disturbed), 'run')} began again, since another blocked the event loop.")
     unused = ", ".join(check.name for check in player.checks if check.name not in player.applied_checks)
     if unused and runs:
         notes.append(f"No run had the service, agent, tenant, environment or tool that these checks name: {unused}.")
@@ -132,7 +137,9 @@ def _open_player(agent: object, suite: Suite, config: Config, options: Options) 
         stack.enter_context(guarding(protection, stop_reasons.append))  # before the import, which may run the agent
         learn_signs([*config.failure.signs, *(sign for facts in config.tools.values() for sign in facts.signs)])
         limiter = stack.enter_context(closing(TimeLimiter()))
-        connected = stack.enter_context(closing(_connect(agent, options.remote, limiter)))
+        connected = stack.enter_context(
+            closing(_connect(agent, options.remote, limiter, replay_variables(protection, config)))
+        )
         hooks = Hooks(suite.hooks_file, limiter)
         scorers = [*hooks.scorers, *(load_scorer(one) if isinstance(one, str) else one for one in options.scorers)]
         given = [FunctionCheck(scorer, limiter, options.timeout) for scorer in dict.fromkeys(scorers)]
@@ -145,18 +152,18 @@ def _open_player(agent: object, suite: Suite, config: Config, options: Options) 
         yield stack.enter_context(closing(player))
 
 
-def _connect(agent: object, remote: RemoteOptions, limiter: TimeLimiter) -> Agent:
+def _connect(agent: object, remote: RemoteOptions, limiter: TimeLimiter, variables: dict[str, str]) -> Agent:
     if isinstance(agent, str) and agent.lower().startswith(("http://", "https://")):
         return HttpAgent(agent, remote, limiter)
     if isinstance(agent, str) and agent.startswith("cmd:"):
         if remote != RemoteOptions(listen=remote.listen, answer_path=remote.answer_path):
             raise TracegradeError("--header, --body, --spans-from and --span-wait are for a service, not a command")
-        return CommandAgent(agent.removeprefix("cmd:"), remote.listen, remote.answer_path)
+        return CommandAgent(agent.removeprefix("cmd:"), remote.listen, remote.answer_path, variables)
     if isinstance(agent, str) and not re.fullmatch(r".+:[^\W\d][\w.]*", agent):
         raise TracegradeError(f"'{agent}' names no agent. Write {AGENT_FORMS}")
     if remote != RemoteOptions():
         raise TracegradeError("the options for a service or a command have no effect on an agent in this process")
-    return PythonAgent(agent, limiter)
+    return PythonAgent(agent, limiter, variables)
 
 
 def _is_conversation(task: Case | Scenario) -> bool:
@@ -188,7 +195,10 @@ def _judge_figures(judges: Sequence[Judge]) -> JudgeUsage:
 
 
 def _empty_results(task: Case | Scenario) -> CaseResults:
-    meaning = task.model_dump(exclude_defaults=True, exclude={"description", "tags", "critical", "must_pass"})
+    # Imported ADK cases have `ignore_nested_calls`, and must still be found in a baseline from before that key.
+    left_out: dict[str, Any] = {"ignore_nested_calls": True, "turns": {"__all__": {"ignore_nested_calls"}}}
+    left_out |= dict.fromkeys(("description", "tags", "critical", "must_pass"), True)
+    meaning = task.model_dump(exclude_defaults=True, exclude=left_out)
     fingerprint = hashlib.sha256(json.dumps(meaning, sort_keys=True, default=str).encode()).hexdigest()[:16]
     result = CaseResults(task.id, "case", [], task.tags, task.critical, task.must_pass, fingerprint=fingerprint)
     if isinstance(task, Scenario):

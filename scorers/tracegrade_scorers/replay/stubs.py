@@ -54,7 +54,7 @@ class RunStubs:
         self.stop_reason: str | None = None
         self.is_over_budget = False
         self._policy = policy
-        self._task = task
+        self.task = task
         self._iteration = iteration
         self._budget = budget
         self._used: Counter[object] = Counter()
@@ -74,7 +74,7 @@ class RunStubs:
                 raise StubbedError(INJECTED_FAULT)
             stub = None
             if not nested:
-                stub = self._next(self._task.tools, tool, arguments) or self._next(policy.shared, tool, arguments)
+                stub = self._next(self.task.tools, tool, arguments) or self._next(policy.shared, tool, arguments)
             if stub is None and not self.protection.covers(tool, side_effects):
                 self.allowed[tool] += not nested
                 return None
@@ -123,7 +123,7 @@ class RunStubs:
         return unasked
 
     def has_stub(self, tool: str) -> bool:
-        return any(caseless(name) == caseless(tool) for name in (*self._task.tools, *self._policy.shared))
+        return any(caseless(name) == caseless(tool) for name in (*self.task.tools, *self._policy.shared))
 
     def _refusal(self, tool: str, arguments: Mapping[str, object], side_effects: bool) -> str:
         unsafe = (side_effects or caseless(tool) in self._policy.side_effect_tools) and self.protection.marked
@@ -134,7 +134,7 @@ class RunStubs:
     def _draws_fault(self, tool: str) -> bool:
         """Seeded by the call itself, so that neither concurrency nor other tools' calls change the draw."""
         self._used[tool] += 1
-        draw = random.Random(f"{self._policy.seed}/{self._task.id}/{self._iteration}/{tool}/{self._used[tool]}")
+        draw = random.Random(f"{self._policy.seed}/{self.task.id}/{self._iteration}/{tool}/{self._used[tool]}")
         return draw.random() < self._policy.fault_rate
 
     def _next(self, stubs: Stubs, tool: str, arguments: Mapping[str, object]) -> Stub | None:

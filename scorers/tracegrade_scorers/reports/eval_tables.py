@@ -38,6 +38,11 @@ def tables(report: ReportData) -> dict[str, TextTable]:
         "accuracy": TextTable("Accuracy", list(_accuracy(report))),
         "reliability": TextTable("Reliability", list(_reliability(report))),
         "cost": TextTable("Cost", list(_cost(report)) if report["runs"] else []),
+        "real_tools": TextTable(
+            "Tools that really ran",
+            [(one["tool"], str(one["calls"])) for one in report.get("real_tools", ())],
+            ("Tool", "Calls"),
+        ),
         "scenarios": _scenarios(report),
         "scores": _scores(report),
         "by_model": _groups("By model", "Model", report["by_model"]),

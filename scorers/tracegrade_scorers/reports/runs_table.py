@@ -35,7 +35,7 @@ class RunsTable:
             failed=any(run.ok is False for run in graded.runs),
             calls=graded.llm_calls,
             actions=len(actions),
-            failed_actions=sum(not action.ok for action in actions),
+            failed_actions=sum(action.ok is False for action in actions),
             retries=graded.retries,
             repeats=graded.repeated_calls,
             looped=graded.loops > 0,

@@ -56,7 +56,11 @@ def _row(graded: GradedStep, main_agent: str | None) -> list[RenderableType]:
     label.append(one_line(_title(step), 120))
     if step.agent and step.agent != main_agent:
         label.append(f" [{one_line(step.agent, 30)}]", "dim")
-    if not step.ok:
+    if isinstance(step, Action) and step.hosted:
+        label.append(" (hosted)", "dim")
+    if step.ok is None:
+        label.append(" pending", "yellow")
+    elif not step.ok:
         label.append(f" failed{': ' + one_line(step.error, 80) if step.error else ''}", "red")
     marks = {"retry": graded.retry, "redundant": graded.redundant, "loop": graded.loop}
     if isinstance(step, ModelCall):

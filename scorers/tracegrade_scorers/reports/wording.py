@@ -25,6 +25,8 @@ WASTE_PARTS: dict[CostPart, str] = {
 }
 HEADLINES = {"passed": "Passed", "failed": "Blocked", "inconclusive": "Inconclusive"}
 
+_OUTCOME_MARKS = {True: "", False: " (failed)", None: " (pending)"}
+
 
 def percent(share: float | None) -> str:
     """With its decimal even where that is 0, so that a rate lines up with its threshold."""
@@ -104,9 +106,8 @@ def failure_lines(failure: FailureExample) -> list[tuple[str, str]]:
     lines = [("" if position else "why", reason) for position, reason in enumerate(failure["reasons"][:4])]
     if failure["expected"] is not None:
         lines.append(("expected", path([_briefly(action) for action in failure["expected"]])))
-    lines.append(
-        ("actual", path([action["tool"] + " (failed)" * (action.get("ok") is False) for action in failure["actual"]]))
-    )
+    actual = [action["tool"] + _OUTCOME_MARKS[action.get("ok", True)] for action in failure["actual"]]
+    lines.append(("actual", path(actual)))
     if failure["output"] and {"entity", "output", "checklist", "scorer"} & set(failure["kinds"]):
         lines.append(("answer", failure["output"]))
     return lines

@@ -120,6 +120,7 @@ Stubs = dict[str, Annotated[list[Stub], BeforeValidator(listed, json_schema_inpu
 class Expectations(SuiteModel):
     expected_actions: list[ActionSpec] | None = None
     match: Annotated[MatchMode, Keyword()] = "in_order"
+    ignore_nested_calls: bool = False
     expected_entities: list[Text] = []
     entities_in: Annotated[Literal["anywhere", "arguments", "answer"], Keyword()] = "anywhere"
     expected_output: Text | None = None

@@ -105,6 +105,8 @@ def _expectations(turn: _Turn, options: PromoteOptions) -> dict[str, Any]:
 def _stubs(actions: Sequence[Action], hide: Any) -> dict[str, list[dict[str, Any]]]:
     sequences: dict[tuple[str, bytes], list[dict[str, Any]]] = {}
     for action in actions:
+        if action.hosted or action.ok is None:  # the provider runs the one, and the other has no result to give
+            continue
         arguments = _matchable(hide(action.arguments)) if isinstance(action.arguments, dict) else None
         stub = {"arguments": arguments} if arguments else {}
         if action.result is None and not action.ok:

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from tracegrade_collector.store.results.columns import StepRow, StoredRow
 from tracegrade_collector.store.results.rows import cost_of, score_of
-from tracegrade_scorers.grading.record import score_record
+from tracegrade_scorers.grading.record import action_record, score_record
 from tracegrade_scorers.model.record import ActionRecord, RunRecord, ScoreRecord
 from tracegrade_scorers.model.score import Score
 
@@ -22,6 +22,7 @@ class StoredRunRecord(RunRecord):
 def record_of(row: StoredRow, outside: Mapping[str, Score]) -> StoredRunRecord:
     """Input, output, error and arguments are previews."""
     details = orjson.loads(row["details"])
+    calls = [step for step in row["step_list"] if step["kind"] == "tool"]
     return {
         "schema_version": details["schema_version"],
         "trace_id": row["trace_id"],
@@ -45,7 +46,7 @@ def record_of(row: StoredRow, outside: Mapping[str, Score]) -> StoredRunRecord:
         "input_tokens": row["input_tokens"],
         "cached_input_tokens": row["cached_input_tokens"],
         "output_tokens": row["output_tokens"],
-        "actions": [_action(step) for step in row["step_list"] if step["kind"] == "tool"],
+        "actions": [_action(step, place in details.get("hosted_actions", ())) for place, step in enumerate(calls)],
         "path": row["path"],
         "retries": row["retries"],
         "identical_retries": row["identical_retries"],
@@ -64,7 +65,7 @@ def scores_of(row: StoredRow, outside: Mapping[str, Score]) -> dict[str, ScoreRe
     return {name: score_record(score) for name, score in {**own, **outside}.items()}
 
 
-def _action(step: StepRow) -> ActionRecord:
+def _action(step: StepRow, hosted: bool) -> ActionRecord:
     text = step["arguments"]
     arguments = text if text is None or text.endswith("…") else orjson.loads(text)
-    return {"tool": step["tool"], "arguments": arguments, "ok": bool(step["ok"]), "agent": step["step_agent"] or None}
+    return action_record(step["tool"], arguments, step["ok"], step["step_agent"] or None, hosted)

@@ -21,6 +21,7 @@ from tracegrade_collector.store.results.columns import (
 from tracegrade_collector.store.spans.arrivals import Arrived
 from tracegrade_scorers.grading.record import run_record
 from tracegrade_scorers.model.graded import Cost, Graded
+from tracegrade_scorers.model.record import RunRecord
 from tracegrade_scorers.model.run import EARLIEST_REAL_NS, ModelCall, UserMessage
 from tracegrade_scorers.model.score import Score
 
@@ -121,10 +122,17 @@ def graded_row(graded: Graded, weight: float) -> GradedRow:
         "loops": record["loops"],
         "human_interventions": record["human_interventions"],
         "flags": record["flags"],
-        "details": orjson.dumps({"schema_version": record["schema_version"], "agents": record["agents"]}).decode(),
+        "details": _details(record),
         "step_list": list(_step_rows(graded)),
         **cast(CostColumns, dict(zip(COST_COLUMNS, cost_values(graded.cost), strict=True))),
     }
+
+
+def _details(record: RunRecord) -> str:
+    details: dict[str, object] = {"schema_version": record["schema_version"], "agents": record["agents"]}
+    if hosted := [place for place, action in enumerate(record["actions"]) if action["hosted"]]:
+        details["hosted_actions"] = hosted
+    return orjson.dumps(details).decode()
 
 
 def cost_of(row: CostColumns) -> Cost:

@@ -68,6 +68,8 @@ def conversation(state: InjectedState, trace_id: TraceId) -> Response:
     turns: list[Row] = []
     for turn in (stored[turn_id] for turn_id in trace_ids if turn_id in stored):
         steps, trace = steps_of[turn["trace_id"]], traces.get(turn["trace_id"])
+        if len(steps) < len(turn["step_list"]):
+            steps = turn["step_list"]  # with the pending call that a later turn resumed
         run = run_behind(state, trace, steps)
         entries = list(_whole(run, trace, steps) if run and trace else _previews(turn, steps))
         answer = run.output if run else turn["output"]

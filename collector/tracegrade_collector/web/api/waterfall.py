@@ -194,4 +194,5 @@ def row_content(state: InjectedState, trace_id: TraceId, row_id: str) -> Respons
 
 def _shown(message: Message) -> Row:
     results = [{name: getattr(result, name) for name in ShownResult.model_fields} for result in message.results]
-    return {"role": message.role, "text": message.text, "calls": list(map(asdict, message.calls)), "results": results}
+    calls = [*(part for part in message.hosted if isinstance(part, RequestedCall)), *message.calls]
+    return {"role": message.role, "text": message.text, "calls": list(map(asdict, calls)), "results": results}

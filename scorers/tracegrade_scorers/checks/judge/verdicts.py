@@ -86,6 +86,8 @@ def _transcript(graded: Graded) -> str:
 
 
 def _call(action: Action) -> dict[str, object]:
+    if action.ok is None:
+        return {"tool": action.tool, "arguments": action.arguments, "status": "pending: it has not run"}
     outcome = {"result" if action.ok else "error": _cut(action.result or action.error, _LONGEST_RESULT)}
     return {"tool": action.tool, "arguments": action.arguments, **outcome}
 

@@ -15,7 +15,12 @@ from tracegrade._shared.values import MAX_DEPTH, as_text, shallow
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.model.run import Action, ModelCall
 from tracegrade_scorers.reading.assembly.model_calls import Exchange
-from tracegrade_scorers.reading.assembly.requests import ToolRequest, requests_in
+from tracegrade_scorers.reading.assembly.requests import (
+    ToolRequest,
+    hosted_requests_in,
+    requests_answered_in,
+    requests_in,
+)
 from tracegrade_scorers.reading.assembly.tool_spans import Execution, executions_in
 from tracegrade_scorers.reading.assembly.tree import Node, Tree, brief_error
 
@@ -34,9 +39,9 @@ def steps_in(tree: Tree, exchanges: list[Exchange], config: Config) -> Steps:
     """Each model call is followed by the actions that it asked for."""
 
     def failed(execution: Execution) -> bool:
-        return _error(execution.report.name, execution, execution.report.result, config) is not None
+        return execution.paused or _error(execution.report.name, execution, execution.report.result, config) is not None
 
-    requests = requests_in(tree, exchanges, executions_in(tree), failed)
+    requests = hosted_requests_in(exchanges) + requests_in(tree, exchanges, executions_in(tree), failed)
     blocks: dict[object, tuple[int, list[ModelCall | Action]]] = {
         exchange: (exchange.call.start_ns, [exchange.call]) for exchange in exchanges
     }
@@ -44,11 +49,13 @@ def steps_in(tree: Tree, exchanges: list[Exchange], config: Config) -> Steps:
     placed: list[tuple[ModelCall | Action, Node]] = [(exchange.call, exchange.node) for exchange in exchanges]
     answer = None
     for request in requests:
+        # A paused call and the call that resumes it are one action.
+        request.attempts = [each for each in request.attempts if not each.paused or each is request.attempts[-1]]
         for index, execution in enumerate(request.attempts or [None]):
             action = _action(request, execution, config)
             node = request.exchange.node if request.exchange else request.attempts[index].nodes[0]
-            if action.tool in ANSWER_TOOLS or action.tool.startswith("final_result_"):
-                answer = _answer(action) if node.tool is None and action.ok else answer
+            if _is_answer(action.tool, config):
+                answer = _answer(action) if node.tool is None and action.ok is not False else answer
                 continue
             action.reattempt = index > 0
             blocks.setdefault(request.exchange or request, (action.start_ns, []))[1].append(action)
@@ -59,6 +66,14 @@ def steps_in(tree: Tree, exchanges: list[Exchange], config: Config) -> Steps:
         step.parent = parent if parent is not step else None
     ordered = [step for _, steps in sorted(blocks.values(), key=lambda block: block[0]) for step in steps]
     return Steps(ordered, answer)
+
+
+def late_results(exchange: Exchange, config: Config) -> list[Action]:
+    return [_action(request, None, config) for request in requests_answered_in(exchange)]
+
+
+def _is_answer(tool: str, config: Config) -> bool:
+    return tool in ANSWER_TOOLS or tool.startswith("final_result_") or config.facts_of(tool).structured_output
 
 
 def _answer(action: Action) -> str | None:
@@ -81,7 +96,10 @@ def _action(request: ToolRequest, execution: Execution | None, config: Config) -
     error = _error(tool, execution, result, config)
     facts = config.facts_of(tool)
     action = Action(tool, arguments, error is None, call.agent if call else None, result.text, error or None)
-    action.asked_by = call
+    if request.never_ran or (execution and execution.paused):
+        action.ok = action.error = None
+    action.asked_by, action.hosted = call, bool(ask and ask.hosted)
+    action.call_id = (ask and ask.id) or (execution.report.call_id if execution else None)
     action.arguments_key = (ask and ask.digest) or key
     action.result_key = result.digest or result.text
     action.repeatable, action.handover, action.side_effects = facts.repeatable, facts.handover, facts.side_effects

@@ -7,7 +7,7 @@ from tracegrade._shared import attribute_names as names
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.model.run import EARLIEST_REAL_NS, Action, ModelCall, Run, Step, UserMessage
 from tracegrade_scorers.model.span import Trace
-from tracegrade_scorers.reading.assembly.actions import steps_in
+from tracegrade_scorers.reading.assembly.actions import late_results, steps_in
 from tracegrade_scorers.reading.assembly.identity import identify
 from tracegrade_scorers.reading.assembly.model_calls import Exchange, exchanges_in, side_calls_in
 from tracegrade_scorers.reading.assembly.tree import Node, Tree, build_tree
@@ -47,6 +47,8 @@ def _run_in(tree: Tree, trace: Trace, config: Config) -> Run | None:
     run.input = _request(opening, main)
     run.output = _answer(closing, steps.answer, main)
     run.steps = _with_user_messages(run, steps.ordered, main)
+    if run.only_model_calls and main[0].inputs and main[0].inputs[-1].results:
+        run.late_results = late_results(main[0], config)
     leading = [node.span for node in opening] or [ends[0].span]
     if names.METADATA_PREFIX in "".join(ends[0].span.attributes):
         leading.append(ends[0].span)  # `context(...)` was entered below the root
@@ -157,6 +159,8 @@ def _add_events(run: Run, tree: Tree, trace: Trace) -> None:
         for event in span.events:
             if event.name == names.HUMAN_INTERVENTION_EVENT:
                 run.interventions.append(event.attributes.get("reason", ""))
+            elif event.name == names.LIMIT_EVENT:
+                run.limit_reached = True
             elif event.name == names.EVALUATION_EVENT:
                 results.append(outside_score_from(event.attributes, run.trace_id, event.time_ns, "trace"))
     results += [

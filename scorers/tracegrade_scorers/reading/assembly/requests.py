@@ -26,6 +26,7 @@ class ToolRequest:
     ask: RequestedCall | None
     attempts: list[Execution] = field(default_factory=list)
     shown: ToolResult | None = None
+    never_ran: bool = False
 
 
 def requests_in(
@@ -43,12 +44,31 @@ def requests_in(
     _Pairing(exchanges, asked, failed).pair(_functions_named_as_tools(tree, requests), only_asked=True)
     _find_shown_results(exchanges, asked)
     last_calls = set({_place(exchange.node): exchange for exchange in exchanges}.values())
-    return unasked + [
-        request
-        for request in requests
-        # Where tools have spans, a last request with no span and no result never ran.
-        if request.attempts or request.shown or not executions or request.exchange not in last_calls
-    ]
+    for request in requests:
+        request.never_ran = not (request.attempts or request.shown) and request.exchange in last_calls
+    return unasked + requests
+
+
+def hosted_requests_in(exchanges: list[Exchange]) -> list[ToolRequest]:
+    """The calls that the provider made itself. A result, or the call that was approved, may be in a later reply."""
+    requests: list[ToolRequest] = []
+    for exchange in exchanges:
+        for part in (part for message in exchange.outputs for part in message.hosted):
+            waiting = next((one for one in requests if one.never_ran and one.ask and one.ask.id == part.id), None)
+            if isinstance(part, ToolResult):
+                if waiting:
+                    waiting.shown, waiting.never_ran = part, False
+            elif not (waiting and part.id):
+                requests.append(ToolRequest(exchange, part, never_ran=True))
+    return requests
+
+
+def requests_answered_in(exchange: Exchange) -> list[ToolRequest]:
+    """The calls whose results end this call's history, although the reply that asked for them is in another trace."""
+    asks = next((message.calls for message in reversed(exchange.inputs) if message.calls), [])
+    requests = [ToolRequest(None, ask) for ask in asks]
+    _take_results(requests, exchange)
+    return [request for request in requests if request.shown]
 
 
 def _place(node: Node) -> tuple[str | None, Node | None]:
@@ -58,9 +78,11 @@ def _place(node: Node) -> tuple[str | None, Node | None]:
 def _asks_in_history(exchanges: list[Exchange], index: int) -> list[RequestedCall]:
     """A reply that was not recorded may still stand at the end of the next call's history."""
     exchange = exchanges[index]
-    if exchange.outputs or not exchange.call.ok or index + 1 == len(exchanges):
+    if exchange.outputs or not exchange.call.ok:
         return []
-    history = exchanges[index + 1].inputs
+    # Not a call that a tool makes, nor the next one after the tool in which this one was made.
+    later = exchanges[index + 1 : index + 1 + _LOOK_AHEAD]
+    history = next((each.inputs for each in later if each.node.tool is exchange.node.tool), [])
     if not (history and history[-1].results) or len(history) <= len(exchange.inputs):
         return []
     return next((message.calls for message in reversed(history[len(exchange.inputs) :]) if message.calls), [])
@@ -128,7 +150,7 @@ class _Pairing:
     def _tried_again(
         self, key: tuple[str, Node | None], execution: Execution, latest: Exchange | None
     ) -> ToolRequest | None:
-        """The request whose last attempt failed, if this is the code's own next attempt at it."""
+        """The request whose last attempt failed or paused, if this is the code's own next attempt at it."""
         request, call_then = self._latest_request.get(key, (None, None))
         if request is None or call_then is not latest:
             return None

@@ -17,6 +17,10 @@ class Execution:
     nodes: list[Node]  # the first is where it stands in the trace
     report: ToolReport
 
+    @property
+    def paused(self) -> bool:
+        return any(node.paused for node in self.nodes)
+
     def attribute(self, key: str) -> str | None:
         for node in self.nodes:
             if key in node.span.attributes:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 
+from tracegrade._shared import attribute_names as names
+from tracegrade._shared.control_flow import HANDOFFS, PAUSES
 from tracegrade._shared.values import first
 from tracegrade_scorers.model.span import Event, Span, Trace
 from tracegrade_scorers.reading.dialects.base import Dialect, Role
 from tracegrade_scorers.reading.dialects.registry import dialect_of
 
 _MAX_ERROR_CHARS = 500
+_CLASS_NAME = re.compile(r"(?:\w+\.)*(\w+)(?:$|[(:])")  # alone, or leading a message
 _IN_TIME = attrgetter("start_ns", "end_ns", "span_id")
 
 
@@ -32,7 +36,25 @@ class Node:
 
     @property
     def failed(self) -> bool:
-        return self.span.status == "Error" or bool(self.span.attributes.get("error.type"))
+        marked = self.span.status == "Error" or bool(self.span.attributes.get("error.type"))
+        return marked and not self._ended_by(PAUSES | HANDOFFS)
+
+    @property
+    def paused(self) -> bool:
+        """It waits for approval, or was interrupted. Libraries give such a span any status."""
+        span = self.span
+        if span.attributes.get(names.PENDING) == "true" or "pydantic_ai.tool.deferral.name" in span.attributes:
+            return True
+        return bool(span.events or span.status == "Error") and self._ended_by(PAUSES)
+
+    def _ended_by(self, exceptions: frozenset[str]) -> bool:
+        span = self.span
+        raised = [event.attributes for event in span.events if event.name == "exception"]
+        texts = [span.attributes.get("error.type"), span.status_message]
+        texts += (raised[-1].get("exception.type"), raised[-1].get("exception.message")) if raised else ()
+        if any((named := _CLASS_NAME.match(text)) and named[1] in exceptions for text in texts if text):
+            return True
+        return "GraphInterrupt" in exceptions and any(text.startswith("(Interrupt(") for text in texts if text)
 
     @property
     def error(self) -> str | None:

@@ -14,6 +14,7 @@ from tracegrade_scorers.replay.stubs import RunStubs
 
 # Every OpenTelemetry SDK copies the trace state to its spans, so it marks a replay in any language.
 TRACE_STATE = attribute_names.REPLAY_TRACE_STATE.partition("=")[::2]
+MAX_ANSWER_SIZE = 16 * 2**20
 _ANSWER_KEYS = (
     *("final_output", "output", "output_text", "answer", "response", "reply", "result"),
     *("choices", "messages", "delta", "message", "content", "text", "token"),
@@ -51,6 +52,10 @@ class AgentRequest:
 
 class AgentFailed(Exception):
     """An agent in another process gave an error in place of an answer."""
+
+
+class Disturbed(Exception):
+    """The run could not go on, because of another run. It is played again."""
 
 
 class Agent(Protocol):

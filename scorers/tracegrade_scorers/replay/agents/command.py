@@ -5,46 +5,59 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import suppress
+from tempfile import TemporaryFile
+from typing import IO
 
 from tracegrade._shared.errors import TracegradeError
-from tracegrade._shared.interception import ENVIRONMENT_STUBS_URL, ENVIRONMENT_SWITCH
-from tracegrade._shared.known_signs import ENVIRONMENT_SIGNS, signs_for_agent
+from tracegrade._shared.interception import ENVIRONMENT_STUBS_URL
 from tracegrade_scorers.model.span import Trace
-from tracegrade_scorers.replay.agents.base import AgentFailed, AgentRequest
+from tracegrade_scorers.replay.agents.base import MAX_ANSWER_SIZE, AgentFailed, AgentRequest
 from tracegrade_scorers.replay.agents.http_answers import answer_in
 from tracegrade_scorers.replay.agents.receiver import Receiver
 from tracegrade_scorers.time_limit import TimedOut
 
 _CANNOT_RUN = (126, 127, 9009)  # what shells say of a program that is missing or not executable
+_COMPLAINT_BYTES = 4096
+_POLL_SECONDS = 0.02
 
 
 class CommandAgent:
-    def __init__(self, command: str, listen: str | None, answer_path: str | None) -> None:
+    def __init__(self, command: str, listen: str | None, answer_path: str | None, variables: dict[str, str]) -> None:
         if not command.strip():
             raise TracegradeError("give the command after 'cmd:', as in --agent 'cmd:node agent.mjs'")
         self._command = command
         self._answer_path = answer_path
+        self._variables = variables
         self._receiver = Receiver(listen or "0")
         self._running: set[subprocess.Popen[bytes]] = set()
         self._has_traced = False
 
     def ask(self, request: AgentRequest, timeout: float) -> str:
-        pipe = subprocess.PIPE
-        environment = _environment(request, self._receiver.expect(request))
-        process = subprocess.Popen(
-            self._command, shell=True, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, start_new_session=True
-        )
-        self._running.add(process)
-        with process:
+        environment = _environment(request, self._receiver.expect(request)) | self._variables
+        # Files, not pipes: a helper process that the command leaves behind would hold a pipe open.
+        with TemporaryFile() as given, TemporaryFile("a+b") as stdout, TemporaryFile("a+b") as stderr:
+            given.write(json.dumps(request.fields).encode() + b"\n")
+            given.seek(0)
+            process = subprocess.Popen(
+                self._command,
+                shell=True,
+                stdin=given,
+                stdout=stdout,
+                stderr=stderr,
+                env=environment,
+                start_new_session=True,
+            )
+            self._running.add(process)
             try:
-                output, errors = process.communicate(json.dumps(request.fields).encode() + b"\n", timeout)
-            except subprocess.TimeoutExpired:
-                _kill(process)
-                raise TimedOut(timeout) from None
+                _wait(process, stdout, stderr, timeout)
             finally:
+                _kill(process)
+                process.wait()
                 self._running.discard(process)
+            output, errors = _tail(stdout, MAX_ANSWER_SIZE), _tail(stderr, _COMPLAINT_BYTES)
         complaint = " | ".join(errors.decode(errors="replace").strip().splitlines()[-3:])[-400:]
         if process.returncode in _CANNOT_RUN:
             raise TracegradeError(f"cmd:{self._command} cannot be run: {complaint}")
@@ -75,8 +88,32 @@ def _environment(request: AgentRequest, run_url: str) -> dict[str, str]:
         inherited
         | {name.upper(): value for name, value in request.propagation.items()}
         | {"OTEL_EXPORTER_OTLP_ENDPOINT": run_url, "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf"}
-        | {ENVIRONMENT_SWITCH: "1", ENVIRONMENT_STUBS_URL: f"{run_url}/stubs", ENVIRONMENT_SIGNS: signs_for_agent()}
+        | {ENVIRONMENT_STUBS_URL: f"{run_url}/stubs"}
     )
+
+
+def _wait(process: subprocess.Popen[bytes], stdout: IO[bytes], stderr: IO[bytes], timeout: float) -> None:
+    deadline = time.monotonic() + timeout
+    while True:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_POLL_SECONDS)
+        if _size(stdout) > MAX_ANSWER_SIZE:
+            raise AgentFailed(f"the command printed more than the limit of {MAX_ANSWER_SIZE // 2**20} MiB")
+        if process.returncode is not None:
+            return
+        if _size(stderr) > MAX_ANSWER_SIZE:
+            os.ftruncate(stderr.fileno(), 0)  # only the last lines of a log are ever shown
+        if time.monotonic() > deadline:
+            raise TimedOut(timeout)
+
+
+def _size(file: IO[bytes]) -> int:
+    return os.fstat(file.fileno()).st_size
+
+
+def _tail(file: IO[bytes], size: int) -> bytes:
+    file.seek(max(0, _size(file) - size))
+    return file.read(size)
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:

@@ -17,14 +17,13 @@ from tracegrade._shared.known_signs import SIGNS_KEY, signs_for_agent
 from tracegrade._shared.model_requests import own_traffic
 from tracegrade._shared.protection import Protection
 from tracegrade_scorers.model.span import Trace
-from tracegrade_scorers.replay.agents.base import AgentFailed, AgentRequest
+from tracegrade_scorers.replay.agents.base import MAX_ANSWER_SIZE, AgentFailed, AgentRequest
 from tracegrade_scorers.replay.agents.http_answers import PLACEHOLDER, answer_in, filled, streamed_answer
 from tracegrade_scorers.replay.agents.receiver import Receiver
 from tracegrade_scorers.replay.collector_requests import connect, fetch_trace
 from tracegrade_scorers.replay.spans_to_run import whole_run_span
 from tracegrade_scorers.time_limit import TimedOut, TimeLimiter
 
-MAX_ANSWER_CHARACTERS = 16 * 2**20
 _FIELDS = ("input", "history", "session_id", "context", "messages")
 _WANTS_A_FIELD = re.compile(r"\b(?:missing|required)\b", re.IGNORECASE)
 _MAX_BAGGAGE_ENTRY = 4000  # the W3C propagator drops a longer one
@@ -128,7 +127,7 @@ class HttpAgent:
         ):
             for piece in response.iter_text():
                 text += piece
-                if time.monotonic() > deadline or len(text) > MAX_ANSWER_CHARACTERS:
+                if time.monotonic() > deadline or len(text) > MAX_ANSWER_SIZE:
                     raise AgentFailed("the answer does not end")
         if not response.is_success:
             complaint = f"HTTP {response.status_code}: {text[:300]}"

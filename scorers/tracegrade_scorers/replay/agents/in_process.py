@@ -1,12 +1,10 @@
 """An agent in this process: a callable or an object with `.run`; sync, async or streaming."""
 
-import asyncio
 import copy
 import inspect
-import threading
+import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import ExitStack
-from queue import Empty, SimpleQueue
+from contextlib import ExitStack, closing
 from typing import Any
 
 from opentelemetry import baggage, context, trace
@@ -16,10 +14,15 @@ from tracegrade._shared import interception
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.otel_internals import attributes_of, events_of
 from tracegrade._shared.service_name import default_service
+from tracegrade._shared.tool_functions import named_functions, plain_function, wrap_named_functions
 from tracegrade_scorers.checks.user_code import load_object
 from tracegrade_scorers.model.span import Event, Span, Trace, attribute_text
 from tracegrade_scorers.replay.agents.base import TRACE_STATE, AgentRequest, answer_text, text_in
+from tracegrade_scorers.replay.agents.environment import in_environment
+from tracegrade_scorers.replay.agents.event_loop import AgentLoops
+from tracegrade_scorers.replay.agents.exits import surviving_exits
 from tracegrade_scorers.replay.agents.frameworks import replayable
+from tracegrade_scorers.replay.agents.receiver import Receiver
 from tracegrade_scorers.replay.span_capture import capturing_spans
 from tracegrade_scorers.time_limit import TimedOut, TimeLimiter
 
@@ -33,34 +36,38 @@ _STATE = trace.TraceState([TRACE_STATE])
 class PythonAgent:
     """A class is made anew for each conversation; anything else is shared by all."""
 
-    def __init__(self, agent: object, limiter: TimeLimiter) -> None:
+    def __init__(self, agent: object, limiter: TimeLimiter, variables: Mapping[str, str]) -> None:
         self._stray_calls = 0
         self._limiter = limiter
         self._spans: dict[int, list[ReadableSpan]] = {}
-        self._loop: asyncio.AbstractEventLoop | None = None
-        self._loop_lock = threading.Lock()
         self._harness = default_service()
         with ExitStack() as stack:
+            self._loops = stack.enter_context(closing(AgentLoops()))
+            self._receiver = stack.enter_context(closing(Receiver("0")))  # for the agent's worker processes
+            stack.callback(setattr, interception.host, "url", interception.host.url)
+            interception.host.url = self._receiver.url
+            stack.enter_context(in_environment(variables))
+            stack.enter_context(surviving_exits())
             # Before the import, so that the agent's own `init()` exports nothing.
             stack.enter_context(capturing_spans(self._collect))
             self._agent: Any = replayable(load_object(agent) if isinstance(agent, str) else agent)
+            _load_named_functions()
             self._extras = _extras_taken(self._agent)
             # Calling it runs none of its code, and the loop has a time limit of its own.
             self._cannot_block = not isinstance(self._agent, type) and _is_plain_coroutine(_entry(self._agent))
-            self._stop_capturing = stack.pop_all().close
+            self._clean_up = stack.pop_all().close
 
     def ask(self, request: AgentRequest, timeout: float) -> str:
         parent = trace.SpanContext(int(request.trace_id, 16), int(request.span_id, 16), True, _SAMPLED, _STATE)
         self._spans[parent.trace_id] = []
         interception.local_runs[request.trace_id] = request.stubs
+        self._receiver.expect(request)
         marked = context.Context()
         for key, value in request.baggage.items():
             marked = baggage.set_baggage(key, value, marked)
         token = context.attach(trace.set_span_in_context(trace.NonRecordingSpan(parent), marked))
         try:
-            if self._cannot_block:
-                return self._answer(request, timeout)
-            return self._limiter.call(lambda: self._answer(request, timeout), timeout)
+            return self._answer(request, timeout)
         finally:
             context.detach(token)
             del interception.local_runs[request.trace_id]
@@ -70,7 +77,10 @@ class PythonAgent:
         resource = _texts(spans[0].resource.attributes) if spans else {}
         if self._harness and resource.get("service.name") == self._harness:
             del resource["service.name"]  # it names the program that replays, not the agent
-        return Trace([_span(span, request.trace_id, resource) for span in spans])
+        from_workers = self._receiver.inboxes.pop(request.trace_id).trace.spans
+        for span in from_workers:
+            span.resource = resource
+        return Trace([_span(span, request.trace_id, resource) for span in spans] + from_workers)
 
     def notes(self, has_conversations: bool) -> Iterator[str]:
         if stray := self._stray_calls:
@@ -79,9 +89,7 @@ class PythonAgent:
             yield "The agent has no parameter named history or session_id, so it was not told of earlier messages."
 
     def close(self) -> None:
-        if self._loop:
-            self._loop.call_soon_threadsafe(self._loop.stop)
-        self._stop_capturing()
+        self._clean_up()
 
     def _collect(self, span: ReadableSpan) -> None:
         if span.context and (spans := self._spans.get(span.context.trace_id)) is not None:
@@ -90,53 +98,35 @@ class PythonAgent:
             self._stray_calls += "gen_ai.operation.name" in (span.attributes or ())
 
     def _answer(self, request: AgentRequest, timeout: float) -> str:
+        deadline = time.monotonic() + timeout
+        answer = self._call(request) if self._cannot_block else self._limiter.call(lambda: self._call(request), timeout)
+        if not isinstance(answer, str):
+            answer = self._loops.run(_awaited(answer), request.stubs.task.id, max(deadline - time.monotonic(), 1e-3))
+        if answer is None:
+            raise TimedOut(timeout)
+        return answer
+
+    def _call(self, request: AgentRequest) -> object:
+        """The answer, or what must be awaited for it."""
         agent = self._agent
         if isinstance(agent, type):
             agent = request.kept["agent"] = request.kept.get("agent") or agent()
         extras = {name: copy.deepcopy(getattr(request, name)) for name in self._extras}
         answer = _entry(agent)(request.input, **extras)
-        if isinstance(answer, str):
-            return answer
-        if inspect.isawaitable(answer) or isinstance(answer, AsyncIterator):
-            return self._on_loop(answer, timeout)
-        return _whole(answer)
+        is_ready = not (inspect.isawaitable(answer) or isinstance(answer, AsyncIterator))
+        return _whole(answer) if is_ready else answer
 
-    def _on_loop(self, answer: object, timeout: float) -> str:
-        """All runs share one loop, because async clients bind to the loop that first uses them."""
-        with self._loop_lock:
-            if self._loop is None:
-                self._loop = asyncio.new_event_loop()
-                threading.Thread(target=_run_loop, args=(self._loop,), name="tracegrade-loop", daemon=True).start()
-            loop = self._loop
-        finished: SimpleQueue[asyncio.Task[str]] = SimpleQueue()
-        started: list[asyncio.Task[str]] = []
 
-        def start() -> None:
-            started.append(loop.create_task(_awaited(answer)))
-            started[0].add_done_callback(finished.put)
-
-        loop.call_soon_threadsafe(start)
-        # A little early, so that the loop can be checked before the next run is given to it.
-        grace = min(0.2, timeout / 10)
+def _load_named_functions() -> None:
+    """A function that the config names and that does not exist is refused before the first run."""
+    for tool, spec in named_functions().items():
         try:
-            task = finished.get(timeout=timeout - grace)
-        except Empty:
-            loop.call_soon_threadsafe(lambda: started[0].cancel())
-            alive = threading.Event()
-            loop.call_soon_threadsafe(alive.set)
-            if not alive.wait(grace / 2) and self._loop is loop:
-                self._loop = None  # blocked by a synchronous call
-            raise TimedOut(timeout) from None
-        return task.result()
-
-
-def _run_loop(loop: asyncio.AbstractEventLoop) -> None:
-    while True:
-        try:
-            loop.run_forever()
-        except SystemExit:  # an agent's sys.exit fails its own run only
-            continue
-        return loop.close()
+            function = load_object(spec)
+        except TracegradeError as error:
+            raise TracegradeError(f"tools.{tool}.function: {error}") from error
+        if plain_function(function) is None:
+            raise TracegradeError(f"tools.{tool}.function: {spec} is a {type(function).__name__}, not a function")
+    wrap_named_functions()
 
 
 async def _awaited(answer: object) -> str:

@@ -39,6 +39,7 @@ def _turn(invocation: dict[str, Any]) -> dict[str, Any]:
         "user": "\n".join(part["text"] for part in _get(invocation, "user_content")["parts"] if part.get("text")),
         "expectedActions": [{"tool": call["name"], "arguments": call.get("args")} for call in calls],
         "match": "exact",
+        "ignoreNestedCalls": True,  # ADK does not record what an agent that is used as a tool calls
     }
 
 

@@ -8,6 +8,7 @@ export const FLAGS = {
   stuck: ["stuck", "One tool failed three times in a row"],
   over_3x: ["over 3×", "It cost more than three times an ideal run"],
   all_waste: ["all waste", "None of its cost belongs to an ideal run"],
+  limit_exceeded: ["limit", "A model call was refused, because a limit on spending was reached"],
 };
 
 export const FailedScores = ({ scores }) =>
@@ -25,6 +26,7 @@ export function RunMarks({ run, scores = false }) {
 
 export const StepMarks = ({ failed, step }) => [
   failed && html`<${Badge} tone="bad">failed<//>`,
+  step?.ok === null && html`<${Badge} title="It waits for approval, was interrupted, or never ran">pending<//>`,
   step?.retry && html`<${Badge} tone="waste">retry<//>`,
   step?.redundant && html`<${Badge} tone="waste">redundant<//>`,
   step?.loop && html`<${Badge} tone="waste">loop<//>`,

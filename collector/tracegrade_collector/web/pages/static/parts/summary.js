@@ -29,7 +29,8 @@ export function Identity({ run }) {
 
 export function RunTiles({ run }) {
   const { cost } = run;
-  const failed = run.actions.filter((action) => !action.ok).length;
+  const failed = run.actions.filter((action) => action.status === "failed").length;
+  const pending = run.actions.filter((action) => action.status === "pending").length;
   const tokens = run.input_tokens === null ? count(null) : `${count(run.input_tokens)} → ${count(run.output_tokens)}`;
   return html`<dl class="tiles small">
     <${Tile} label="Cost" value=${money(cost.total)}>
@@ -42,7 +43,7 @@ export function RunTiles({ run }) {
     <${Tile} label="Tokens in → out" value=${tokens}>${run.cached_input_tokens > 0 && `${count(run.cached_input_tokens)} cached`}<//>
     <${Tile} label="Model calls" value=${count(run.llm_calls)} />
     <${Tile} label="Tool calls" value=${count(run.actions.length)}>
-      ${[failed && `${count(failed)} failed`, run.retries && counted(run.retries, "retry", "retries")].filter(Boolean).join(", ")}
+      ${[failed && `${count(failed)} failed`, pending && `${count(pending)} pending`, run.retries && counted(run.retries, "retry", "retries")].filter(Boolean).join(", ")}
     <//>
   </dl>`;
 }
