@@ -75,6 +75,12 @@ _SECRET_RULES = (
     _secret(r"(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*", "eyj"),
     _secret(r"(?i)(?P<keep>\bbearer\s+)(?=[a-z]{0,19}[\d._~+/=-]\w|[a-z]{20})[\w.~+/=-]{8,}", "bearer"),
     _secret(r"(?P<keep>://[^\s/:@]{0,200}:)[^\s/@]{1,200}(?=@)", "://"),
+    # A key in the query of a model's URL, which the HTTP clients quote in their errors.
+    _secret(
+        r"(?P<keep>(?:[a-z]Content|/completions|/responses|/messages|/embeddings)\?(?:[\w.=%-]{1,80}&){0,8}?"
+        r"(?:key|code|sig)=)(?!\[masked:)[\w.%~+/=-]+",
+        "key=", "code=", "sig=",
+    ),
     _secret(
         rf"""(?i)(?P<keep>{_SECRET_NAME}\\?["']?[ \t]{{0,3}}[:=][ \t]{{0,3}}(?:\\?(?P<quote>["']))?"""
         r"""(?:(?:basic|bearer) )?+)(?!\[masked:)(?(quote)(?:(?!\\?(?P=quote)).){1,500}|[^\s"'&,;{\[]+)""",

@@ -130,6 +130,7 @@ class Exchange:
                 if self._accept(call, response, reader):
                     return response
             except BaseException:
+                response.relay.close()
                 await _close_async(response)
                 raise
             await _close_async(response)

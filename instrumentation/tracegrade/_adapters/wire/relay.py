@@ -1,6 +1,7 @@
 """A response's body on its way from the HTTP client to the agent."""
 
 import weakref
+from asyncio import CancelledError
 from collections import deque
 from collections.abc import AsyncIterable, Iterable
 from typing import Any
@@ -20,6 +21,7 @@ class Relay:
         self._reader = reader
         self._ready: deque[bytes] = deque()
         self._held_error: Exception | None = None
+        self._cancellation: CancelledError | None = None
         self._is_exhausted = False
         weakref.finalize(self, reader.drop).atexit = False
 
@@ -56,7 +58,7 @@ class Relay:
 
     def close(self) -> None:
         """The agent wants no more of it."""
-        self._reader.end()
+        self._reader.end(self._cancellation)
 
     def _pull(self) -> None:
         try:
@@ -72,7 +74,12 @@ class Relay:
             return self._pull()
         try:
             self._source = self._source or aiter(self._body)  # type: ignore[arg-type]
+            self._cancellation = None
             chunk = await anext(self._source, None)
+        except CancelledError as cancellation:
+            # The agent may read on after its own time-out. The call has failed only if the agent closes it.
+            self._cancellation = CancelledError(*cancellation.args)
+            raise
         except BaseException as error:
             self._reader.end(error)
             raise

@@ -56,7 +56,7 @@ class ReplyReader:
             self._bytes_left -= len(chunk)
         if self._bytes_left == 0:
             passed += self.finish()
-        elif self._call.api.is_complete:
+        elif self._call.api.is_complete or self._call.api.reply.error:
             # Many a loop leaves a stream at its last event, and never reads to the end of the body.
             self.end(is_whole=True)
         return passed if self.changes_body and self.is_readable else chunk
