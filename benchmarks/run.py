@@ -68,6 +68,10 @@ def tool_call(_: Load) -> None:
         print(f"{name}: {traced:.0f} µs, {traced / bare:.2f}× a bare span's {bare:.0f} µs")
 
 
+def other_traffic(_: Load) -> None:
+    print(probe("tracegrade", "other_traffic.py"))
+
+
 def replay(_: Load) -> None:
     for peer, script, variants in (
         ("agentevals", "matching.py", (5, 50)),
@@ -84,6 +88,7 @@ PARTS = {
     "servers": servers,
     "other-loads": other_loads,
     "tool-call": tool_call,
+    "other-traffic": other_traffic,
     "replay": replay,
     "files": lambda load: file_growth.report(load, ROUNDS),
     "store": store_growth.report,

@@ -41,6 +41,7 @@ MODEL_DOOR = (
     Library("lm15", "lm15", "lm15.transports", "wire.clients.lm15:install"),
     Library("DSPy's transport", "dspy", "dspy._vendor.lm15.transports", "wire.clients.lm15:install"),
     Library("DSPy's retries", "dspy", "dspy.clients.execution", "wire.sdk_calls:dspy"),
+    Library("LiteLLM", "litellm", "litellm", "wire.sdk_calls:litellm"),
     Library("OpenAI", "openai", "openai._base_client", "wire.sdk_calls:stainless"),
     Library("Anthropic", "anthropic", "anthropic._base_client", "wire.sdk_calls:anthropic"),
     Library("Google GenAI", "google-genai", "google.genai._api_client", "wire.sdk_calls:google"),
@@ -68,7 +69,7 @@ MODEL_CLIENTS = (
     ModelClient("Ollama", "ollama", "chat, generation and embeddings"),
     ModelClient("Azure AI Inference", "azure-ai-inference", "chat and embeddings"),
     ModelClient("Hugging Face", "huggingface-hub", "chat"),
-    ModelClient("LiteLLM", "litellm", "its calls to providers, in the formats that Tracegrade reads"),
+    ModelClient("LiteLLM", "litellm", "its calls to providers, with retries"),
     ModelClient("DSPy", "dspy", "its calls to providers, with retries"),
     ModelClient(
         "Vertex AI", "google-cloud-aiplatform", 'calls with api_transport="rest"', "calls over gRPC, its default"

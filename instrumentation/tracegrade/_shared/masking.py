@@ -79,7 +79,9 @@ _SECRET_RULES = (
     _secret(
         r"(?P<keep>(?:[a-z]Content|/completions|/responses|/messages|/embeddings)\?(?:[\w.=%-]{1,80}&){0,8}?"
         r"(?:key|code|sig)=)(?!\[masked:)[\w.%~+/=-]+",
-        "key=", "code=", "sig=",
+        "key=",
+        "code=",
+        "sig=",
     ),
     _secret(
         rf"""(?i)(?P<keep>{_SECRET_NAME}\\?["']?[ \t]{{0,3}}[:=][ \t]{{0,3}}(?:\\?(?P<quote>["']))?"""

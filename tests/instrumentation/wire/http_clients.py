@@ -90,7 +90,7 @@ def _requests(url, document, headers=None, on_chunk=None):
 
 def _urllib3(url, document, headers=None, on_chunk=None):
     with urllib3.PoolManager(retries=False) as pool:
-        response = pool.request("POST", url, json=document, headers=headers, preload_content=not on_chunk)
+        response = pool.request("POST", url, body=json.dumps(document), headers=headers, preload_content=not on_chunk)
         if not on_chunk:
             return Got(response.status, response.data)
         with response:

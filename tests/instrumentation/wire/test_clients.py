@@ -93,7 +93,9 @@ def test_every_encoding_is_read_and_passed_on_as_it_came(spans, server, encoding
 @pytest.mark.parametrize("name", [name for name in CLIENTS if name != "urllib"])
 @pytest.mark.parametrize("asks_for_usage", [True, False])
 def test_a_compressed_stream(spans, server, name, asks_for_usage):
-    server.play(Canned(gzip.compress(b"".join(streamed().body)), "text/event-stream", headers={"content-encoding": "gzip"}))
+    server.play(
+        Canned(gzip.compress(b"".join(streamed().body)), "text/event-stream", headers={"content-encoding": "gzip"})
+    )
     got = CLIENTS[name](server.url + PATH, ASK_STREAM if asks_for_usage else {**ASK, "stream": True}, on_chunk=read_on)
     assert got.body == b"".join((streamed() if asks_for_usage else events(*CHUNKS, "[DONE]")).body)
     assert_one_call(spans)
@@ -246,7 +248,9 @@ def test_a_client_that_sends_through_another_makes_one_call(spans, server):
 def test_an_event_hook_that_reads_the_body(spans, server):
     server.play(streamed())
     client = httpx.Client(event_hooks={"response": [httpx.Response.read]})
-    assert client.post(server.url + PATH, json={**ASK, "stream": True}).content == b"".join(events(*CHUNKS, "[DONE]").body)
+    assert client.post(server.url + PATH, json={**ASK, "stream": True}).content == b"".join(
+        events(*CHUNKS, "[DONE]").body
+    )
     assert_one_call(spans)
 
 

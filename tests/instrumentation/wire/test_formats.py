@@ -131,7 +131,12 @@ def test_embeddings(spans, server, path, request_, reply):
     assert [(span.name, span.attributes["gen_ai.usage.input_tokens"]) for span in spans] == [("embeddings e", 8)]
 
 
-STREAMS = [streamed(), lines(*CHUNKS), amazon_events(("a", {"b": "é"}), ("c", {})), Canned([json.dumps(WHOLE).encode()])]
+STREAMS = [
+    streamed(),
+    lines(*CHUNKS),
+    amazon_events(("a", {"b": "é"}), ("c", {})),
+    Canned([json.dumps(WHOLE).encode()]),
+]
 
 
 @given(st.sampled_from(STREAMS), st.sets(st.integers(0, 300)))
@@ -169,7 +174,12 @@ def at_openai(path, status=200, **request):
 def test_a_request_to_a_provider_that_cannot_be_read_makes_the_cost_unknown(spans, request_):
     tracegrade.agent(lambda: (at_openai(PATH), at_openai("/v1/audio/something", **request_)))()
     [run] = records(spans)
-    assert (run["llm_calls"], run["input_tokens"], run["cost"]["total"], run["cost"]["priced"]) == (1, 1000, None, 0.003)
+    assert (run["llm_calls"], run["input_tokens"], run["cost"]["total"], run["cost"]["priced"]) == (
+        1,
+        1000,
+        None,
+        0.003,
+    )
     assert "api.openai.com/v1/audio/something" in run["cost"]["unknown_reason"]
 
 
@@ -218,7 +228,9 @@ def test_a_call_under_another_instrumentors_span_counts_once(spans, server):
     server.play(WHOLE)
     with trace.get_tracer("openinference.instrumentation.openai").start_as_current_span("Chat", attributes=theirs):
         post(server.url + PATH, ASK)
-    assert [(run["llm_calls"], run["input_tokens"], run["cost"]["total"]) for run in records(spans)] == [(1, 1000, 0.003)]
+    assert [(run["llm_calls"], run["input_tokens"], run["cost"]["total"]) for run in records(spans)] == [
+        (1, 1000, 0.003)
+    ]
 
 
 def test_the_judges_calls_are_not_the_agents(spans, server):
@@ -234,7 +246,14 @@ HOSTED = [
     (Chat, {"tools": [{"type": "function", "function": {}}], "web_search_options": {}}, ["web_search"]),
     (
         Responses,
-        {"tools": [OWN, {"type": "web_search_preview_2025_03_11"}, {"type": "computer_use_preview"}, {"type": "shell"}]},
+        {
+            "tools": [
+                OWN,
+                {"type": "web_search_preview_2025_03_11"},
+                {"type": "computer_use_preview"},
+                {"type": "shell"},
+            ]
+        },
         ["web_search"],
     ),
     (
@@ -250,7 +269,11 @@ HOSTED = [
     (
         AnthropicMessages,
         {
-            "tools": [{"name": "find"}, {"type": "bash_20250124"}, {"type": "web_search_20250305", "name": "web_search"}],
+            "tools": [
+                {"name": "find"},
+                {"type": "bash_20250124"},
+                {"type": "web_search_20250305", "name": "web_search"},
+            ],
             "mcp_servers": [{"name": "stripe", "tool_configuration": {"allowed_tools": ["refund"]}}],
         },
         ["mcp", "stripe", "refund", "web_search"],
@@ -260,7 +283,11 @@ HOSTED = [
         {"tools": [{"functionDeclarations": []}, {"googleSearch": {}, "code_execution": {}}]},
         ["google_search", "web_search", "code_execution"],
     ),
-    (Converse, {"toolConfig": {"tools": [{"toolSpec": {}}, {"systemTool": {"name": "nova_grounding"}}]}}, ["nova_grounding"]),
+    (
+        Converse,
+        {"toolConfig": {"tools": [{"toolSpec": {}}, {"systemTool": {"name": "nova_grounding"}}]}},
+        ["nova_grounding"],
+    ),
 ]
 
 

@@ -10,7 +10,16 @@ import pytest
 
 import tracegrade
 from tests.instrumentation.task import records
-from tests.instrumentation.wire.http_clients import ASK, ASK_STREAM, CLIENTS, PATH, WHOLE, model_spans, read_on, streamed
+from tests.instrumentation.wire.http_clients import (
+    ASK,
+    ASK_STREAM,
+    CLIENTS,
+    PATH,
+    WHOLE,
+    model_spans,
+    read_on,
+    streamed,
+)
 from tests.instrumentation.wire.test_bedrock import CONVERSE, CONVERSE_EVENTS, bedrock
 from tests.support.canned_server import Canned, amazon_events, events
 from tracegrade._shared import model_requests
@@ -34,7 +43,9 @@ class Cassette(model_requests.Interceptor):
 class Swap(model_requests.Interceptor):
     def rewrite(self, request):
         body = request.body.replace(b"gpt-4o", b"gpt-4o-mini")
-        return dataclasses.replace(request, body=body, url=request.url.replace("-pro", "-flash").replace("opus", "haiku"))
+        return dataclasses.replace(
+            request, body=body, url=request.url.replace("-pro", "-flash").replace("opus", "haiku")
+        )
 
 
 @pytest.fixture
@@ -77,7 +88,10 @@ def test_the_model_can_be_swapped_in_the_body_or_in_the_path(spans, server, inte
     post(f"{server.url}/v1beta/models/gemini-2.5-pro:generateContent?key=k", {"contents": []})
     assert json.loads(server.received[0].body) == {**ASK, "model": "gpt-4o-mini"}
     assert server.received[1].path == "/v1beta/models/gemini-2.5-flash:generateContent?key=k"
-    assert [span.attributes["gen_ai.request.model"] for span in model_spans(spans)] == ["gpt-4o-mini", "gemini-2.5-flash"]
+    assert [span.attributes["gen_ai.request.model"] for span in model_spans(spans)] == [
+        "gpt-4o-mini",
+        "gemini-2.5-flash",
+    ]
 
 
 def test_a_signed_request_cannot_be_swapped_and_is_not_sent(spans, server, intercept):

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from types import ModuleType, TracebackType
 from typing import Any, NoReturn
@@ -21,8 +22,10 @@ class _Escape(BaseException):
 
 
 class SdkCall:
-    def __init__(self, describe: Describe, client: object) -> None:
-        self._describe, self._client = describe, client
+    """One SDK may call another, as LiteLLM calls OpenAI's. The outermost call then stands for both."""
+
+    def __init__(self) -> None:
+        self.clients: dict[Describe, object] = {}
         self._failed: tuple[WireCall, BaseException | None] | None = None
         self.is_open = True
 
@@ -40,8 +43,9 @@ class SdkCall:
     def provider_at(self, host: str) -> str | None:
         """None for another host, such as the one that the SDK fetches a token from."""
         with suppress_internal_errors:
-            if (known := self._describe(self._client)) and urlsplit(str(known[1])).hostname == host:
-                return known[0]
+            for describe, client in list(self.clients.items()):
+                if (known := describe(client)) and urlsplit(str(known[1])).hostname == host:
+                    return known[0]
         return None
 
     def attempt_failed(self, call: WireCall, error: BaseException | None) -> None:
@@ -73,23 +77,26 @@ def raise_past_sdk(error: Exception) -> NoReturn:
     raise _Escape(error) if current_sdk_call() else error
 
 
-def _mark(owner: object, method: str, describe: Describe) -> None:
-    original = getattr(owner, method)
+def _mark(owner: object, name: str, describe: Describe | None = None) -> None:
+    original = getattr(owner, name)
 
-    def call(client: object, *args: Any, **kwargs: Any) -> Any:
-        if current_sdk_call():
-            return original(client, *args, **kwargs)
-        with SdkCall(describe, client):
-            return original(client, *args, **kwargs)
+    def entered(args: tuple[Any, ...]) -> AbstractContextManager[None]:
+        outer = current_sdk_call()
+        sdk_call = outer or SdkCall()
+        if describe and args:
+            sdk_call.clients[describe] = args[0]
+        return nullcontext() if outer else sdk_call
 
-    async def call_async(client: object, *args: Any, **kwargs: Any) -> Any:
-        if current_sdk_call():
-            return await original(client, *args, **kwargs)
-        with SdkCall(describe, client):
-            return await original(client, *args, **kwargs)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with entered(args):
+            return original(*args, **kwargs)
+
+    async def call_async(*args: Any, **kwargs: Any) -> Any:
+        with entered(args):
+            return await original(*args, **kwargs)
 
     is_async = inspect.iscoroutinefunction(inspect.unwrap(original))
-    setattr(owner, method, functools.wraps(original)(call_async if is_async else call))
+    setattr(owner, name, functools.wraps(original)(call_async if is_async else call))
 
 
 def stainless(module: ModuleType) -> None:
@@ -139,4 +146,10 @@ def botocore(module: ModuleType) -> None:
 
 def dspy(module: ModuleType) -> None:
     for function in ("execute", "aexecute"):
-        _mark(module, function, lambda model: None)
+        _mark(module, function)
+
+
+def litellm(module: ModuleType) -> None:
+    for function in ("completion", "embedding", "responses"):
+        _mark(module, function)
+        _mark(module, f"a{function}")

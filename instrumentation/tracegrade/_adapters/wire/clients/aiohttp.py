@@ -102,6 +102,7 @@ class _NoFlowControl:
     """The reader below ours has the connection, and pauses it."""
 
     connected = True
+    _reading_paused = False
 
     def pause_reading(self) -> None:
         pass

@@ -58,11 +58,12 @@ def _through_door(urlopen: Any, pool: Any, method: str, url: str, options: dict[
 
 
 def _chunks(response: Any) -> Iterable[bytes]:
-    """Each as it arrives. Before urllib3 2.2, only a chunked body can be read in that way."""
-    if response.chunked or not hasattr(response, "read1"):
-        chunks: Iterable[bytes] = response.stream(READ_BYTES if response.chunked else 512, decode_content=False)
-        return chunks
-    return iter(lambda: response.read1(READ_BYTES, decode_content=False) or b"", b"")
+    """Each as it arrives. Before urllib3 2.2, a stream that is not chunked can only be read so byte by byte."""
+    if hasattr(response, "read1") and not response.chunked:
+        return iter(lambda: response.read1(READ_BYTES, decode_content=False) or b"", b"")
+    size = READ_BYTES if response.chunked or response.length_remaining else 1
+    chunks: Iterable[bytes] = response.stream(size, decode_content=False)
+    return chunks
 
 
 def _deliver(response: door.Response, url: str, options: dict[str, Any]) -> Any:
