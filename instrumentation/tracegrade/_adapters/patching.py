@@ -25,14 +25,14 @@ def when_imported(module: str, hook: Hook) -> None:
     if module in sys.modules:
         hook(sys.modules[module])
         return
-    _finder.hooks[module] = hook
+    _finder.hooks.setdefault(module, []).append(hook)
     if _finder not in sys.meta_path:
         sys.meta_path.insert(0, _finder)
 
 
 class _Finder:
     def __init__(self) -> None:
-        self.hooks: dict[str, Hook] = {}
+        self.hooks: dict[str, list[Hook]] = {}
         self._searching: set[str] = set()
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
@@ -50,9 +50,9 @@ class _Finder:
 
 
 class _Loader(Loader):
-    def __init__(self, loader: Loader, hook: Hook) -> None:
+    def __init__(self, loader: Loader, hooks: list[Hook]) -> None:
         self._loader = loader
-        self._hook = hook
+        self._hooks = hooks
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
@@ -65,7 +65,8 @@ class _Loader(Loader):
         if module.__spec__:
             module.__spec__.loader = self._loader
         self._loader.exec_module(module)
-        self._hook(module)
+        for hook in self._hooks:
+            hook(module)
 
 
 _finder = _Finder()

@@ -1,20 +1,17 @@
-"""The `@tool` decorator, `wrap_tools`, and the span of a tool call."""
+"""The `@tool` decorator and `wrap_tools`."""
 
 import copy
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar, overload
 
-from opentelemetry.trace import NonRecordingSpan, Span, get_current_span
-
 from tracegrade._shared import attribute_names
 from tracegrade._shared.caseless import caseless
 from tracegrade._shared.errors import TracegradeError
-from tracegrade._shared.interception import Stubbed, intercept
 from tracegrade._tracing.arguments import argument_reader
 from tracegrade._tracing.error_guard import note_fault
-from tracegrade._tracing.operations import Arguments, Keywords, Operation, traced
-from tracegrade._tracing.tool_calls import ToolCall
+from tracegrade._tracing.operations import Arguments, Keywords, traced
+from tracegrade._tracing.tool_calls import DECORATED_AS, ToolCall, ToolUse
 from tracegrade._tracing.tool_coverage import cover
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -22,42 +19,6 @@ Tools = TypeVar("Tools", bound=Collection[Any])
 
 
 _ORIGINAL = "_tracegrade_original"
-
-# Open spans that stand for a decorated call. A call of the same tool below one of them is a new call.
-_claimed: set[Span] = set()
-
-
-class _Stubbable(Operation):
-    call: tuple[str, Mapping[str, object], bool]
-
-    def stub(self) -> Stubbed | None:
-        _claimed.add(self.span)
-        try:
-            stubbed = intercept(*self.call)
-        except Exception:
-            self.span.set_attribute(attribute_names.STUBBED, True)
-            raise
-        if stubbed:
-            self.span.set_attribute(attribute_names.STUBBED, True)
-        return stubbed
-
-
-class _OwnCall(_Stubbable, ToolCall):
-    def close(self) -> None:
-        _claimed.discard(self.span)
-        if self.span.is_recording():
-            self.span.end()
-
-
-class _FrameworkCall(_Stubbable):
-    """A framework has opened the span for this very call, and will record its outcome."""
-
-    def __init__(self, span: Span, facts: Mapping[str, Any]) -> None:
-        super().__init__(span)
-        span.set_attributes(facts)
-
-    def finish(self, result: object = None, error: BaseException | None = None) -> None:
-        _claimed.discard(self.span)
 
 
 @overload
@@ -128,27 +89,18 @@ def _trace_tool(function: Any, name: str | None, facts: Mapping[str, object]) ->
         function, facts = original, {**earlier_facts, **facts}
     cover(tool_name)
     read_arguments = argument_reader(function)
-    span_name = f"execute_tool {tool_name}"
-    side_effects = attribute_names.SIDE_EFFECTS in facts
 
-    def begin(args: Arguments, kwargs: Keywords) -> Operation:
-        operation: _Stubbable
+    def begin(args: Arguments, kwargs: Keywords) -> ToolCall:
         arguments = kwargs
         try:
             arguments = read_arguments(args, kwargs)
-            current = get_current_span()
-            if getattr(current, "name", None) == span_name and current not in _claimed:
-                operation = _FrameworkCall(current, facts)
-            else:
-                operation = _OwnCall(tool_name, arguments, facts)
         except Exception as fault:  # it must not let a side effect through in a replay
             note_fault(fault)
-            operation = _FrameworkCall(NonRecordingSpan(get_current_span().get_span_context()), {})
-        operation.call = (tool_name, arguments, side_effects)
-        return operation
+        return ToolCall(ToolUse(tool_name, arguments, facts=facts, adopts_span=True), layer=tool)
 
     wrapper = traced(function, begin)
     setattr(wrapper, _ORIGINAL, (wrapper, function, facts))
+    setattr(wrapper, DECORATED_AS, tool_name)
     return wrapper
 
 

@@ -19,6 +19,7 @@ REPEATABLE = "tracegrade.tool.repeatable"
 HANDOVER = "tracegrade.tool.handover"
 STUBBED = "tracegrade.tool.stubbed"
 PENDING = "tracegrade.tool.pending"  # it waits for approval, or was interrupted
+STEERS = "tracegrade.tool.steers"  # the framework's own tool, which only hands over or ends the run
 
 # On an agent span: the request and the answer as plain text.
 INPUT = "tracegrade.input"

@@ -9,18 +9,20 @@ import time
 from contextvars import ContextVar
 
 from opentelemetry.context import Context
-from opentelemetry.trace import Span, StatusCode, get_current_span, set_span_in_context
+from opentelemetry.trace import INVALID_SPAN, Span, StatusCode, get_current_span, set_span_in_context
 
 from tracegrade._shared import attribute_names
 from tracegrade._shared.attribute_names import OPERATION
 from tracegrade._shared.json_values import to_json
 from tracegrade._shared.semconv_messages import SemconvMessage, last_text, parts_of, text_of
 from tracegrade._tracing.content import policy
-from tracegrade._tracing.tracer import tracer
+from tracegrade._tracing.tracer import SCOPE, scope_of, tracer
 
 _MAX_WAITING = 1000
 _TOOL_PATIENCE_SECONDS = 300
 _RETRY_PATIENCE_SECONDS = 60
+_MODEL_OPERATIONS = ("chat", "text_completion", "generate_content")
+_MODEL_KEYS = ("gen_ai.request.model", "llm.request.type", "llm.model_name")
 
 
 class ImplicitRun:
@@ -28,7 +30,9 @@ class ImplicitRun:
         attributes = {OPERATION: "invoke_agent"}
         if request and policy.capture:
             attributes[attribute_names.INPUT] = policy.text(request)
-        self.root = tracer().start_span("invoke_agent", attributes=attributes, start_time=started)
+        self.root = tracer().start_span(
+            "invoke_agent", set_span_in_context(INVALID_SPAN), attributes=attributes, start_time=started
+        )
         self.request = request
         self.turn = 0
         self.asked: set[str] = set()
@@ -77,7 +81,8 @@ _lock = threading.RLock()
 
 def join(messages: list[SemconvMessage], started: int | None = None) -> ImplicitRun | None:
     """The implicit run that a model call belongs to. None if the call has a parent span already."""
-    if get_current_span().get_span_context().is_valid:
+    current = get_current_span()
+    if current.get_span_context().is_valid and not _is_lone_model_span(current):
         return None
     request = last_text(messages, "user")
     replies = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
@@ -147,6 +152,16 @@ def close_waiting(*, idle_only: bool) -> None:
         patience = _RETRY_PATIENCE_SECONDS if implicit_run.error else _TOOL_PATIENCE_SECONDS
         if not idle_only or time.time_ns() - implicit_run.last_active > patience * 1e9:
             implicit_run.close()
+
+
+def _is_lone_model_span(span: Span) -> bool:
+    """Another instrumentor's span for this same call, in a trace of its own. The readers drop that as a duplicate."""
+    if getattr(span, "parent", True) is not None or scope_of(span) == SCOPE:
+        return False
+    attributes = getattr(span, "attributes", None) or {}
+    if OPERATION in attributes:
+        return attributes[OPERATION] in _MODEL_OPERATIONS
+    return attributes.get("openinference.span.kind") == "LLM" or any(key in attributes for key in _MODEL_KEYS)
 
 
 def _keys(parts: list[SemconvMessage]) -> set[str]:

@@ -4,6 +4,7 @@ import functools
 import inspect
 import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from dataclasses import dataclass
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
@@ -12,12 +13,20 @@ from opentelemetry.trace import Span, set_span_in_context
 
 from tracegrade._shared.interception import Stubbed
 from tracegrade._tracing.error_guard import note_fault, suppress_internal_errors
-from tracegrade._tracing.tracer import is_failure, mark_failed
+from tracegrade._tracing.tracer import is_failure, is_pause, mark_failed
 
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
 
 _MAX_ITEMS = 20_000
+
+
+@dataclass(frozen=True, slots=True)
+class Rerouted:
+    """Other arguments to make the call with."""
+
+    args: Arguments
+    kwargs: Keywords
 
 
 class Operation:
@@ -28,8 +37,8 @@ class Operation:
         self.context = set_span_in_context(span, parent)
         self.items: list[Any] = []
 
-    def stub(self) -> Stubbed | None:
-        """An answer to give in place of the call. What this raises reaches the caller."""
+    def stub(self) -> Stubbed | Rerouted | None:
+        """An answer to give in place of the call, or another way to make it. What this raises reaches the caller."""
         return None
 
     def yielded(self, item: object) -> None:
@@ -47,6 +56,9 @@ class Operation:
     def failed(self, error: BaseException) -> None:
         mark_failed(self.span, error)
 
+    def paused(self) -> None:
+        """The call was interrupted, to go on when a person or another program has answered."""
+
     def close(self) -> None:
         if self.span.is_recording():
             self.span.end()
@@ -60,6 +72,8 @@ class Operation:
                     self.returned(result)
                 elif is_failure(error):
                     self.failed(error)
+                elif is_pause(error):
+                    self.paused()
             finally:
                 self.close()
         except Exception as fault:
@@ -79,20 +93,23 @@ def traced(function: Callable[..., Any], begin: Begin) -> Any:
             note_fault(fault)
             return None
 
+    def make(plan: Rerouted | None, args: Arguments, kwargs: Keywords) -> Any:
+        return function(*plan.args, **plan.kwargs) if plan else function(*args, **kwargs)
+
     def call(*args: Any, **kwargs: Any) -> Any:
         operation = start(args, kwargs)
         if operation is None:
             return function(*args, **kwargs)
         token = attach(operation.context)
         try:
-            stubbed = operation.stub()
-            result = stubbed.result if stubbed else function(*args, **kwargs)
+            plan = operation.stub()
+            result = plan.result if isinstance(plan, Stubbed) else make(plan, args, kwargs)
         except BaseException as error:
             operation.finish(error=error)
             raise
         finally:
             detach(token)
-        return _conclude(operation, result)
+        return conclude(operation, result)
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
         operation = start(args, kwargs)
@@ -100,8 +117,8 @@ def traced(function: Callable[..., Any], begin: Begin) -> Any:
             return await function(*args, **kwargs)
 
         async def answer() -> Any:
-            stubbed = operation.stub()
-            return stubbed.result if stubbed else await function(*args, **kwargs)
+            plan = operation.stub()
+            return plan.result if isinstance(plan, Stubbed) else await make(plan, args, kwargs)
 
         return await _awaited(operation, answer())
 
@@ -111,8 +128,8 @@ def traced(function: Callable[..., Any], begin: Begin) -> Any:
             return (yield from function(*args, **kwargs))
 
         def items() -> Generator[Any, Any, Any]:
-            stubbed = operation.stub()
-            return (yield from _stub_items(stubbed) if stubbed else function(*args, **kwargs))
+            plan = operation.stub()
+            return (yield from _stub_items(plan) if isinstance(plan, Stubbed) else make(plan, args, kwargs))
 
         return (yield from _iterated(operation, items()))
 
@@ -120,8 +137,8 @@ def traced(function: Callable[..., Any], begin: Begin) -> Any:
         operation = start(args, kwargs)
         try:
             with _Steps(operation):
-                stubbed = operation and operation.stub()
-                return operation, _stub_items_async(stubbed) if stubbed else function(*args, **kwargs)
+                plan = operation.stub() if operation else None
+                return operation, _stub_items_async(plan) if isinstance(plan, Stubbed) else make(plan, args, kwargs)
         except BaseException as error:
             if operation:
                 operation.finish(error=error)
@@ -155,7 +172,7 @@ class _Steps:
             attach(self._outside)
 
 
-def _conclude(operation: Operation, result: Any) -> Any:
+def conclude(operation: Operation, result: Any) -> Any:
     """Finish now, or when the work that a plain function handed back is done."""
     kind = type(result)
     if kind is CoroutineType:
@@ -183,7 +200,7 @@ async def _awaited(operation: Operation, work: Awaitable[Any]) -> Any:
     if type(result) is CoroutineType:
         operation.finish()
         return result
-    return _conclude(operation, result)
+    return conclude(operation, result)
 
 
 def _iterated(operation: Operation, generator: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
@@ -252,7 +269,7 @@ def _finish_stream(operation: Operation | None, error: BaseException | None = No
         result = None
         with suppress_internal_errors:
             result = operation.streamed()
-        operation.finish(result, error if error and is_failure(error) else None)
+        operation.finish(result, error if error and (is_failure(error) or is_pause(error)) else None)
 
 
 def _stub_items(stubbed: Stubbed) -> list[object]:

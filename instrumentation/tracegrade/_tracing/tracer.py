@@ -14,8 +14,19 @@ SCOPE = "tracegrade"
 adopted_scopes: set[str] = set()
 
 _tracer = trace.get_tracer(SCOPE)
-# Exceptions that steer a program and are no failure. LangGraph pauses and hands over by raising.
-_CONTROL_FLOW = {"GeneratorExit", "GraphBubbleUp"}
+# Exceptions by which frameworks wait for a person, or for a result from outside.
+_PAUSES = {
+    "GraphInterrupt",  # LangGraph
+    "ApprovalRequired",  # Pydantic AI
+    "CallDeferred",  # Pydantic AI
+    "InterruptException",  # Strands
+    "WaitingForEvent",  # LlamaIndex
+    "NodeInterruptedError",  # ADK
+    "UserInputRequiredException",  # Microsoft Agent Framework
+    "HumanFeedbackPending",  # CrewAI
+}
+# Exceptions that steer a program and are no failure. LangGraph hands over by raising.
+_CONTROL_FLOW = {"GeneratorExit", "GraphBubbleUp", "SkipToolExecution", "MiddlewareTermination", *_PAUSES}
 
 
 def tracer() -> Tracer:
@@ -36,6 +47,10 @@ def is_failure(error: BaseException) -> bool:
     if isinstance(error, SystemExit):
         return bool(error.code)
     return not any(kind.__name__ in _CONTROL_FLOW for kind in type(error).__mro__)
+
+
+def is_pause(error: BaseException) -> bool:
+    return any(kind.__name__ in _PAUSES for kind in type(error).__mro__)
 
 
 def mark_failed(span: Span, error: BaseException) -> None:

@@ -1,1 +1,1 @@
-"""Runs and tool calls of agent frameworks, one module for each."""
+"""Runs and tool calls of agent frameworks: a record for each, the table of them, and the doors that they describe."""

@@ -1,0 +1,67 @@
+"""Microsoft Agent Framework."""
+
+import inspect
+import sys
+from collections.abc import Iterator, Mapping
+from types import ModuleType
+from typing import Any
+
+from tracegrade._adapters.frameworks.record import Framework, Methods
+from tracegrade._adapters.frameworks.run_door import RunStart, operations, run_door, text_or_none
+from tracegrade._adapters.frameworks.tool_door import FrameworkUse, Gate, changed, defined_in, raising_as, tool_door
+from tracegrade._shared.json_values import to_text
+from tracegrade._shared.values import fields_of, parsed
+from tracegrade._tracing.tool_calls import Outcome, ToolUse
+
+
+def _run(agent: Any, messages: Any = None, *, stream: bool = False, session: Any = None, **_: object) -> RunStart | None:
+    if stream:
+        return None  # the work is done as the stream is read, under the framework's own span
+    last = messages[-1] if isinstance(messages, list | tuple) and messages else messages
+    return RunStart(
+        agent,
+        agent.name,
+        text_or_none(getattr(last, "text", last)),
+        getattr(session, "session_id", None),
+        answer=lambda response: text_or_none(response.messages[-1].text) if response.messages else None,
+        held_back=_held_back,
+    )
+
+
+def _held_back(response: Any) -> Iterator[ToolUse]:
+    for request in response.user_input_requests:
+        if call := request.function_call:
+            yield ToolUse(call.name, parsed(call.arguments or {}), call.call_id)
+
+
+def _tool(tool: Any, /, *args: object, **kwargs: object) -> FrameworkUse:
+    positional = zip(tool.parameters().get("properties", ()), args, strict=False) if args else ()
+    arguments = {name: value for name, value in (*positional, *kwargs.items()) if name != tool._context_parameter_name}
+    use = FrameworkUse(tool.name, arguments, steers=defined_in(tool.func, "agent_framework_orchestrations"))
+    use.outcome = _outcome
+    if inspect.iscoroutinefunction(tool.func):
+        use.as_result = _awaitable
+    return use
+
+
+async def _awaitable(result: object) -> object:
+    return result
+
+
+def _outcome(result: object) -> Outcome:
+    """A tool, and every MCP tool, may return a list of the framework's `Content`."""
+    is_content = isinstance(result, list) and all(defined_in(type(item), "agent_framework.") for item in result)
+    texts = [item.text or f"<{item.type}>" for item in result] if isinstance(result, list) and is_content else None
+    return Outcome("\n".join(texts) if texts else result)
+
+
+_TOOL = "agent_framework._tools:FunctionTool"
+
+FRAMEWORK = Framework(
+    "Microsoft Agent Framework",
+    "agent-framework-core",
+    packages=("agent_framework",),
+    runs=(Methods("agent_framework._agents:Agent", ("run",), run_door(_run)),),
+    tools=(Methods(_TOOL, ("__call__",), tool_door(_tool)),),
+    tool_classes={_TOOL: lambda tool: None if tool.declaration_only else tool.name},
+)
