@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 STORE_TESTS = $(addprefix tests/collector/,store ingest pipeline server alerts analysis commands web/test_api.py) tests/grafana
 
-.PHONY: demo test clickhouse test-clickhouse lint fuzz check-install bench docs dashboards pins
+.PHONY: demo test clickhouse test-clickhouse lint fuzz frameworks check-install bench docs dashboards pins
 
 demo: $(VENV)/.server
 	$(BIN)/tracegrade demo $(ARGS)
@@ -31,6 +31,10 @@ lint: $(VENV)/.dev
 # The property tests, with thousands of fresh examples each.
 fuzz: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses 2 --quiet -m hypothesis --hypothesis-profile long --timeout 0 $(ARGS)
+
+# The contract test of every agent framework, each in its own environment. ARGS="crewai agno" selects some.
+frameworks: $(VENV)/.dev
+	$(BIN)/python -m tests.frameworks.run $(ARGS)
 
 check-install: $(VENV)/.dev
 	PYTHON=$(abspath $(BIN)/python) .ci/check-install

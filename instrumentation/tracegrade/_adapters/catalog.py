@@ -6,6 +6,8 @@ from importlib import import_module
 from types import ModuleType
 
 from tracegrade._adapters import threads
+from tracegrade._adapters.frameworks import record
+from tracegrade._adapters.frameworks.table import FRAMEWORKS
 from tracegrade._adapters.patching import when_imported
 from tracegrade._tracing.error_guard import log, warn_once
 
@@ -81,19 +83,6 @@ MODEL_CLIENTS = (
 )
 
 LIBRARIES = (
-    Library(
-        "LangChain models",
-        "langchain-core",
-        "langchain_core.language_models.chat_models",
-        "frameworks.langchain:models",
-    ),
-    Library("LangChain tools", "langchain-core", "langchain_core.tools.base", "frameworks.langchain:tools"),
-    Library("LangChain chains", "langchain-core", "langchain_core.runnables.base", "frameworks.langchain:sequences"),
-    Library("LangChain classic", "langchain-classic", "langchain_classic.chains.base", "frameworks.langchain:chains"),
-    Library("LangGraph", "langgraph", "langgraph.pregel.main", "frameworks.langchain:graphs"),
-    Library("OpenAI Agents SDK", "openai-agents", "agents", "frameworks.openai_agents:install"),
-    Library("Pydantic AI", "pydantic-ai-slim", "pydantic_ai", "frameworks.pydantic_agents:install"),
-    Library("MCP client", "mcp", "mcp.client.session", "frameworks.mcp_client:install"),
     Library("FastAPI", "fastapi", "fastapi.applications", "web:fastapi"),
     Library("Flask", "flask", "flask.app", "web:flask"),
 )
@@ -107,6 +96,8 @@ def install() -> None:
     threads.install()
     for library in (*MODEL_DOOR, *LIBRARIES):
         when_imported(library.module, functools.partial(_adapt, library))
+    for framework in FRAMEWORKS:
+        record.install(framework, functools.partial(_note_failure, framework.title))
     for client in MODEL_CLIENTS:
         if client.warn_on_import:
             when_imported(client.warn_on_import, functools.partial(_advise, client))
@@ -121,6 +112,10 @@ def _adapt(library: Library, module: ModuleType) -> None:
     try:
         getattr(import_module(f"{__package__}.{adapter}"), function)(module)
     except Exception as error:
-        failures[library.title] = f"{type(error).__name__}: {error}"
-        warn_once(library.title, f"this version of {library.title} is not fully traced ({failures[library.title]})")
-        log.debug("tracegrade: the fault was", exc_info=error)
+        _note_failure(library.title, error)
+
+
+def _note_failure(title: str, error: Exception) -> None:
+    failures[title] = f"{type(error).__name__}: {error}"
+    warn_once(title, f"this version of {title} is not fully traced ({failures[title]})")
+    log.debug("tracegrade: the fault was", exc_info=error)

@@ -9,6 +9,8 @@ from itertools import chain
 from typing import Any, Literal
 
 from tracegrade._adapters import catalog
+from tracegrade._adapters.frameworks.record import Framework
+from tracegrade._adapters.frameworks.table import FRAMEWORKS
 from tracegrade._export.destination import Destination, configured_endpoint, resolve
 from tracegrade._export.settings import export_switched_off, read_content_settings
 from tracegrade._shared.collector_address import DEFAULT_URL, URL_VARIABLE, url_from_environment
@@ -46,7 +48,8 @@ def _installed(distribution: str) -> str | None:
 def _libraries() -> Iterator[Finding]:
     catalog.install()
     yield from _model_clients()
-    present = [(library, found) for library in catalog.LIBRARIES if (found := _installed(library.distribution))]
+    known: list[catalog.Library | Framework] = [*FRAMEWORKS, *catalog.LIBRARIES]
+    present = [(library, found) for library in known if (found := _installed(library.distribution))]
     for library, found in present:
         try:
             import_module(library.module)

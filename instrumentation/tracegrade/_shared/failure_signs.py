@@ -11,10 +11,20 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from tracegrade._shared.messages import ToolResult
-from tracegrade._shared.values import as_dict, as_text, literal
+from tracegrade._shared.values import as_dict, as_text, first, literal
 
-DEFAULT_PREFIXES = ("Error",)
-DEFAULT_KEYS = ("error",)
+DEFAULT_PREFIXES = (
+    "Error",
+    "ERROR",
+    "error:",
+    "An error occurred",  # the Agents SDK and Semantic Kernel
+    "Execution error in",  # DSPy
+    "Failed to invoke Tool",  # Haystack
+    "Traceback (most recent call last)",
+)
+# Not "status=failed", which is also how a tool that worked reports a failed payment.
+DEFAULT_KEYS = ("error", "status=error", "success=false", "ok=false")
+_CAUSE_KEYS = ("error_message", "errorMessage", "error", "message", "reason", "detail")
 _OWN_FLAG = "flag"  # what the result says of itself, as in {"isError": true}
 
 
@@ -33,10 +43,14 @@ class Sign:
             return result if result.lstrip().startswith(self.text) else None
         if self.kind == "pattern":
             return result if re.search(self.text, result) else None
-        if self.text in result and result.lstrip().startswith("{"):
-            cause = (as_dict(result) or as_dict(literal(result))).get(self.text)
-            return None if not cause else result if cause is True else as_text(cause)
-        return None
+        key, has_value, value = self.text.partition("=")
+        if key not in result or not result.lstrip().startswith("{"):
+            return None
+        fields = as_dict(result) or as_dict(literal(result))
+        cause = fields.get(self.text)
+        if has_value and not cause and key in fields and as_text(fields[key]).lower() == value.lower():
+            cause = first(fields, *_CAUSE_KEYS) or True
+        return None if not cause else result if cause is True else as_text(cause)
 
 
 @lru_cache(maxsize=1024)
@@ -45,6 +59,9 @@ def signs_of(
 ) -> tuple[Sign, ...]:
     kinds = {"prefix": prefixes, "key": keys, "pattern": patterns}
     return tuple(Sign(kind, text) for kind, texts in kinds.items() for text in texts)
+
+
+DEFAULT_SIGNS = signs_of(DEFAULT_PREFIXES, DEFAULT_KEYS)
 
 
 def check_signs(result: ToolResult, signs: Iterable[Sign]) -> str:

@@ -15,14 +15,13 @@ from opentelemetry import baggage
 
 from tracegrade._shared.config_file import config_path, plain_table, read_tables
 from tracegrade._shared.errors import TracegradeError
-from tracegrade._shared.failure_signs import DEFAULT_KEYS, DEFAULT_PREFIXES, Sign, signs_of
+from tracegrade._shared.failure_signs import DEFAULT_SIGNS, Sign, signs_of
 from tracegrade._shared.interception import STARTED_FOR_REPLAY
 
 ENVIRONMENT_SIGNS = "TRACEGRADE_REPLAY_SIGNS"  # for a command
 SIGNS_KEY = "tracegrade.replay.signs"  # in the baggage of a request to a service
 
-_DEFAULTS = signs_of(DEFAULT_PREFIXES, DEFAULT_KEYS)
-_known = dict.fromkeys(_DEFAULTS)
+_known = dict.fromkeys(DEFAULT_SIGNS)
 
 
 def learn_signs(signs: Iterable[Sign]) -> None:
@@ -38,7 +37,7 @@ def known_signs() -> list[Sign]:
 
 def signs_for_agent() -> str:
     """What a replay tells an agent in another process. Empty if there are only the defaults."""
-    added = [(sign.kind, sign.text) for sign in list(_known) if sign not in _DEFAULTS]
+    added = [(sign.kind, sign.text) for sign in list(_known) if sign not in DEFAULT_SIGNS]
     return json.dumps(added, separators=(",", ":")) if added else ""
 
 

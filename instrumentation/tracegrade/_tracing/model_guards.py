@@ -11,7 +11,7 @@ from tracegrade._shared.attribute_names import LIMIT_EVENT
 from tracegrade._shared.errors import LimitExceeded
 from tracegrade._shared.interception import Replay, ToolRefused, current_replay, is_replaying
 from tracegrade._shared.tool_functions import wrap_named_functions
-from tracegrade._tracing import implicit_runs, limits
+from tracegrade._tracing import agent_runs, implicit_runs, limits
 from tracegrade._tracing.error_guard import suppress_internal_errors
 from tracegrade._tracing.tool_coverage import is_covered
 
@@ -39,6 +39,7 @@ def before_model_call(hosted_tools: Collection[str] = (), counts: bool = True) -
     except LimitExceeded as error:
         with suppress_internal_errors:
             run_span.add_event(LIMIT_EVENT, {"reason": str(error)})
+            agent_runs.note_limit(error)
             implicit_runs.fail_own(type(error).__name__)
         raise
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from types import FunctionType
 from typing import Any
 
 from opentelemetry.context import create_key, get_value
@@ -62,8 +63,8 @@ def is_covered(name: str) -> bool:
 
 
 def _is_plain_function(name: str) -> bool:
-    namespaces = (object.__getattribute__(each, "__dict__") for each in list(sys.modules.values()) if inspect.ismodule(each))
-    return any(inspect.isfunction(namespace.get(name)) for namespace in namespaces)
+    modules = list(sys.modules.values())
+    return any(type(inspect.getattr_static(module, name, None)) is FunctionType for module in modules)
 
 
 def _names_of_instances(classes: Mapping[type, Callable[[Any], str | None]]) -> Iterator[str]:
@@ -77,4 +78,5 @@ def _names_of_instances(classes: Mapping[type, Callable[[Any], str | None]]) -> 
 
 
 def with_subclasses(base: type) -> list[type]:
-    return [base, *(kind for child in type.__subclasses__(base) for kind in with_subclasses(child))]
+    children: list[type] = type.__subclasses__(base)
+    return [base, *(kind for child in children for kind in with_subclasses(child))]

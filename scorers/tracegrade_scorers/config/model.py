@@ -31,7 +31,8 @@ class FailureSigns(Section):
     prefixes: Annotated[tuple[str, ...], BeforeValidator(listed)] = DEFAULT_PREFIXES
     """A result that begins with one of these texts has failed."""
     keys: Annotated[tuple[str, ...], BeforeValidator(listed)] = DEFAULT_KEYS
-    """A result that is an object has failed if one of these keys is present and not empty."""
+    """A result that is an object has failed if one of these keys is present and not empty. In the form
+    `key=value`, it has failed if the key has that value."""
 
     @property
     def signs(self) -> tuple[Sign, ...]:

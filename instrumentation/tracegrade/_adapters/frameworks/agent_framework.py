@@ -1,20 +1,19 @@
 """Microsoft Agent Framework."""
 
 import inspect
-import sys
-from collections.abc import Iterator, Mapping
-from types import ModuleType
+from collections.abc import Iterator
 from typing import Any
 
 from tracegrade._adapters.frameworks.record import Framework, Methods
-from tracegrade._adapters.frameworks.run_door import RunStart, operations, run_door, text_or_none
-from tracegrade._adapters.frameworks.tool_door import FrameworkUse, Gate, changed, defined_in, raising_as, tool_door
-from tracegrade._shared.json_values import to_text
-from tracegrade._shared.values import fields_of, parsed
+from tracegrade._adapters.frameworks.run_door import RunStart, run_door, text_or_none
+from tracegrade._adapters.frameworks.tool_door import FrameworkUse, defined_in, tool_door
+from tracegrade._shared.values import parsed
 from tracegrade._tracing.tool_calls import Outcome, ToolUse
 
 
-def _run(agent: Any, messages: Any = None, *, stream: bool = False, session: Any = None, **_: object) -> RunStart | None:
+def _run(
+    agent: Any, messages: Any = None, *, stream: bool = False, session: Any = None, **_: object
+) -> RunStart | None:
     if stream:
         return None  # the work is done as the stream is read, under the framework's own span
     last = messages[-1] if isinstance(messages, list | tuple) and messages else messages

@@ -1,24 +1,22 @@
 """Agno."""
 
 import inspect
-import sys
-from collections.abc import Iterator, Mapping
-from types import ModuleType
+from collections.abc import Iterator
 from typing import Any
 
 from tracegrade._adapters.frameworks.record import Framework, Methods
-from tracegrade._adapters.frameworks.run_door import RunStart, operations, run_door, text_or_none
-from tracegrade._adapters.frameworks.tool_door import FrameworkUse, Gate, changed, defined_in, raising_as, tool_door
-from tracegrade._shared.json_values import to_text
-from tracegrade._shared.values import fields_of, parsed
-from tracegrade._tracing.tool_calls import Outcome, ToolUse
+from tracegrade._adapters.frameworks.run_door import RunStart, run_door
+from tracegrade._adapters.frameworks.tool_door import FrameworkUse, Gate, changed, defined_in, tool_door
 from tracegrade._tracing.operations import Operation, conclude
+from tracegrade._tracing.tool_calls import Outcome, ToolUse
 
 _RUN_METHODS = ("run", "arun", "continue_run", "acontinue_run")
 _WHOLE_RESULTS = ("RunOutput", "TeamRunOutput", "WorkflowRunOutput")
 
 
-def _run(agent: Any, input: object = None, *_: object, session_id: str | None = None, **options: Any) -> RunStart | None:
+def _run(
+    agent: Any, input: object = None, *_: object, session_id: str | None = None, **options: Any
+) -> RunStart | None:
     if options.get("background"):
         return None  # it returns before it has begun
     request = None if type(input).__name__ in _WHOLE_RESULTS else input
@@ -33,8 +31,8 @@ def _answer(result: Any) -> object:
 
 
 def _failure(result: Any) -> str | None:
-    failed = getattr(result, "status", None) == "ERROR" or getattr(result, "event", None) in ("RunError", "TeamRunError")
-    return str(result.content) if failed else None
+    ending = getattr(result, "event", None) or getattr(result, "status", None)
+    return str(result.content) if ending in ("ERROR", "RunError", "TeamRunError") else None
 
 
 def _held_back(result: Any) -> Iterator[ToolUse]:

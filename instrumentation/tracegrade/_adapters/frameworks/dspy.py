@@ -1,17 +1,10 @@
 """DSPy."""
 
-import inspect
-import sys
-from collections.abc import Iterator, Mapping
-from types import ModuleType
 from typing import Any
 
 from tracegrade._adapters.frameworks.record import Framework, Methods
-from tracegrade._adapters.frameworks.run_door import RunStart, operations, run_door, text_or_none
-from tracegrade._adapters.frameworks.tool_door import FrameworkUse, Gate, changed, defined_in, raising_as, tool_door
-from tracegrade._shared.json_values import to_text
-from tracegrade._shared.values import fields_of, parsed
-from tracegrade._tracing.tool_calls import Outcome, ToolUse
+from tracegrade._adapters.frameworks.run_door import RunStart, run_door
+from tracegrade._adapters.frameworks.tool_door import FrameworkUse, defined_in, tool_door
 
 # What DSPy's modules add to the outputs that the program asked for.
 _WORKINGS = ("history", "termination_reason", "trajectory", "reasoning", "final_reasoning")

@@ -1,26 +1,18 @@
 """MCP clients. The SDK's own span for a tool call has no arguments and no result."""
 
-import inspect
-import sys
-from collections.abc import Iterator, Mapping
-from types import ModuleType
-from typing import Any
-
-from tracegrade._adapters.frameworks.record import Framework, Methods
-from tracegrade._adapters.frameworks.run_door import RunStart, operations, run_door, text_or_none
-from tracegrade._adapters.frameworks.tool_door import FrameworkUse, Gate, changed, defined_in, raising_as, tool_door
-from tracegrade._shared.json_values import to_text
-from tracegrade._shared.values import fields_of, parsed
-from tracegrade._tracing.tool_calls import Outcome, ToolUse
 import functools
+import sys
+from typing import Any
 from weakref import WeakKeyDictionary
 
-from opentelemetry.trace import get_current_span
-from tracegrade._adapters.frameworks.record import Function
+from tracegrade._adapters.frameworks.record import Framework, Function, Methods
+from tracegrade._adapters.frameworks.tool_door import FrameworkUse, tool_door
 from tracegrade._shared import attribute_names
 from tracegrade._shared.interception import is_replaying
-from tracegrade._shared.values import first
+from tracegrade._shared.json_values import to_text
+from tracegrade._shared.values import fields_of, first
 from tracegrade._tracing.error_guard import suppress_internal_errors
+from tracegrade._tracing.tool_calls import Outcome
 from tracegrade._tracing.tool_coverage import cover
 
 _SESSION = "mcp.client.session:ClientSession"

@@ -112,7 +112,9 @@ def _note_failure(args: Arguments, kwargs: Keywords) -> None:
 
 def _handoff(*, run_handoffs: list[Any], **_: object) -> FrameworkUse:
     call = run_handoffs[0].tool_call
-    return FrameworkUse(call.name, parsed(call.arguments or {}), call.call_id, steers=True, outcome=lambda _: Outcome(""))
+    return FrameworkUse(
+        call.name, parsed(call.arguments or {}), call.call_id, steers=True, outcome=lambda _: Outcome("")
+    )
 
 
 def _built_in(field: str, work: str, gate_work: Callable[[Any, Gate], object] | None = None) -> Callable[..., Any]:

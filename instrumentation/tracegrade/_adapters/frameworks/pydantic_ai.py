@@ -1,19 +1,12 @@
 """Pydantic AI, whose own tracing of runs follows the conventions and only needs switching on."""
 
-import inspect
 import sys
-from collections.abc import Iterator, Mapping
 from types import ModuleType
 from typing import Any
 
 from tracegrade._adapters.frameworks.record import Framework, Methods
-from tracegrade._adapters.frameworks.run_door import RunStart, operations, run_door, text_or_none
-from tracegrade._adapters.frameworks.tool_door import FrameworkUse, Gate, changed, defined_in, raising_as, tool_door
-from tracegrade._shared.json_values import to_text
-from tracegrade._shared.values import fields_of, parsed
-from tracegrade._tracing.tool_calls import Outcome, ToolUse
+from tracegrade._adapters.frameworks.tool_door import FrameworkUse, defined_in, raising_as, tool_door
 from tracegrade._tracing.tracer import adopted_scopes
-
 
 _INNER_TOOLSETS = ("wrapped", "toolsets", "toolset_func")
 
@@ -48,7 +41,9 @@ FRAMEWORK = Framework(
     "pydantic-ai-slim",
     packages=("pydantic_ai",),
     runs=(),
-    tools=(Methods("pydantic_ai.toolsets.abstract:AbstractToolset", ("call_tool",), tool_door(_tool), overridden=True),),
+    tools=(
+        Methods("pydantic_ai.toolsets.abstract:AbstractToolset", ("call_tool",), tool_door(_tool), overridden=True),
+    ),
     tool_classes={"pydantic_ai.tools:ToolDefinition": lambda tool: None if tool.kind == "external" else tool.name},
     set_up={"pydantic_ai": _switch_tracing_on},
 )

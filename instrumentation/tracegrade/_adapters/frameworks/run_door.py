@@ -32,7 +32,7 @@ class RunStart:
     answer: Callable[[Any], object] = lambda result: result
     failure: Callable[[Any], str | None] = lambda _: None  # for a framework that returns its errors
     held_back: Callable[[Any], Iterable[ToolUse]] = lambda _: ()  # calls that wait for approval
-    task: Callable[[Any], asyncio.Future[Any] | None] = lambda _: None  # for a method that returns while the run goes on
+    task: Callable[[Any], asyncio.Future[Any] | None] = lambda _: None  # if it returns while the run goes on
     is_step: bool = False  # it is a run only by itself, and otherwise a step of whatever runs it
 
 

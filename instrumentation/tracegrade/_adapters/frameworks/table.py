@@ -1,8 +1,21 @@
 """The frameworks whose runs and tool calls are traced."""
 
 from tracegrade._adapters.frameworks import (
-    agent_framework, agno, autogen, crewai, dspy, google_adk, haystack, langchain, llama_index, mcp, openai_agents,
-    pydantic_ai, semantic_kernel, smolagents, strands,
+    agent_framework,
+    agno,
+    autogen,
+    crewai,
+    dspy,
+    google_adk,
+    haystack,
+    langchain,
+    llama_index,
+    mcp,
+    openai_agents,
+    pydantic_ai,
+    semantic_kernel,
+    smolagents,
+    strands,
 )
 
 FRAMEWORKS = (

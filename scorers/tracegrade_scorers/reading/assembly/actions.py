@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 
 from tracegrade._shared import attribute_names as names
-from tracegrade._shared.failure_signs import Sign, checked, failure_in
+from tracegrade._shared.failure_signs import DEFAULT_SIGNS, Sign, checked, failure_in
 from tracegrade._shared.messages import ToolResult
 from tracegrade._shared.values import MAX_DEPTH, as_text, shallow
 from tracegrade_scorers.config.model import Config
@@ -166,7 +166,8 @@ def _error(tool: str, execution: Execution | None, result: ToolResult, config: C
     if (cause := failure_in(result, signs)) is not None:
         return brief_error(cause) or _unseen_cause(result)
     for sign in signs if result.sign_checks else ():
-        if checked(result.sign_checks or "", sign.id) is None:
+        # An earlier release had fewer default signs, which no config file can mend.
+        if checked(result.sign_checks or "", sign.id) is None and sign not in DEFAULT_SIGNS:
             _warn_unchecked(sign)
     return None
 

@@ -1,0 +1,96 @@
+"""Runs the contract test for frameworks, each in an environment of its own, and writes the table in the manual.
+
+    python -m tests.frameworks.run [--check] [NAME...]
+
+The newest release of each is installed. With `--check`, the manual is left as it is.
+"""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from xml.etree import ElementTree
+
+from uv import find_uv_bin
+
+from tests.frameworks.environments import ENVIRONMENTS
+from tracegrade._adapters.frameworks.table import FRAMEWORKS
+
+ROOT = Path(__file__).parents[2]
+PAGE = ROOT / "docs/what-has-been-run.md"
+HEADING = "| Framework | Version | Contract tests | With another instrumentor on |\n|---|---|---|---|\n"
+
+
+def install(name):
+    environment, folder = ENVIRONMENTS[name], ROOT / ".venv-frameworks" / name
+    python = folder / "bin/python"
+    wanted = [*environment.packages.split(), environment.instrumentor, "pytest", "pytest-timeout", "--editable", ROOT]
+    for command in (
+        ["venv", "--allow-existing", "--python", sys.executable, folder],
+        ["pip", "install", "--upgrade", "--python", python, *wanted],
+    ):
+        subprocess.run([find_uv_bin(), "--quiet", *command], check=True, env={"UV_NATIVE_TLS": "1", **os.environ})
+    return python
+
+
+def version(python, distribution):
+    program = f"import importlib.metadata; print(importlib.metadata.version({distribution!r}))"
+    return subprocess.run([python, "-c", program], check=True, capture_output=True, text=True).stdout.strip()
+
+
+def contract(name, python, with_instrumentor):
+    """How many tests passed, and how many were run."""
+    results = python.parents[1] / "results.xml"
+    results.unlink(missing_ok=True)
+    chosen = {"TRACEGRADE_TEST_FRAMEWORK": name, "TRACEGRADE_TEST_INSTRUMENTOR": "1" if with_instrumentor else ""}
+    options = ["--confcutdir=tests/frameworks", f"--junitxml={results}", "--quiet", "--tb=short", "--disable-warnings"]
+    command = [python, "-m", "pytest", *options, "-p", "no:cacheprovider", "tests/frameworks/test_contract.py"]
+    done = subprocess.run(command, cwd=ROOT, env=os.environ | chosen, capture_output=True, text=True)
+    if done.returncode:
+        print(done.stdout, done.stderr, flush=True)
+    cases = [case for case in ElementTree.parse(results).iter("testcase") if case.find("skipped") is None]
+    return sum(case.find("failure") is None and case.find("error") is None for case in cases), len(cases)
+
+
+def check(name):
+    """Its rows of the table by title, and whether all passed."""
+    environment, python = ENVIRONMENTS[name], install(name)
+    alone, doubled = contract(name, python, False), contract(name, python, True)
+    other = f"`{environment.instrumentor}` {version(python, environment.instrumentor)}"
+    outcome = "{} of {} pass | {} of {} pass, with {}".format(*alone, *doubled, other)
+    rows = {
+        each.title: f"| {each.title} | `{each.distribution}` {version(python, each.distribution)} | {outcome} |\n"
+        for each in FRAMEWORKS
+        if each.title in environment.covers
+    }
+    print(*rows.values(), sep="", end="", flush=True)
+    return rows, all(0 < passed == total for passed, total in (alone, doubled))
+
+
+def write_table(new_rows):
+    before, _, rest = PAGE.read_text().partition(HEADING)
+    table = re.match(r"(?:\|.*\n)*", rest)[0]
+    rows = {row.split("|")[1].strip(): row for row in table.splitlines(keepends=True)} | new_rows
+    PAGE.write_text(before + HEADING + "".join(rows.get(each.title, "") for each in FRAMEWORKS) + rest[len(table) :])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"one of {', '.join(ENVIRONMENTS)}; by default, all")
+    parser.add_argument("--check", action="store_true", help="do not write the table")
+    parser.add_argument("--jobs", type=int, default=2, help="how many frameworks to test at once")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(ENVIRONMENTS):
+        parser.error(f"there is no framework called {', '.join(sorted(unknown))}")
+    with ThreadPoolExecutor(options.jobs) as pool:
+        results = list(pool.map(check, options.names or ENVIRONMENTS))
+    if not options.check:
+        write_table({title: row for rows, _ in results for title, row in rows.items()})
+    return 0 if all(passed for _, passed in results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
