@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import tracegrade
-from tests.instrumentation.task import ANSWER, FORM, QUESTION, SCRIPT, records
+from tests.instrumentation.task import ANSWER, FORM, QUESTION, SCRIPT, records, runs
 from tests.support.model_server import Reply
 from tests.support.replay import reasons
 from tracegrade._shared import attribute_names
@@ -112,7 +112,7 @@ def test_one_run_with_its_calls_tokens_path_error_retry_and_answer(framework, ca
     assert tokens == [4, 5200, 3072, 260]
     assert path_of(record) == PATH
     assert [action["arguments"] for action in record["actions"]] == [{"region": "Madrid"}, FORM, FORM]
-    assert "the tax agency timed out" in record["actions"][1]["error"]
+    assert "the tax agency timed out" in runs(spans)[0].actions[1].error
     assert (record["retries"], record["complete"], record["ok"]) == (1, True, True)
     assert QUESTION in record["input"] and record["output"] == ANSWER
 

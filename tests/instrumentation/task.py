@@ -47,6 +47,10 @@ def use(tools, name, arguments):
         return f"Error: {error}"
 
 
+def runs(spans):
+    return list(read_runs(group(spans_from_request(encode_spans(spans))), Config()))
+
+
 def records(spans):
     return records_of_requests([encode_spans(spans)])
 

@@ -20,6 +20,7 @@ HANDOVER = "tracegrade.tool.handover"
 STUBBED = "tracegrade.tool.stubbed"
 PENDING = "tracegrade.tool.pending"  # it waits for approval, or was interrupted
 STEERS = "tracegrade.tool.steers"  # the framework's own tool, which only hands over or ends the run
+ANSWERS = "tracegrade.tool.answers"  # the model gives its answer through it, so it is no action
 
 # On an agent span: the request and the answer as plain text.
 INPUT = "tracegrade.input"

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from opentelemetry.context import Context, create_key, get_current, get_value, set_value
-from opentelemetry.trace import NonRecordingSpan, Span, StatusCode, get_current_span
+from opentelemetry.trace import NonRecordingSpan, Span, get_current_span
 
 from tracegrade._shared import attribute_names
 from tracegrade._shared.attribute_names import ARGUMENTS, CALL_ID, OPERATION, RESULT
@@ -20,7 +20,7 @@ from tracegrade._tracing import implicit_runs
 from tracegrade._tracing.content import digest, policy, sign_checks
 from tracegrade._tracing.error_guard import note_fault
 from tracegrade._tracing.operations import Operation, Rerouted
-from tracegrade._tracing.tracer import SCOPE, is_pause, scope_of, tracer
+from tracegrade._tracing.tracer import SCOPE, is_pause, mark_reported_failure, scope_of, tracer
 
 # An attribute of a function that `@tool` has wrapped: the tool's name.
 DECORATED_AS = "_tracegrade_tool"
@@ -53,6 +53,7 @@ class ToolUse:
     facts: Mapping[str, object] = field(default_factory=dict)  # attributes of the span
     asks: bool = True  # False where a layer further in is sure to ask the replay
     steers: bool = False  # the framework's own tool, which only hands over or ends the run, and is never withheld
+    answers: bool = False  # it steers by taking the model's answer
     adopts_span: bool = False  # if another library has opened a span for this call, that one records it
     may_be_prefixed: bool = False  # outer layers may have put a server's name before `name`
     outcome: Callable[[Any], Outcome] = Outcome
@@ -113,8 +114,7 @@ class ToolCall(Operation):
         if outcome.pending:
             return self.paused()
         if outcome.failed:
-            self.span.set_attribute("error.type", "tool_error")
-            self.span.set_status(StatusCode.ERROR)
+            mark_reported_failure(self.span, "tool_error", outcome.result)
         attributes: dict[str, str] = {}
         policy.record(attributes, RESULT, attribute_names.RESULT_DIGEST, outcome.result)
         if attribute_names.RESULT_DIGEST in attributes:
@@ -171,6 +171,8 @@ class ToolCall(Operation):
         attributes: dict[str, Any] = dict(use.facts)
         if use.steers:
             attributes[attribute_names.STEERS] = True
+        if use.answers:
+            attributes[attribute_names.ANSWERS] = True
         if use.call_id:
             attributes[CALL_ID] = str(use.call_id)
         if self._owns_span:

@@ -53,6 +53,12 @@ def is_pause(error: BaseException) -> bool:
     return any(kind.__name__ in _PAUSES for kind in type(error).__mro__)
 
 
+def mark_reported_failure(span: Span, kind: str, cause: object) -> None:
+    """For a call that returned, with a result that says that it failed."""
+    span.set_attribute("error.type", kind)
+    span.set_status(StatusCode.ERROR, policy.text(cause) if policy.capture and cause else None)
+
+
 def mark_failed(span: Span, error: BaseException) -> None:
     """Like `record_exception`, but masked: error messages often quote keys and arguments."""
     kind = type(error).__qualname__

@@ -63,6 +63,7 @@ class Action:
     stubbed: bool = False  # a replay answered for the tool, or refused it
     hosted: bool = False  # the provider ran it
     call_id: str | None = None
+    steers: bool = False  # the framework's own tool, which only hands over to another agent or ends the run
 
     @property
     def ran(self) -> bool:

@@ -111,7 +111,7 @@ class RunStubs:
 
     def unasked(self, actions: Sequence[Action]) -> list[Action]:
         """The calls that really ran without asking. A protected one, even if it then failed, ends the replay."""
-        unasked = [one for one in actions if one.ran and caseless(one.tool) not in self.asked]
+        unasked = [one for one in actions if one.ran and not one.steers and caseless(one.tool) not in self.asked]
         for action in unasked:
             if self.protection.covers(action.tool, action.side_effects):
                 fact = "has side effects" if action.side_effects else "must not really run in this replay"

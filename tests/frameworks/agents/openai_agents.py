@@ -7,8 +7,12 @@ from tests.frameworks.agents import blocking, last
 set_trace_processors([])  # or it would upload its own traces
 
 
+def show_error(context, error):
+    return f"That went wrong: {error}"
+
+
 def build(tools, name="advisor", **options):
-    tools = [function_tool(each) if callable(each) else each for each in tools]
+    tools = [function_tool(each, failure_error_function=show_error) if callable(each) else each for each in tools]
     return Agent(name, model=OpenAIResponsesModel("gpt-4o", AsyncOpenAI()), tools=tools, **options)
 
 
@@ -31,7 +35,7 @@ async def ask_over_mcp(command, question):
     async with MCPServerStdio(
         {"command": command[0], "args": command[1:]}, client_session_timeout_seconds=60
     ) as server:
-        return await ask(build([], mcp_servers=[server]), question)
+        return await ask(build([], mcp_servers=[server], mcp_config={"failure_error_function": show_error}), question)
 
 
 def instrument():

@@ -1,12 +1,15 @@
 """Microsoft Agent Framework."""
 
+import functools
 import inspect
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from tracegrade._adapters.frameworks.record import Framework, Methods
+from tracegrade._adapters.frameworks.record import Framework, Function, Methods
 from tracegrade._adapters.frameworks.run_door import RunStart, run_door, text_or_none
 from tracegrade._adapters.frameworks.tool_door import FrameworkUse, defined_in, tool_door
+from tracegrade._shared.errors import LimitExceeded
 from tracegrade._shared.values import parsed
 from tracegrade._tracing.tool_calls import Outcome, ToolUse
 
@@ -25,6 +28,27 @@ def _run(
         answer=lambda response: text_or_none(response.messages[-1].text) if response.messages else None,
         held_back=_held_back,
     )
+
+
+def _raising_limits(run: Function, _: object) -> Function:
+    """A stream wraps the errors of its model calls, `LimitExceeded` too."""
+
+    @functools.wraps(run)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        result = run(*args, **kwargs)
+        return result.with_pull_context_manager(_unwrapping) if hasattr(result, "with_pull_context_manager") else result
+
+    return wrapper
+
+
+@contextmanager
+def _unwrapping() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error.__cause__, LimitExceeded):
+            raise error.__cause__ from None
+        raise
 
 
 def _held_back(response: Any) -> Iterator[ToolUse]:
@@ -62,5 +86,6 @@ FRAMEWORK = Framework(
     packages=("agent_framework",),
     runs=(Methods("agent_framework._agents:Agent", ("run",), run_door(_run)),),
     tools=(Methods(_TOOL, ("__call__",), tool_door(_tool)),),
+    others=(Methods("agent_framework._agents:Agent", ("run",), _raising_limits),),
     tool_classes={_TOOL: lambda tool: None if tool.declaration_only else tool.name},
 )

@@ -24,8 +24,8 @@ def _answer(prediction: Any) -> object:
 
 
 def _tool(tool: Any, /, **kwargs: object) -> FrameworkUse:
-    steers = defined_in(tool.func, "dspy.predict.react")
-    return FrameworkUse(tool.name, kwargs, steers=steers, function=tool.func)
+    ends = defined_in(tool.func, "dspy.predict.react")
+    return FrameworkUse(tool.name, kwargs, steers=ends, answers=ends, function=tool.func)
 
 
 _TOOL = "dspy.adapters.types.tool:Tool"

@@ -9,10 +9,11 @@ from tracegrade._adapters.frameworks.tool_door import FrameworkUse, changed, def
 from tracegrade._shared.values import fields_of
 from tracegrade._tracing.tool_calls import Outcome
 
+_STRUCTURED_OUTPUT = "google.adk.tools.set_model_response_tool"
 _STEERING = (
     "google.adk.tools.transfer_to_agent_tool",
     "google.adk.tools.exit_loop_tool",
-    "google.adk.tools.set_model_response_tool",
+    _STRUCTURED_OUTPUT,
     "google.adk.agents.llm.task",
 )
 
@@ -43,6 +44,7 @@ def _tool(tool: Any, *, args: object, tool_context: Any) -> FrameworkUse:
 
     steers = defined_in(type(tool), *_STEERING) or defined_in(function, *_STEERING)
     use = FrameworkUse(tool.name, args, call_id, steers=steers, function=function, outcome=outcome)
+    use.answers = defined_in(type(tool), _STRUCTURED_OUTPUT)
     if defined_in(type(tool).run_async, "google.adk.tools.function_tool"):
         use.gated = lambda gate: {0: changed(tool, func=gate(tool.func))}
     elif defined_in(type(tool), "google.adk.tools.mcp_tool"):

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from opentelemetry.context import attach, create_key, detach, get_value, set_value
-from opentelemetry.trace import StatusCode, get_current_span
+from opentelemetry.trace import get_current_span
 
 from tracegrade._adapters.frameworks.record import Function, Wrap
 from tracegrade._shared.errors import LimitExceeded
 from tracegrade._tracing.agent_runs import AgentRun
-from tracegrade._tracing.content import policy
 from tracegrade._tracing.error_guard import suppress_internal_errors
 from tracegrade._tracing.operations import Arguments, Keywords, Operation, traced
 from tracegrade._tracing.tool_calls import ToolUse, is_in_tool_call, note_pending
 from tracegrade._tracing.tool_coverage import RUNNING_FRAMEWORK, ToolObjects
+from tracegrade._tracing.tracer import mark_reported_failure
 
 _RUN = create_key("tracegrade.framework_run")
 
@@ -59,9 +59,7 @@ class FrameworkRun(AgentRun):
 
     def returned(self, result: Any) -> None:
         if self._failure is not None:
-            self.span.set_attribute("error.type", "run_error")
-            self.span.set_status(StatusCode.ERROR, policy.text(self._failure) if policy.capture else None)
-            return
+            return mark_reported_failure(self.span, "run_error", self._failure)
         super().returned(result)
         token = attach(self.context)
         try:

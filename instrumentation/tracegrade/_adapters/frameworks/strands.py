@@ -11,7 +11,8 @@ from tracegrade._shared.messages import result_text
 from tracegrade._shared.values import fields_of
 from tracegrade._tracing.tool_calls import Outcome
 
-_STEERING = ("strands.multiagent", "strands.tools.structured_output")
+_STRUCTURED_OUTPUT = "strands.tools.structured_output"
+_STEERING = ("strands.multiagent", _STRUCTURED_OUTPUT)
 
 
 def _run(agent: Any, prompt: object = None, *_: object, **__: object) -> RunStart:
@@ -35,6 +36,7 @@ def _tool(tool: Any, tool_use: Mapping[str, Any], *_: object, **__: object) -> F
         call_id,
         aliases=(tool.mcp_tool.name,) if hasattr(tool, "mcp_tool") else (),
         steers=defined_in(type(tool), *_STEERING) or defined_in(function, *_STEERING),
+        answers=defined_in(type(tool), _STRUCTURED_OUTPUT),
         is_last=lambda event: type(event).__name__ in ("ToolResultEvent", "ToolInterruptEvent"),
         outcome=_outcome,
         as_result=as_result,

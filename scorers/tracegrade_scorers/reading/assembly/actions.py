@@ -122,6 +122,7 @@ def _add_span_facts(action: Action, execution: Execution) -> None:
     action.arguments_key = get(names.ARGUMENTS_DIGEST) or action.arguments_key
     action.result_key = get(names.RESULT_DIGEST) or action.result_key
     action.repeatable |= get(names.REPEATABLE) == "true"
+    action.steers = get(names.STEERS) == "true"
     action.handover |= get(names.HANDOVER) == "true"
     action.side_effects |= get(names.SIDE_EFFECTS) == "true"
     action.stubbed = get(names.STUBBED) == "true"
@@ -156,8 +157,9 @@ def _error(tool: str, execution: Execution | None, result: ToolResult, config: C
     text = result.text or ""
     said_ok = result.failed is False
     for node in execution.nodes if execution else ():
-        if node.failed:
-            return node.error or brief_error(text)
+        if node.failed:  # one library may give only the error's class, and another its message
+            causes = [each.error or "" for each in execution.nodes if each.failed] if execution else []
+            return max(causes, key=len) or brief_error(text)
         said_ok = said_ok or node.span.status == "Ok"
     if result.failed:
         return brief_error(text) or _unseen_cause(result)
