@@ -23,7 +23,9 @@ ENVIRONMENTS = {
     "google_adk": Environment(("Google ADK",), "google-adk[mcp]", _openinference("google-adk")),
     "autogen": Environment(("AutoGen",), "autogen-agentchat autogen-ext[openai] mcp<2", _openinference("openai")),
     "agent_framework": Environment(
-        ("Microsoft Agent Framework",), "agent-framework-core agent-framework-openai mcp", "agent-framework-core"
+        ("Microsoft Agent Framework",),
+        "agent-framework-core agent-framework-openai mcp tenacity",
+        "agent-framework-core",
     ),
     "semantic_kernel": Environment(("Semantic Kernel",), "semantic-kernel", _openinference("openai")),
     "strands": Environment(("Strands Agents",), "strands-agents[openai]", _openinference("openai")),

@@ -191,6 +191,7 @@ def test_a_call_that_waits_for_approval_is_pending(framework, case, spans, model
     first_way(framework)(case(make_tools(ran)[1]), QUESTION)
     [record] = records(spans)
     assert (ran, record["ok"]) == ([], True)
+    assert [action["status"] for action in record["actions"]] == ["pending"]
     [span] = [span for span in spans if span.attributes.get(attribute_names.PENDING)]
     assert span.status.is_ok and span.attributes[attribute_names.CALL_ID]
 

@@ -14,7 +14,7 @@ from opentelemetry.trace import NonRecordingSpan, Span, get_current_span
 from tracegrade._shared import attribute_names
 from tracegrade._shared.attribute_names import ARGUMENTS, CALL_ID, OPERATION, RESULT
 from tracegrade._shared.caseless import caseless
-from tracegrade._shared.interception import Stubbed, StubbedError, current_replay, intercept
+from tracegrade._shared.interception import Stubbed, StubbedError, ToolRefused, current_replay, intercept
 from tracegrade._shared.otel_internals import set_plain_attributes
 from tracegrade._tracing import implicit_runs
 from tracegrade._tracing.content import digest, policy, sign_checks
@@ -38,7 +38,7 @@ class Outcome:
     pending: bool = False
 
 
-def _raise(error: StubbedError) -> NoReturn:
+def _raise(error: Exception) -> NoReturn:
     raise error
 
 
@@ -57,9 +57,9 @@ class ToolUse:
     adopts_span: bool = False  # if another library has opened a span for this call, that one records it
     may_be_prefixed: bool = False  # outer layers may have put a server's name before `name`
     outcome: Callable[[Any], Outcome] = Outcome
-    # A stub's result and a stub's error, in the form that this layer returns or raises.
+    # A stub's result, and a stub's error or a refusal, in the form that this layer returns or raises.
     as_result: Callable[[Any], object] = lambda result: result
-    as_error: Callable[[StubbedError], object] = _raise
+    as_error: Callable[[Exception], object] = _raise
 
 
 class ToolCall(Operation):
@@ -94,15 +94,13 @@ class ToolCall(Operation):
         return self.ask() if self.use.asks else None
 
     def ask(self) -> Stubbed | None:
-        """What the replay gives in place of this call. It raises for a refusal."""
+        """What the replay gives in place of this call. It may raise."""
         if self.use.steers or current_replay() is None:
             return None
         try:
             stubbed = self._intercept()
-        except Exception as error:
+        except (StubbedError, ToolRefused) as error:
             self.span.set_attribute(attribute_names.STUBBED, True)
-            if not isinstance(error, StubbedError):
-                raise
             return Stubbed(self.use.as_error(error))
         if stubbed is None:
             return None

@@ -5,6 +5,7 @@ import traceback
 from opentelemetry import trace
 from opentelemetry.trace import Span, StatusCode, Tracer, TracerProvider
 
+from tracegrade._shared.control_flow import HANDOFFS, PAUSES
 from tracegrade._tracing.content import policy
 
 SCOPE = "tracegrade"
@@ -14,19 +15,7 @@ SCOPE = "tracegrade"
 adopted_scopes: set[str] = set()
 
 _tracer = trace.get_tracer(SCOPE)
-# Exceptions by which frameworks wait for a person, or for a result from outside.
-_PAUSES = {
-    "GraphInterrupt",  # LangGraph
-    "ApprovalRequired",  # Pydantic AI
-    "CallDeferred",  # Pydantic AI
-    "InterruptException",  # Strands
-    "WaitingForEvent",  # LlamaIndex
-    "NodeInterruptedError",  # ADK
-    "UserInputRequiredException",  # Microsoft Agent Framework
-    "HumanFeedbackPending",  # CrewAI
-}
-# Exceptions that steer a program and are no failure. LangGraph hands over by raising.
-_CONTROL_FLOW = {"GeneratorExit", "GraphBubbleUp", "SkipToolExecution", "MiddlewareTermination", *_PAUSES}
+_CONTROL_FLOW = PAUSES | HANDOFFS | {"GeneratorExit", "GraphBubbleUp"}
 
 
 def tracer() -> Tracer:
@@ -50,7 +39,7 @@ def is_failure(error: BaseException) -> bool:
 
 
 def is_pause(error: BaseException) -> bool:
-    return any(kind.__name__ in _PAUSES for kind in type(error).__mro__)
+    return any(kind.__name__ in PAUSES for kind in type(error).__mro__)
 
 
 def mark_reported_failure(span: Span, kind: str, cause: object) -> None:

@@ -88,7 +88,8 @@ class RunStubs:
         return Stubbed(copy.deepcopy(stub.result))
 
     def protected(self, tools: Collection[str]) -> list[str]:
-        return [tool for tool in tools if self.protection.covers(tool)]
+        """Those with a stub come first, for a tool that goes by several names."""
+        return sorted(filter(self.protection.covers, tools), key=lambda tool: not self.has_stub(tool))
 
     def stop(self, reason: str) -> None:
         self.stop_reason = self.stop_reason or reason

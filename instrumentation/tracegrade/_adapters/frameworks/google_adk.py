@@ -2,10 +2,13 @@
 
 from typing import Any
 
+from opentelemetry.trace import get_current_span
+
 from tracegrade._adapters.frameworks.mcp import stubbed_result
 from tracegrade._adapters.frameworks.record import Framework, Methods
-from tracegrade._adapters.frameworks.run_door import RunStart, run_door
+from tracegrade._adapters.frameworks.run_door import RunStart, operations, run_door
 from tracegrade._adapters.frameworks.tool_door import FrameworkUse, changed, defined_in, tool_door
+from tracegrade._shared import attribute_names
 from tracegrade._shared.values import fields_of
 from tracegrade._tracing.tool_calls import Outcome
 
@@ -37,10 +40,8 @@ def _tool(tool: Any, *, args: object, tool_context: Any) -> FrameworkUse:
     call_id, function = getattr(tool_context, "function_call_id", None), getattr(tool, "func", None)
 
     def outcome(result: Any) -> Outcome:
-        actions = getattr(tool_context, "actions", None)
-        waits = actions and call_id in (*actions.requested_tool_confirmations, *actions.requested_auth_configs)
         goes_on = tool.is_long_running and (result is None or fields_of(result).get("status") == "pending")
-        return Outcome(result, pending=bool(waits or goes_on))
+        return Outcome(result, pending=goes_on)
 
     steers = defined_in(type(tool), *_STEERING) or defined_in(function, *_STEERING)
     use = FrameworkUse(tool.name, args, call_id, steers=steers, function=function, outcome=outcome)
@@ -54,10 +55,18 @@ def _tool(tool: Any, *, args: object, tool_context: Any) -> FrameworkUse:
     return use
 
 
+def _note_waiting(args: object, kwargs: object) -> None:
+    """ADK answers a call that must wait with an error. The span may be its own, opened before the tool's."""
+    span = get_current_span()
+    if getattr(span, "name", "").startswith("execute_tool "):
+        span.set_attribute(attribute_names.PENDING, True)
+
+
 def _as_dict(result: Any) -> object:
     return result.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
+_REQUESTS = ("request_confirmation", "request_credential")
 _TOOL = "google.adk.tools.base_tool:BaseTool"
 
 FRAMEWORK = Framework(
@@ -66,5 +75,6 @@ FRAMEWORK = Framework(
     packages=("google.adk",),
     runs=(Methods("google.adk.runners:Runner", ("run_async",), run_door(_run)),),
     tools=(Methods(_TOOL, ("run_async",), tool_door(_tool), overridden=True),),
+    others=(Methods("google.adk.agents.context:Context", _REQUESTS, operations(_note_waiting)),),
     tool_classes={_TOOL: lambda tool: tool.name},
 )

@@ -6,7 +6,6 @@ from typing import Any
 from tracegrade._adapters.frameworks.record import Framework, Methods
 from tracegrade._adapters.frameworks.run_door import RunStart, run_door
 from tracegrade._adapters.frameworks.tool_door import FrameworkUse, tool_door
-from tracegrade._shared.interception import StubbedError
 
 
 def _agent(agent: object, messages: Any = (), *_: object, **__: object) -> RunStart:
@@ -20,7 +19,7 @@ def _pipeline(pipeline: object, *_: object, **__: object) -> RunStart:
 
 
 def _tool(tool: Any, /, **kwargs: object) -> FrameworkUse:
-    def as_error(error: StubbedError) -> object:
+    def as_error(error: Exception) -> object:
         kind = sys.modules["haystack.tools.errors"].ToolInvocationError
         raise kind(f"Failed to invoke Tool `{tool.name}`. Error: {error}", tool_name=tool.name) from error
 

@@ -9,7 +9,7 @@ from opentelemetry.context import get_current
 from opentelemetry.trace import INVALID_SPAN
 
 from tracegrade._adapters.frameworks.record import Function, Wrap
-from tracegrade._shared.interception import Stubbed, StubbedError, ToolRefused, intercept, is_replaying
+from tracegrade._shared.interception import Stubbed, ToolRefused, intercept, is_replaying
 from tracegrade._tracing.error_guard import note_fault
 from tracegrade._tracing.operations import Arguments, Keywords, Operation, Rerouted, traced
 from tracegrade._tracing.tool_calls import DECORATED_AS, ToolCall, ToolUse
@@ -53,11 +53,11 @@ def changed(original: Any, **attributes: object) -> Any:
     return duplicate
 
 
-def raising_as(kind: type[Exception]) -> Callable[[StubbedError], NoReturn]:
+def raising_as(kind: type[Exception]) -> Callable[[Exception], NoReturn]:
     """For a framework that shows the model only errors of its own class."""
 
-    def as_error(error: StubbedError) -> NoReturn:
-        raise type(StubbedError.__name__, (kind, StubbedError), {})(str(error)) from None
+    def as_error(error: Exception) -> NoReturn:
+        raise type(type(error).__name__, (kind, type(error)), {})(str(error)) from None
 
     return as_error
 

@@ -54,7 +54,7 @@ def steps_in(tree: Tree, exchanges: list[Exchange], config: Config) -> Steps:
         for index, execution in enumerate(request.attempts or [None]):
             action = _action(request, execution, config)
             node = request.exchange.node if request.exchange else request.attempts[index].nodes[0]
-            if _is_answer(action.tool, config):
+            if _is_answer(action.tool, config) or (execution and execution.attribute(names.ANSWERS)):
                 answer = _answer(action) if node.tool is None and action.ok is not False else answer
                 continue
             action.reattempt = index > 0
