@@ -9,7 +9,7 @@ from langchain_core import messages as langchain
 from openai.types import chat
 
 import tracegrade
-from tracegrade._adapters.frameworks.langchain import _reply
+from tracegrade._adapters.frameworks.langchain_models import _reply
 from tracegrade._adapters.wire.formats.anthropic import AnthropicMessages
 from tracegrade._adapters.wire.formats.base import Embeddings
 from tracegrade._adapters.wire.formats.gemini import GenerateContent

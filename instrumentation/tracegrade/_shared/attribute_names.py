@@ -18,6 +18,7 @@ SIDE_EFFECTS = "tracegrade.tool.side_effects"
 REPEATABLE = "tracegrade.tool.repeatable"
 HANDOVER = "tracegrade.tool.handover"
 STUBBED = "tracegrade.tool.stubbed"
+RECORDED_ELSEWHERE = "tracegrade.recorded_elsewhere"  # on another library's span for a model call that we record too
 PENDING = "tracegrade.tool.pending"  # it waits for approval, or was interrupted
 STEERS = "tracegrade.tool.steers"  # the framework's own tool, which only hands over or ends the run
 ANSWERS = "tracegrade.tool.answers"  # the model gives its answer through it, so it is no action

@@ -82,8 +82,10 @@ _lock = threading.RLock()
 def join(messages: list[SemconvMessage], started: int | None = None) -> ImplicitRun | None:
     """The implicit run that a model call belongs to. None if the call has a parent span already."""
     current = get_current_span()
-    if current.get_span_context().is_valid and not _is_lone_model_span(current):
-        return None
+    if current.get_span_context().is_valid:
+        if not _is_lone_model_span(current):
+            return None
+        current.set_attribute(attribute_names.RECORDED_ELSEWHERE, True)
     request = last_text(messages, "user")
     replies = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
     answered = _keys(parts_of(messages[replies[-1] + 1 if replies else 0 :], "tool_call_response"))
@@ -155,7 +157,7 @@ def close_waiting(*, idle_only: bool) -> None:
 
 
 def _is_lone_model_span(span: Span) -> bool:
-    """Another instrumentor's span for this same call, in a trace of its own. The readers drop that as a duplicate."""
+    """Another instrumentor's span for this same call, in a trace of its own."""
     if getattr(span, "parent", True) is not None or scope_of(span) == SCOPE:
         return False
     attributes = getattr(span, "attributes", None) or {}

@@ -19,7 +19,7 @@ _STEP_ROLES = (Role.MODEL, Role.TOOL)
 
 
 def read_run(trace: Trace, config: Config) -> Run | None:
-    """None for a trace with no model call and no tool call."""
+    """None for a trace with no model call and no tool call of its own."""
     tree = build_tree(trace)
     try:
         return _run_in(tree, trace, config)
@@ -39,6 +39,8 @@ def _run_in(tree: Tree, trace: Trace, config: Config) -> Run | None:
     opening, closing = _enclosing(ends[0], tree), _enclosing(ends[-1], tree)
     run = Run(tree.nodes[0].span.trace_id, [], span_count=len(tree.nodes), side_calls=side_calls)
     run.only_model_calls = all(node.role is Role.MODEL for node in tree.tops) and not tree.by_role[Role.TOOL]
+    if run.only_model_calls and all(names.RECORDED_ELSEWHERE in top.span.attributes for top in tree.tops):
+        return None
     for exchange in exchanges:
         if run.only_model_calls or exchange.call.response_id is None:
             exchange.call.reply_digest = exchange.reply_digest
