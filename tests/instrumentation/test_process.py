@@ -1,4 +1,4 @@
-"""Whole programs, with the real exporters and a loopback receiver."""
+"""Whole programs, with a loopback receiver."""
 
 import json
 import os
@@ -157,8 +157,9 @@ def test_with_the_collector_down_memory_is_bounded_and_there_is_one_warning(dead
     """
     done = program(source, dead_url)
     assert (done.returncode, done.stdout.split()) == (0, ["False", "True"])
-    [warning] = done.stderr.splitlines()
-    assert dead_url in warning
+    *warnings, at_exit = done.stderr.splitlines()
+    assert len(warnings) <= 1 and all(dead_url in warning for warning in warnings)
+    assert dead_url in at_exit and at_exit.endswith("At exit: 2,500 dropped")
 
 
 @pytest.mark.parametrize("init_first", [False, True])

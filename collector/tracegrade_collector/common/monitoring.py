@@ -18,6 +18,7 @@ class Metrics:
 
         self.accepted = counter("accepted_records", "Spans and log records acknowledged", "signal")
         self.rejected = counter("rejected_records", "Spans and log records with an impossible id", "signal")
+        self.dropped = counter("dropped_by_senders", "Spans and scores that agents report having dropped", "signal")
         self.refused = counter("refused_requests", "Requests, queries and connections turned away", "reason")
         self.insert_failures = counter("insert_failures", "Inserts that failed; their senders were told to retry")
         self.decode_fallbacks = counter("decode_fallbacks", "Batches that the engine failed to decode")
@@ -27,6 +28,7 @@ class Metrics:
         for signal in ("traces", "logs"):
             self.accepted.labels(signal)
             self.rejected.labels(signal)
+            self.dropped.labels(signal)
         ProcessCollector(registry=registry)
         registry.register(self)
 

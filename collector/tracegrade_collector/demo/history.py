@@ -4,10 +4,10 @@ import random
 import time
 from collections import defaultdict
 
-from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import ReadableSpan
 
 from tracegrade._shared import attribute_names
+from tracegrade._shared.otlp_encoding import encode_spans
 from tracegrade_collector.demo.agent import GOOD, REGRESSED, Release
 from tracegrade_collector.demo.traffic import play_traffic
 from tracegrade_scorers.model.span import Span, Trace

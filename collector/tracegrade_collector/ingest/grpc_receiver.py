@@ -6,7 +6,7 @@ from typing import Any
 import grpc
 from google.rpc import error_details_pb2, status_pb2
 
-from tracegrade._shared.collector_address import Signal
+from tracegrade._shared.collector_address import DROPPED_HEADER, Signal
 from tracegrade_collector.common.access import Access
 from tracegrade_collector.ingest.intake import Intake
 from tracegrade_collector.ingest.refusals import RETRY_SECONDS, Refusal, TooLarge, TooSlow, Unauthenticated, Unavailable
@@ -47,11 +47,13 @@ def _handler(intake: Intake, access: Access, signal: Signal) -> Any:
     async def export(_: object, context: Any) -> bytes:
         try:
             with intake.admit() as hold:
-                if refusal_text := access.refusal("ingest", context.invocation_metadata() or ()):
+                metadata = context.invocation_metadata() or ()
+                if refusal_text := access.refusal("ingest", metadata):
                     raise Unauthenticated(refusal_text)
                 body = await _read(context, intake.limits.read_seconds)
                 hold(len(body))
-                return (await intake.export(signal, body)).SerializeToString()
+                dropped = next((value for key, value in metadata if key == DROPPED_HEADER), "")
+                return (await intake.export(signal, body, dropped=dropped)).SerializeToString()
         except Refusal as refusal:
             code, message = _code(refusal), str(refusal)
         await context.abort(code, message, _retry_hints(message) if code is grpc.StatusCode.UNAVAILABLE else ())

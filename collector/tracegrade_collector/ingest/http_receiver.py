@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 from google.rpc import status_pb2
 from starlette.requests import ClientDisconnect
 
-from tracegrade._shared.collector_address import Signal
+from tracegrade._shared.collector_address import DROPPED_HEADER, Signal
 from tracegrade_collector.ingest.decompression import unpack
 from tracegrade_collector.ingest.intake import Intake
 from tracegrade_collector.ingest.refusals import RETRY_SECONDS, Refusal, TooLarge, TooSlow, Unavailable, Unsupported
@@ -36,7 +36,8 @@ def _endpoint(intake: Intake, signal: Signal) -> Callable[[Request], Awaitable[R
                 if content_type not in (_PROTOBUF, _JSON, "application/protobuf"):
                     raise Unsupported(f"Content-Type must be {_PROTOBUF} or {_JSON}")
                 body = await _body(request, intake, hold)
-                return _response(await intake.export(signal, body, is_json), is_json)
+                dropped = request.headers.get(DROPPED_HEADER, "")
+                return _response(await intake.export(signal, body, is_json, dropped), is_json)
         except Refusal as refusal:
             return refusal_response(refusal, content_type)
 

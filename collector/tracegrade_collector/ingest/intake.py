@@ -23,13 +23,14 @@ _INLINE_BYTES = 2**20  # a thread would cost more than checking this much protob
 _QUEUE_SECONDS = 5  # exporters give up after 10
 _WRITE_SECONDS = 60
 _CROWDED_SECONDS = 5
+_MAX_COUNT_DIGITS = 12
 
 
 class Intake:
     def __init__(self, writer: Writer, limits: Limits, metrics: Metrics, masker: Masker | None) -> None:
         self.limits = limits
         self.masker = masker
-        self.rejected_spans = 0
+        self.rejected_spans = self.dropped_spans = 0
         self._writer = writer
         self._metrics = metrics
         self._held = 0
@@ -70,8 +71,8 @@ class Intake:
             self._requests -= 1
             self._held -= held
 
-    async def export(self, signal: Signal, body: bytes, is_json: bool = False) -> Message:
-        """The reply, once the request is on disk. Raises Refusal."""
+    async def export(self, signal: Signal, body: bytes, is_json: bool = False, dropped: str = "") -> Message:
+        """The reply, once the request is on disk. `dropped` is the sender's DROPPED_HEADER. Raises Refusal."""
         if is_json or len(body) > _INLINE_BYTES:
             request = await asyncio.wrap_future(self._checker.submit(check, signal, body, is_json))
         else:
@@ -86,8 +87,12 @@ class Intake:
                 raise Unavailable("the store did not answer in time") from None
         self._metrics.accepted.labels(signal).inc(request.records)
         self._metrics.rejected.labels(signal).inc(request.rejected)
+        lost = int(dropped) if dropped.isdecimal() and len(dropped) <= _MAX_COUNT_DIGITS else 0
+        if lost:
+            self._metrics.dropped.labels(signal).inc(lost)
         if signal == "traces":
             self.rejected_spans += request.rejected
+            self.dropped_spans += lost
         return _reply(request)
 
     def close(self) -> None:

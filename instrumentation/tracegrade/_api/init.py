@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from tracegrade._api import named_functions
 from tracegrade._export import provider, workers
-from tracegrade._export.settings import export_switched_off
+from tracegrade._export.settings import export_switched_off, spool_folder
 from tracegrade._shared import interception
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.masking import Masker
@@ -47,7 +47,7 @@ def init(
         policy.capture = policy.capture if capture_content is None else capture_content
         processor.service = service or processor.service
         if destinations and (endpoint or not processor.is_exporting) and not export_switched_off():
-            processor.send_to(*destinations)
+            processor.send_to(*destinations, spool_folder())
         if interception.span_listeners and (not policy.capture or policy.masker.hides_more_than_secrets):
             warn_once("blind", "content is off or masked, so a case that expects the hidden values cannot pass")
 

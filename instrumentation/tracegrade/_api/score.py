@@ -65,12 +65,10 @@ def _send_verdict(trace_id: int, attributes: dict[str, Any]) -> None:
     if provider.processor is None:
         warn_once("verdict", "score(..., trace_id=...) needs tracegrade.init() first; not recorded")
         return
-    from opentelemetry._logs import LogRecord
-    from opentelemetry.sdk._logs import ReadableLogRecord
     from opentelemetry.sdk.resources import Resource
-    from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
-    record = LogRecord(timestamp=time.time_ns(), event_name=attribute_names.EVALUATION_EVENT, attributes=attributes)
-    record.trace_id, record.span_id = trace_id, 0
+    from tracegrade._shared.otlp_encoding import LogEvent
+
     resource = getattr(get_tracer_provider(), "resource", Resource.get_empty())
-    provider.processor.send_verdict(ReadableLogRecord(record, resource, InstrumentationScope(SCOPE)))
+    verdict = LogEvent(attribute_names.EVALUATION_EVENT, time.time_ns(), trace_id, attributes, resource, SCOPE)
+    provider.processor.send_verdict(verdict)

@@ -4,15 +4,18 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import PackageNotFoundError, distributions, version
 from itertools import chain
 from typing import Any, Literal
 
 from tracegrade._adapters import catalog
 from tracegrade._adapters.frameworks.record import Framework
 from tracegrade._adapters.frameworks.table import FRAMEWORKS
+from tracegrade._cli.conflicts import find_conflicts, mending_command
+from tracegrade._export.backlog import Spool
 from tracegrade._export.destination import Destination, configured_endpoint, resolve
-from tracegrade._export.settings import export_switched_off, read_content_settings
+from tracegrade._export.settings import export_switched_off, read_content_settings, spool_folder
+from tracegrade._export.transport import open_transport
 from tracegrade._shared.collector_address import DEFAULT_URL, URL_VARIABLE, url_from_environment
 from tracegrade._shared.collector_client import Client
 from tracegrade._shared.errors import TracegradeError
@@ -33,7 +36,7 @@ def examine(url: str | None) -> Iterator[tuple[str, Iterator[Finding]]]:
         notes.append(("note", f"the address is from {URL_VARIABLE}, which agents do not read. {advice}"))
     destination = resolve("traces", url, force_http=url is not None)
     read_content_settings()
-    yield "Libraries", _libraries()
+    yield "Libraries", chain(_libraries(), _conflicts())
     yield "Settings", chain(_settings(destination), notes)
     yield "Collector", _collector(destination, usual)
 
@@ -59,9 +62,16 @@ def _libraries() -> Iterator[Finding]:
         if failure:
             yield "problem", f"{library.title} {found} is not fully traced ({failure})"
         else:
-            yield "ok", f"{library.title} {found} is traced"
+            yield "ok", f"{library.title} {found} is traced: {_what_is_seen(library)}"
     if not present:
         yield "note", "no framework with an adapter is installed here. Mark your agent with @agent and @tool"
+
+
+def _what_is_seen(library: catalog.Library | Framework) -> str:
+    if isinstance(library, catalog.Library):
+        return "a request continues its caller's trace"
+    parts = ["its runs"] * bool(library.runs) + ["its tool calls, which a replay can stub"] * bool(library.tools)
+    return " and ".join(parts)
 
 
 def _model_clients() -> Iterator[Finding]:
@@ -78,11 +88,22 @@ def _model_clients() -> Iterator[Finding]:
             yield "ok" if client.seen else "note", f"{client.title} {found} {seen}{advice}"
 
 
+def _conflicts() -> Iterator[Finding]:
+    conflicts = find_conflicts(distributions())
+    for each in conflicts:
+        yield "problem", f"{each.package} {each.version} needs {each.requirement}, but {each.installed} is installed"
+    if conflicts:
+        yield "note", f"to mend that, run: {mending_command(conflicts)}"
+
+
 def _settings(destination: Destination) -> Iterator[Finding]:
     if switch := export_switched_off():
         yield "problem", f"{switch}, so no span is sent"
     else:
         yield "ok", f"spans go to {destination.shown} over {'gRPC' if destination.protocol == 'grpc' else 'HTTP'}"
+    if folder := spool_folder():
+        waiting = len(Spool(folder, "traces"))
+        yield "note" if waiting else "ok", f"{waiting:,} spans wait in the spool, {folder}"
     sampler = os.environ.get("OTEL_TRACES_SAMPLER", "").strip().lower()
     if sampler.endswith("always_off"):
         yield "problem", f"OTEL_TRACES_SAMPLER={sampler}, so runs are not recorded"
@@ -104,7 +125,7 @@ def _collector(destination: Destination, api_url: str | None = None) -> Iterator
                 headers = {**destination.headers(), "content-type": "application/x-protobuf"}
                 yield _ingest(destination, client.send("POST", destination.url, "INGEST", headers=headers).status_code)
             api_url = api_url or destination.url
-        elif destination.exporter(timeout=_TIMEOUT_SECONDS).export([]).name == "SUCCESS":
+        elif open_transport(destination, _TIMEOUT_SECONDS).send(b"", {}).status == "accepted":
             yield "ok", f"{destination.shown} takes spans over gRPC"
         else:
             yield "problem", f"{destination.shown} does not take spans over gRPC. Check the port and the token"
@@ -159,6 +180,8 @@ def _pipeline(status: dict[str, Any]) -> Iterator[Finding]:
         "set_aside": "traces could not be scored and were set aside. The collector's log has the cause",
         "rejected_spans": "spans were rejected as invalid. The collector's log has the cause",
     }
+    if dropped := status.get("dropped_spans"):  # an older collector does not say
+        yield "note", f"agents report {dropped:,} spans dropped since the collector started. Their logs have the cause"
     stuck = not (runs or status["settling"] or status["waiting_for_root"])
     for name, reason in reasons.items():
         if status[name]:

@@ -1,25 +1,28 @@
 """Our span processor: stamps every span as it starts, and passes it on when it ends."""
 
+import math
 import os
 import time
+from pathlib import Path
 
 from opentelemetry.context import Context, get_current
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
+from tracegrade._export.backlog import Batch
 from tracegrade._export.destination import Destination
 from tracegrade._export.scrubbing import scrubbed, scrubbed_attributes
 from tracegrade._export.sender import Sender, remaining
 from tracegrade._shared import attribute_names
 from tracegrade._shared.interception import is_replaying, span_listeners
 from tracegrade._shared.otel_internals import attributes_of, replace_content, with_resource
+from tracegrade._shared.otlp_encoding import LogEvent, encode_events, encode_spans
 from tracegrade._tracing import implicit_runs
 from tracegrade._tracing.context import inherited
 from tracegrade._tracing.error_guard import note_fault, suppress_internal_errors
 from tracegrade._tracing.tracer import SCOPE, adopted_scopes, scope_of
 
 _SPAN_OVERHEAD_BYTES = 2048
-_EXIT_SECONDS = 1.5
 
 
 class Processor(SpanProcessor):
@@ -29,7 +32,7 @@ class Processor(SpanProcessor):
         self._spans: Sender | None = None
         self._verdicts: Sender | None = None
         self._verdict_destination: Destination | None = None
-        self._exit_deadline: float | None = None
+        self._exit_began: float | None = None
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._after_fork)
 
@@ -37,18 +40,20 @@ class Processor(SpanProcessor):
     def is_exporting(self) -> bool:
         return self._spans is not None
 
-    def send_to(self, spans: Destination, verdicts: Destination) -> None:
-        if self._spans and self._spans.destination == spans:
+    def send_to(self, spans: Destination, verdicts: Destination, spool: Path | None) -> None:
+        if self._spans and (self._spans.destination, self._spans.spool) == (spans, spool):
             return
         for sender in self._senders():
             sender.stop()
-        self._spans = Sender(spans, self._prepared, lambda: implicit_runs.close_waiting(idle_only=True))
-        self._verdicts, self._verdict_destination = None, verdicts
+        self._spans = Sender(spans, spool, self._encode, lambda: implicit_runs.close_waiting(idle_only=True))
+        self._verdict_destination = verdicts
+        # With a spool, an earlier process may have left verdicts to send.
+        self._verdicts = Sender(verdicts, spool, _encode_verdicts) if spool else None
 
-    def send_verdict(self, record: object) -> None:
+    def send_verdict(self, verdict: LogEvent) -> None:
         if self._verdict_destination and not span_listeners:
-            self._verdicts = self._verdicts or Sender(self._verdict_destination, lambda record: record, lambda: None)
-            self._verdicts.put(record, _SPAN_OVERHEAD_BYTES)
+            self._verdicts = self._verdicts or Sender(self._verdict_destination, None, _encode_verdicts)
+            self._verdicts.put(verdict, _SPAN_OVERHEAD_BYTES)
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         try:
@@ -90,22 +95,22 @@ class Processor(SpanProcessor):
         results = [sender.flush(remaining(deadline)) for sender in self._senders()]
         return all(results)
 
-    def shutdown(self) -> None:
+    def shutdown(self, seconds: float = math.inf) -> None:
         """Several exit hooks may call this. Together they wait no longer than one would."""
-        self._exit_deadline = self._exit_deadline or time.monotonic() + _EXIT_SECONDS
-        delivered = True
-        for sender in self._senders():
-            if not sender.flush(remaining(self._exit_deadline)):
-                sender.warn("no answer before the program ended")
-                delivered = False
-        if delivered:
-            self._exit_deadline = None
+        began = self._exit_began = self._exit_began or time.monotonic()
+        latest = time.monotonic() + seconds
+        results = [sender.finish(began, latest) for sender in self._senders()]
+        if all(results):
+            self._exit_began = None
 
     def _senders(self) -> list[Sender]:
         return [sender for sender in (self._spans, self._verdicts) if sender]
 
+    def _encode(self, spans: list[ReadableSpan]) -> Batch:
+        return Batch(encode_spans(map(self._prepared, spans)).SerializeToString(), len(spans))
+
     def _after_fork(self) -> None:
-        self._exit_deadline = None
+        self._exit_began = None
         for sender in self._senders():
             sender.reset()
 
@@ -116,3 +121,7 @@ class Processor(SpanProcessor):
         if scope_of(span) != SCOPE or not span.name.isprintable():
             return scrubbed(span, resource)
         return span if resource is span.resource else with_resource(span, resource)
+
+
+def _encode_verdicts(verdicts: list[LogEvent]) -> Batch:
+    return Batch(encode_events(verdicts).SerializeToString(), len(verdicts))

@@ -1,8 +1,10 @@
 """What the environment says about recording and exporting."""
 
 import os
+from pathlib import Path
 
 from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.interception import ENVIRONMENT_SWITCH
 from tracegrade._shared.masking import Masker
 from tracegrade._tracing.content import policy
 from tracegrade._tracing.limits import pricing, usd_for_each_run
@@ -35,3 +37,9 @@ def check_limit_setting() -> None:
     """A limit that cannot be kept is refused before anything is spent."""
     if usd_for_each_run() is not None:
         pricing()
+
+
+def spool_folder() -> Path | None:
+    """Never in a replay, whose spans must not be mixed with those of production."""
+    folder = os.environ.get("TRACEGRADE_SPOOL_DIR", "").strip()
+    return Path(folder).expanduser().absolute() if folder and not os.environ.get(ENVIRONMENT_SWITCH) else None

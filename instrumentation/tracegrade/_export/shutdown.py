@@ -1,6 +1,7 @@
 """Sends what is left when the process ends: normally, on SIGTERM, or as a multiprocessing worker."""
 
 import atexit
+import math
 import multiprocessing.util
 import os
 import signal
@@ -17,7 +18,8 @@ from tracegrade._tracing import implicit_runs
 from tracegrade._tracing.agent_runs import running_agents
 from tracegrade._tracing.error_guard import suppress_internal_errors
 
-_SIGNAL_SECONDS = 1.7
+_SIGNAL_WAIT_SECONDS = 1.5
+_SIGNAL_SECONDS = 3  # the rest is for writing the spool
 _MAX_POSTPONEMENTS = 20
 _LOCKING_MODULES = (sender.__name__, implicit_runs.__name__, sdk_trace.__name__)
 
@@ -26,7 +28,9 @@ class Terminated(Exception):
     """Recorded on a run that the end of the process cut short."""
 
 
-def install(deliver: Callable[[], None]) -> None:
+def install(deliver: Callable[[float], None]) -> None:
+    """`deliver` is told how many seconds it may wait for the collector."""
+
     def leave(cause: BaseException | None = None) -> None:
         with suppress_internal_errors:
             end_open_calls()
@@ -34,7 +38,7 @@ def install(deliver: Callable[[], None]) -> None:
             for run in list(running_agents):
                 # A stream that its reader left has not failed.
                 run.finish(error=cause or (None if run.items else Terminated("the process ended during the run")))
-        deliver()
+        deliver(_SIGNAL_WAIT_SECONDS if cause else math.inf)
 
     postponements = iter(range(_MAX_POSTPONEMENTS))
 

@@ -91,6 +91,6 @@ def _report_to(url: str | None) -> None:
 
 def _send_span(span: Any) -> None:
     """At once, since a worker may be ended without warning."""
-    from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+    from tracegrade._shared.otlp_encoding import encode_spans
 
     interception.post(f"{host.url}/v1/traces", encode_spans([span]).SerializeToString(), "application/x-protobuf")

@@ -10,6 +10,7 @@ from tracegrade._shared.errors import TracegradeError
 DEFAULT_URL = "http://127.0.0.1:4318"
 URL_VARIABLE = "TRACEGRADE_URL"
 SECOND_TOKEN_HEADER = "x-api-key"
+DROPPED_HEADER = "x-tracegrade-dropped"  # how many spans a sender has had to drop since its last accepted request
 
 
 def base_url(url: str) -> str:

@@ -1,9 +1,6 @@
 """How commands talk to a running collector. Needs nothing from the `server` extra."""
 
-import os
-import ssl
 import time
-from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 import httpx
@@ -14,9 +11,9 @@ from tracegrade._shared.collector_address import (
     URL_VARIABLE,
     base_url,
     checked_url,
-    is_loopback,
     secret_from_environment,
 )
+from tracegrade._shared.connection import CA_VARIABLE, connect, reply_text
 from tracegrade._shared.errors import TracegradeError
 
 Url = Annotated[str, typer.Option(envvar=URL_VARIABLE, help="The collector's HTTP address.")]
@@ -25,7 +22,6 @@ Token = Literal["READ", "INGEST", "ADMIN"]
 
 _READ_PATIENCE_SECONDS = 3
 _QUERY_ERROR = "x-clickhouse-exception-code"
-_CA_VARIABLE = "OTEL_EXPORTER_OTLP_CERTIFICATE"
 
 
 class CollectorError(TracegradeError):
@@ -43,11 +39,7 @@ class Client:
             raise CollectorError(f"the collector's address: {error}") from error
         self._patience = patience
         self.url = str(base.copy_with(username=None, password=None)).rstrip("/")
-        local = is_loopback(base.host)
-        direct: dict[str, httpx.BaseTransport | None] = {f"all://{base.netloc.decode()}": None} if local else {}
-        verify = _private_ca() if base.scheme == "https" else None
-        limits = httpx.Timeout(timeout, connect=5)
-        self._http = httpx.Client(base_url=base, timeout=limits, mounts=direct, verify=verify or True)
+        self._http = connect(base, httpx.Timeout(timeout, connect=5))
 
     def __enter__(self) -> Self:
         return self
@@ -87,7 +79,7 @@ class Client:
                 response = self._http.request(method, path, **options)
             except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
                 if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                    advice = f"For a private CA, name its PEM file in {_CA_VARIABLE}"
+                    advice = f"For a private CA, name its PEM file in {CA_VARIABLE}"
                     raise CollectorError(f"cannot trust {self.url} ({error}). {advice}") from error
                 advice = "Start one with 'tracegrade serve', or give --url"
                 if self._http.base_url.port == 4317:
@@ -106,30 +98,9 @@ def _credentials(token: Token) -> dict[str, str]:
     return {name: value for name, value in headers.items() if value}
 
 
-def _private_ca() -> ssl.SSLContext | None:
-    """The one that the OTLP exporters are told to trust, beside the system's."""
-    if not (path := os.environ.get(_CA_VARIABLE, "").strip()):
-        return None
-    context = ssl.create_default_context()
-    try:
-        context.load_verify_locations(path)
-    except OSError as error:
-        raise CollectorError(f"{_CA_VARIABLE}: cannot read a PEM certificate from {path}: {error.strerror}") from error
-    return context
-
-
 def _cause(response: httpx.Response) -> str:
-    text = response.text.strip()
     if response.headers.get("content-type", "").startswith("text/html"):
         return f"{response.url.netloc.decode()} answered {response.status_code} with a web page. Is it the collector?"
-    if response.headers.get("content-type") == "application/x-protobuf":
-        from google.protobuf.message import DecodeError
-        from google.rpc.status_pb2 import Status
-
-        with suppress(DecodeError):
-            text = Status.FromString(response.content).message
-    with suppress(ValueError, KeyError, TypeError):
-        text = response.json()["detail"]
     if _QUERY_ERROR in response.headers:
-        return " ".join(text.split())[:1000]
-    return f"the collector answered {response.status_code}: {' '.join(str(text).split())[:500]}"
+        return reply_text(response)[:1000]
+    return f"the collector answered {response.status_code}: {reply_text(response)[:500]}"

@@ -25,7 +25,7 @@ async def metrics(state: InjectedState) -> Response:
 
 @router.get("/api/status")
 def status(state: InjectedState) -> dict[str, Any]:
-    """What became of the last hour's traces. `rejected_spans` counts from the collector's start."""
+    """What became of the last hour's traces. Rejected and dropped spans count from the collector's start."""
     progress = state.progress()
     counts = recent_counts(state.database, int((state.clock() - 3600) * 1000), progress.cursor)
     return {
@@ -39,6 +39,7 @@ def status(state: InjectedState) -> dict[str, Any]:
         "sampled_out": counts.get("sampled_out", 0),
         "set_aside": counts.get("set_aside", 0),
         "rejected_spans": state.intake.rejected_spans,
+        "dropped_spans": state.intake.dropped_spans,
         "settle_seconds": state.settings.settle,
         "abandon_seconds": state.settings.abandon,
         "sample": state.settings.sample,
