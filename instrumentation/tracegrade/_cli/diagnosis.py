@@ -9,6 +9,7 @@ from itertools import chain
 from typing import Any, Literal
 
 from tracegrade._adapters import catalog
+from tracegrade._adapters.frameworks import mcp
 from tracegrade._adapters.frameworks.record import Framework
 from tracegrade._adapters.frameworks.table import FRAMEWORKS
 from tracegrade._cli.conflicts import find_conflicts, mending_command
@@ -70,8 +71,8 @@ def _libraries() -> Iterator[Finding]:
 def _what_is_seen(library: catalog.Library | Framework) -> str:
     if isinstance(library, catalog.Library):
         return "a request continues its caller's trace"
-    parts = ["its runs"] * bool(library.runs) + ["its tool calls, which a replay can stub"] * bool(library.tools)
-    return " and ".join(parts)
+    tools = "its tool calls, which a replay can stub"
+    return tools if library is mcp.FRAMEWORK else f"its runs, and {tools}"
 
 
 def _model_clients() -> Iterator[Finding]:

@@ -86,6 +86,16 @@ def test_json_joins_protobuf_and_logs_come_over_grpc(served):
     assert fetched["resourceLogs"][0]["scopeLogs"][0]["logRecords"][0]["traceId"] == trace
 
 
+def test_what_agents_have_dropped_is_counted_for_the_operator(served):
+    for count in ("7", "-3", "many", "9" * 400):
+        assert served.post(b"", **{"X-Tracegrade-Dropped": count}).status_code == 200
+    with grpc.insecure_channel(served.grpc_target) as channel:
+        export = channel.unary_unary("/opentelemetry.proto.collector.trace.v1.TraceService/Export")
+        export(b"", metadata=[("x-tracegrade-dropped", "5")])
+    assert served.http.get("/api/status").json()["dropped_spans"] == 12
+    assert 'tracegrade_dropped_by_senders_total{signal="traces"} 12.0' in served.http.get("/metrics").text
+
+
 def test_bad_requests_are_refused_with_the_cause(served):
     reply = served.post(body_of([span(0, 1), *run(20)]))
     assert ExportTraceServiceResponse.FromString(reply.content).partial_success.rejected_spans == 1
