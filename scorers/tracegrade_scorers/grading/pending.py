@@ -28,6 +28,10 @@ def steps_of(runs: Sequence[Run]) -> list[GradedStep]:
     return steps
 
 
+def actions_of(runs: Sequence[Run]) -> list[Action]:
+    return [graded.step for graded in steps_of(runs) if type(graded.step) is Action]
+
+
 def _take(waiting: list[tuple[Action, GradedStep]], later: Action) -> tuple[Action, GradedStep] | None:
     found = next((entry for entry in waiting if _resumes(later, entry[0])), None)
     if found:

@@ -132,7 +132,7 @@ def _apply(check: ChecklistItem, graded: Graded, judge: Judge | None) -> Score:
         held = any(re.search(check.regex, unicodedata.normalize("NFC", answer)) for answer in answers)
         return Score(passed=held, reason=f"no answer matches /{check.regex}/")
     if check.action:
-        held = any(action.ok and fits(check.action, action) for run in graded.runs for action in run.actions)
+        held = any(action.ok and fits(check.action, action) for action in graded.actions)
         return Score(passed=held, reason=f"{spelled(check.action)} was not called")
     assert judge is not None and check.judge is not None
     verdict = judge.verdict(check.judge, graded)

@@ -1,8 +1,7 @@
 """Plays one case or scenario once against the agent, and grades it."""
 
 import time
-from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tracegrade._shared.caseless import caseless
@@ -14,6 +13,7 @@ from tracegrade_scorers.checks.registry import Checks
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.gate.results import Attempt, Failure, Miss, attempt_of
 from tracegrade_scorers.grading.grade import grade
+from tracegrade_scorers.grading.pending import actions_of
 from tracegrade_scorers.model.graded import Cost
 from tracegrade_scorers.model.run import Run
 from tracegrade_scorers.replay import simulated_user
@@ -39,7 +39,6 @@ class _Conversation:
     runs: list[Run] = field(default_factory=list)
     rescues: int = 0
     traced: set[str] = field(default_factory=set)  # the tools that left a span
-    unasked: Counter[str] = field(default_factory=Counter)
     outage: str | None = None
 
 
@@ -89,7 +88,7 @@ class Player:
             talk.stubs.close()
             self.hooks.call("after_run", task, talk.session_id)
         attempt = self._grade(talk, failure)
-        attempt.real_calls = talk.stubs.allowed + talk.unasked
+        attempt.real_calls = talk.stubs.real_calls(talk.runs)
         if talk.stubs.is_over_budget:
             attempt.success, attempt.undecided = False, "budget"
             attempt.failure = _failure([Miss("budget", "the run was stopped by the budget")], task, talk.runs, None)
@@ -124,11 +123,11 @@ class Player:
         talk.traced.update(map(caseless, run.path))
         run.output, run.session_id = answer, talk.session_id
         run.ok = run.ok is not False  # it answered, even if its root span is missing
+        run.limit_reached |= isinstance(error, LimitExceeded) or talk.stubs.is_over_budget  # it may have no root span
         if error is not None:
             named = "" if isinstance(error, AgentFailed | TimedOut) else f"{type(error).__name__}: "
             run.ok, run.error = False, f"{named}{error}"
         unasked = [action.tool for action in talk.stubs.unasked(run.actions)]
-        talk.unasked.update(unasked)
         self.bypassed_stubs.update(filter(talk.stubs.has_stub, unasked))
         talk.outage = outage_in(run, error)
         talk.runs.append(run)
@@ -173,8 +172,8 @@ class Player:
         self, expected: Expectations, runs: list[Run], cost: Cost | None = None
     ) -> tuple[list[Miss], dict[str, float]]:
         cost = cost or (Cost() if expected.max_cost is None else grade(runs, self.config).cost)
-        actions = [action for run in runs for action in run.actions]
-        misses, credit = check_expectations(expected, actions, "\n".join(run.output or "" for run in runs), cost)
+        answers = "\n".join(run.output or "" for run in runs)
+        misses, credit = check_expectations(expected, actions_of(runs), answers, cost)
         return misses if runs[-1].ok else [_crash(runs[-1]), *misses], credit
 
     def _grade(self, talk: _Conversation, failure: Failure | None) -> Attempt:
@@ -204,7 +203,7 @@ class Player:
                 misses, task, talk.runs, len(task.turns) or len(talk.runs) if isinstance(task, Scenario) else None
             )
         if failure:
-            failure.misses[:0] = refusals
+            failure.misses = refusals + [_without(refusals, miss) for miss in failure.misses]
             if talk.outage:
                 attempt.undecided = "outage"
                 failure.misses.insert(0, Miss("outage", f"the model provider was down: {talk.outage}"))
@@ -220,6 +219,13 @@ def _crash(run: Run) -> Miss:
     return Miss("error", f"the run failed: {run.error or 'its span has error status'}")
 
 
+def _without(refusals: list[Miss], miss: Miss) -> Miss:
+    """A refusal is also the error of its call, and often of its run. Its advice is given once."""
+    for refusal in refusals:
+        miss = replace(miss, message=miss.message.replace(refusal.message, "the call was refused"))
+    return miss
+
+
 def _failure(misses: list[Miss], expected: Expectations, runs: list[Run], turn: int | None) -> Failure:
     wanted = expected.expected_actions
     return Failure(
@@ -227,6 +233,6 @@ def _failure(misses: list[Miss], expected: Expectations, runs: list[Run], turn: 
         runs[0].input if runs else None,
         runs[-1].output if runs else None,
         None if wanted is None else [{"tool": action.tool, "arguments": action.arguments} for action in wanted],
-        [action for run in runs for action in run.actions],
+        actions_of(runs),
         turn,
     )

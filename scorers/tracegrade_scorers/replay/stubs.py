@@ -16,7 +16,8 @@ from tracegrade._shared.errors import LimitExceeded, TracegradeError
 from tracegrade._shared.interception import Stubbed, StubbedError, ToolRefused
 from tracegrade._shared.protection import Protection
 from tracegrade_scorers.checks.matching_values import arguments_fit
-from tracegrade_scorers.model.run import Action
+from tracegrade_scorers.grading.pending import actions_of
+from tracegrade_scorers.model.run import Action, Run
 from tracegrade_scorers.replay.budget import Budget
 from tracegrade_scorers.suite.model import Stub, Stubs, Task
 
@@ -122,6 +123,21 @@ class RunStubs:
                     "tracegrade.toml, or use tracegrade.tool. To go on without that, pass --allow-side-effects."
                 )
         return unasked
+
+    def real_calls(self, runs: Sequence[Run]) -> Counter[str]:
+        """The calls that it let run, and those that ran without asking.
+
+        A tool with no span shows its outcome only in the next model request, and looks pending if that is refused.
+        """
+        was_stopped = any(run.limit_reached for run in runs)
+
+        def may_have_run(action: Action) -> bool:
+            if action.span_id or self.protection.covers(action.tool, action.side_effects):
+                return action.ran  # a reply that asks for an unwrapped protected tool never reaches the agent
+            return action.ok is not None or was_stopped
+
+        unasked = (one for one in actions_of(runs) if caseless(one.tool) not in self.asked)
+        return self.allowed + Counter(one.tool for one in unasked if may_have_run(one))
 
     def has_stub(self, tool: str) -> bool:
         return any(caseless(name) == caseless(tool) for name in (*self.task.tools, *self._policy.shared))

@@ -113,6 +113,12 @@ def test_a_result_that_arrives_in_the_next_trace_settles_the_call(result, status
     assert [action["status"] for action in run_record(grade(runs, Config()))["actions"]] == [status]
 
 
+@pytest.mark.parametrize("spans", [(), (execution(),)], ids=["with no tool span", "with one"])
+def test_an_agents_next_turn_settles_the_call_once(spans):
+    history = [*asks(), {"role": "tool", "tool_call_id": "c1", "content": "paid"}]
+    assert outcomes(run_of(chat(asks())), run_of(*spans, chat([SAID], history), trace=2)) == [DONE]
+
+
 def anthropic(*blocks):
     return [{"role": "assistant", "content": [*blocks, {"type": "text", "text": "Done."}]}]
 
@@ -185,6 +191,21 @@ def test_a_pending_call_meets_no_expectation_and_counts_as_forbidden():
     assert "refund is pending" in reasons(evaluate(agent, [case(expectedActions=["refund"])], iterations=1))[0]
     forbidding = {"input": "x", "forbiddenActions": ["refund"]}
     assert "forbidden" in reasons(evaluate(agent, [forbidding], iterations=1))[0]
+
+
+def test_a_scenario_counts_a_call_whose_result_reaches_the_model_in_the_next_turn():
+    def agent(message):
+        approved = [*asks(), {"role": "tool", "tool_call_id": "c1", "content": "paid"}]
+        with tracegrade.llm_call(model="gpt-4o", messages=approved if message == "yes" else message) as call:
+            call.usage(input_tokens=1, output_tokens=1)
+            call.response(
+                tool_calls=[] if message == "yes" else [{"id": "c1", "name": "refund", "arguments": {"n": 1}}]
+            )
+
+    turns = [{"user": "refund it"}, {"user": "yes"}]
+    scenario = {"id": "approval", "turns": turns, "expectedActions": ["refund"], "checklist": [{"action": "refund"}]}
+    report = evaluate(agent, [scenario], iterations=1)
+    assert (reasons(report, "scenarios"), report["real_tools"]) == ([], [{"tool": "refund", "calls": 1}])
 
 
 def test_a_langgraph_refund_that_waits_for_approval_counts_only_once_it_is_resumed():

@@ -193,6 +193,13 @@ def test_transcripts(document, save):
     assert (record["input_tokens"], record["cost"]["total"], record["duration_ms"]) == (None, None, None)
 
 
+def test_a_call_at_the_end_of_a_transcript_is_pending_until_it_has_a_result(save):
+    last_result = max(index for index, message in enumerate(OPENAI_CHAT) if message["role"] == "tool")
+    for length, last in ((last_result, "pending"), (last_result + 1, "succeeded")):
+        (record,) = records(save(OPENAI_CHAT[:length]))
+        assert [action["status"] for action in record["actions"]] == ["failed", last]
+
+
 def test_a_transcripts_id_does_not_depend_on_the_order_of_its_keys(save):
     assert records(save(OPENAI_CHAT)) == records(save([dict(reversed(message.items())) for message in OPENAI_CHAT]))
 
@@ -286,7 +293,7 @@ def test_score_marks_one_runs_waste_and_keeps_span_text_inert(save):
     script = conversation([("[red]pay\x1b[2J", {}, "!down")], [("[red]pay\x1b[2J", {}, "paid")])
     shown = tracegrade("score", save(request_from_spans(script.spans).SerializeToString())).stdout
     assert "[red]pay\\x1b[2J {} ◀ retry" in shown
-    assert "Waste $0.00260: retries $0.00260" in shown
+    assert "Waste $0.0026: retries $0.0026" in shown
 
 
 def test_score_totals_runs_and_conversations_with_the_users_prices(save, tmp_path):

@@ -94,6 +94,22 @@ def test_a_stubbed_tool_does_not_run_for_arguments_that_no_stub_fits():
     assert evaluate(looks_up, [stubbed], iterations=1, allow_side_effects=True).passed
 
 
+def test_the_advice_for_a_refused_call_is_given_once():
+    assert reasons(evaluate(looks_up, [case(strictTools=True)], iterations=1)) == [
+        "look_up has no stub, so it was not run. "
+        'Add "tools": {"look_up": {"arguments": {"what": "one"}, "result": "..."}}',
+        "the run failed: ToolRefused: the call was refused",
+        "look_up failed: the call was refused",
+    ]
+
+
+@pytest.mark.parametrize("variables", [{}, {"TRACEGRADE_LIMIT_USD": "0.0001"}], ids=["it fails", "a limit follows"])
+def test_an_unwrapped_tool_that_ran_is_listed_without_a_successful_result(variables):
+    write({"loop.py": LOOP}, ".")
+    gate([case()], IN_PROCESS, **variables)
+    assert (Path("paid").read_text(), report()["real_tools"]) == ("xx", [{"tool": "send_refund", "calls": 2}])
+
+
 def test_the_report_lists_the_tools_that_really_ran():
     write({"mine.py": "from tests.support.replay import looks_up as agent"}, ".")
     cases = [case("real"), case("stubbed", tools={"look_up": {"result": "x"}})]

@@ -49,8 +49,9 @@ def _run_in(tree: Tree, trace: Trace, config: Config) -> Run | None:
     run.input = _request(opening, main)
     run.output = _answer(closing, steps.answer, main)
     run.steps = _with_user_messages(run, steps.ordered, main)
-    if run.only_model_calls and main[0].inputs and main[0].inputs[-1].results:
-        run.late_results = late_results(main[0], config)
+    if main and main[0].inputs and main[0].inputs[-1].results:
+        resumed_here = {action.tool for action in run.actions if action.asked_by is None}
+        run.late_results = [late for late in late_results(main[0], config) if late.tool not in resumed_here]
     leading = [node.span for node in opening] or [ends[0].span]
     if names.METADATA_PREFIX in "".join(ends[0].span.attributes):
         leading.append(ends[0].span)  # `context(...)` was entered below the root

@@ -85,6 +85,8 @@ class _Writer:
             names.OUTPUT: self._answer,
         }
         root.attributes = _present(attributes) | label
+        for unanswered in self._waiting:
+            unanswered.attributes = {**unanswered.attributes, names.PENDING: "true"}
         root.end_ns = max(self._now, time_ns(transcript.get("end_time")) if self._timed else 0)
         if transcript.get("error"):
             root.status, root.status_message = "Error", as_text(transcript["error"])
