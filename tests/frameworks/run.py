@@ -20,6 +20,7 @@ from tests.frameworks.environments import ENVIRONMENTS
 from tracegrade._adapters.frameworks.table import FRAMEWORKS
 
 ROOT = Path(__file__).parents[2]
+UV = find_uv_bin()  # here, because it is not safe in threads
 PAGE = ROOT / "docs/what-has-been-run.md"
 HEADING = "| Framework | Version | Contract tests | With another instrumentor on |\n|---|---|---|---|\n"
 
@@ -32,7 +33,7 @@ def install(name):
         ["venv", "--allow-existing", "--python", sys.executable, folder],
         ["pip", "install", "--upgrade", "--python", python, *wanted],
     ):
-        subprocess.run([find_uv_bin(), "--quiet", *command], check=True, env={"UV_NATIVE_TLS": "1", **os.environ})
+        subprocess.run([UV, "--quiet", *command], check=True, env={"UV_NATIVE_TLS": "1", **os.environ})
     return python
 
 
@@ -46,8 +47,17 @@ def contract(name, python, with_instrumentor):
     results = python.parents[1] / "results.xml"
     results.unlink(missing_ok=True)
     chosen = {"TRACEGRADE_TEST_FRAMEWORK": name, "TRACEGRADE_TEST_INSTRUMENTOR": "1" if with_instrumentor else ""}
-    options = ["--confcutdir=tests/frameworks", f"--junitxml={results}", "--quiet", "--tb=short", "--disable-warnings"]
-    command = [python, "-m", "pytest", *options, "-p", "no:cacheprovider", "tests/frameworks/test_contract.py"]
+    options = ["--confcutdir=tests/frameworks", f"--junitxml={results}", "--quiet", "--tb=short", "--show-capture=no"]
+    command = [
+        python,
+        "-m",
+        "pytest",
+        *options,
+        "--disable-warnings",
+        "-p",
+        "no:cacheprovider",
+        "tests/frameworks/test_contract.py",
+    ]
     done = subprocess.run(command, cwd=ROOT, env=os.environ | chosen, capture_output=True, text=True)
     if done.returncode:
         print(done.stdout, done.stderr, flush=True)

@@ -43,6 +43,7 @@ def test_every_framework_in_the_table_has_a_contract_test():
         ({"success": False}, False),
         ({"ok": False, "reason": "channel_not_found"}, False),
         ("An error occurred while running the tool.", False),
+        ("Tool execution failed: the bank timed out", False),
         ("Traceback (most recent call last):\n  ...\nKeyError: 1", False),
         ({"status": "success", "report": "error rates are low"}, True),
         ({"payment": "P-1", "status": "failed"}, True),
@@ -72,6 +73,45 @@ def test_a_loop_stays_one_run_under_another_instrumentors_model_spans(spans, mod
         messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
     [record] = records(spans)
     assert (record["llm_calls"], record["input_tokens"], record["output"]) == (4, 5200, ANSWER)
+
+
+def their_span(name, kind, parent=None, **attributes):
+    attributes["openinference.span.kind"] = kind
+    context = parent and trace.set_span_in_context(parent)
+    return trace.get_tracer("other").start_as_current_span(name, context, attributes=attributes)
+
+
+@pytest.mark.parametrize("name", ["Look Up", "lookUp", "look_up.__call__", "look_up.acall"])
+def test_a_tool_that_another_instrumentor_spells_differently_counts_once(spans, name):
+    with their_span(name, "TOOL"):
+        tracegrade.tool(name="look_up")(lambda: "found")()
+    assert len(records(spans)[0]["actions"]) == 1
+
+
+def test_a_sub_agent_keeps_the_work_that_another_instrumentor_puts_beside_it(spans, model):
+    model.play([Reply(ANSWER)])
+
+    @tracegrade.agent(name="forms")
+    def forms(step):
+        with their_span("chat", "LLM", step):
+            openai_client(model).chat.completions.create(model="gpt-4o", messages=[])
+
+    with their_span("step", "CHAIN") as step:
+        forms(step)
+    assert [(each["agent"], each["llm_calls"]) for each in records(spans)[0]["agents"]] == [("forms", 1)]
+
+
+@pytest.mark.parametrize("allow_side_effects", [False, True])
+def test_a_stub_may_know_a_tool_by_its_other_name(allow_side_effects):
+    def agent(message):
+        call = tool_calls.ToolCall(tool_calls.ToolUse("Bank-refund", {}, aliases=("refund",)), layer=None)
+        stubbed = call.ask()
+        call.finish(stubbed)
+        return stubbed.result if stubbed else "it ran"
+
+    case = {"id": "one", "input": "Go", "expectedOutput": "done", "tools": {"refund": {"result": "done"}}}
+    report = evaluate(agent, [case], iterations=1, allow_side_effects=allow_side_effects)
+    assert report.passed, reasons(report)
 
 
 def test_a_plain_function_is_not_covered_by_the_tool_objects_made_from_it(spans, model):

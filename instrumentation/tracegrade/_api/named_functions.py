@@ -65,4 +65,4 @@ def _function_in(module: ModuleType, attribute: str) -> FunctionType | None:
     found: object = module
     for part in attribute.split("."):
         found = getattr(found, part, None)
-    return plain_function(found)
+    return plain_function(found, attribute)

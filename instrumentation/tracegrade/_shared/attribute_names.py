@@ -1,5 +1,7 @@
 """Names that the instrumentation writes and the readers look for."""
 
+SCOPE = "tracegrade"  # the instrumentation scope of our own spans
+
 # On every span below `context(...)`.
 SESSION = "gen_ai.conversation.id"
 USER = "user.id"
@@ -18,6 +20,7 @@ SIDE_EFFECTS = "tracegrade.tool.side_effects"
 REPEATABLE = "tracegrade.tool.repeatable"
 HANDOVER = "tracegrade.tool.handover"
 STUBBED = "tracegrade.tool.stubbed"
+ASKED_AS = "tracegrade.tool.asked_as"  # the name by which a replay knows a tool that has several
 RECORDED_ELSEWHERE = "tracegrade.recorded_elsewhere"  # on another library's span for a model call that we record too
 PENDING = "tracegrade.tool.pending"  # it waits for approval, or was interrupted
 STEERS = "tracegrade.tool.steers"  # the framework's own tool, which only hands over or ends the run

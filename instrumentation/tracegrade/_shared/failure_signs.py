@@ -20,6 +20,8 @@ DEFAULT_PREFIXES = (
     "An error occurred",  # the Agents SDK and Semantic Kernel
     "Execution error in",  # DSPy
     "Failed to invoke Tool",  # Haystack
+    "Tool execution failed",  # CAMEL
+    "Tool call failed",
     "Traceback (most recent call last)",
 )
 # Not "status=failed", which is also how a tool that worked reports a failed payment.

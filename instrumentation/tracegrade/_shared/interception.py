@@ -50,8 +50,8 @@ class Replay(Protocol):
     def tool_call(self, tool: str, arguments: Mapping[str, object], side_effects: bool, nested: bool) -> Stubbed | None:
         """See `intercept`."""
 
-    def protected(self, tools: Collection[str]) -> list[str]:
-        """Those of the tools that must not really run."""
+    def protected(self, tools: Collection[str], or_stubbed: bool = False) -> list[str]:
+        """Those of the tools that must not really run. Where side effects are allowed, a stub does not protect."""
 
     def stop(self, reason: str) -> None:
         """End the whole replay, because it cannot go on safely."""
@@ -76,7 +76,7 @@ class Unattended:
             fact = "has side effects" if side_effects else "is protected in this replay"
             raise ToolRefused(f"{tool} {fact} and was not run: {self.cause.replace('TOOL', json.dumps(tool))}")
 
-    def protected(self, tools: Collection[str]) -> list[str]:
+    def protected(self, tools: Collection[str], or_stubbed: bool = False) -> list[str]:
         return [tool for tool in tools if self.protection.covers(tool)]
 
     def stop(self, reason: str) -> None:
@@ -107,8 +107,9 @@ class _Remote:
             return None
         raise ToolRefused(f"{tool} was not run")
 
-    def protected(self, tools: Collection[str]) -> list[str]:
-        return list(self._ask({"protected": list(tools)}, "the model call was given up")["protected"])
+    def protected(self, tools: Collection[str], or_stubbed: bool = False) -> list[str]:
+        question = {"protected": list(tools), "or_stubbed": or_stubbed}
+        return list(self._ask(question, "the model call was given up")["protected"])
 
     def stop(self, reason: str) -> None:
         self._ask({"stop": reason}, reason)

@@ -199,10 +199,12 @@ class ToolCall(Operation):
         # A stub or the config may know the tool by any of its names.
         others = [name for name in names if caseless(name) not in map(caseless, asked or names[:1])]
         replay = current_replay()
-        protected = replay.protected(others if asked else names) if replay and others else []
+        protected = replay.protected(others if asked else names, or_stubbed=True) if replay and others else []
         if asked and not protected:
             return intercept(asked[0], arguments, side_effects, nested=True)
         self._asked_as = (protected or names)[0]
+        if self._asked_as != names[0]:
+            self.span.set_attribute(attribute_names.ASKED_AS, self._asked_as)
         return intercept(self._asked_as, arguments, side_effects)
 
 

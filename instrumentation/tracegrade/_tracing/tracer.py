@@ -5,11 +5,9 @@ import traceback
 from opentelemetry import trace
 from opentelemetry.trace import Span, StatusCode, Tracer, TracerProvider
 
+from tracegrade._shared.attribute_names import SCOPE as SCOPE
 from tracegrade._shared.control_flow import HANDOFFS, PAUSES
 from tracegrade._tracing.content import policy
-
-SCOPE = "tracegrade"
-
 
 # Libraries whose tracing we switched on. What they record is ours to mask, for every exporter.
 adopted_scopes: set[str] = set()

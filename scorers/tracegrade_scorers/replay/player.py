@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from tracegrade._shared.attribute_names import ASKED_AS
 from tracegrade._shared.caseless import caseless
 from tracegrade._shared.errors import LimitExceeded, TracegradeError
 from tracegrade_scorers.checks.judge.check import JudgeCheck
@@ -119,7 +120,8 @@ class Player:
         if isinstance(error, Disturbed):
             raise error
         run = run_of(trace, request, start_ns, end_ns, self.config)
-        talk.traced.update(caseless(span.attributes.get("gen_ai.tool.name", "")) for span in trace.spans)
+        for key in ("gen_ai.tool.name", ASKED_AS):
+            talk.traced.update(caseless(span.attributes.get(key, "")) for span in trace.spans)
         talk.traced.update(map(caseless, run.path))
         run.output, run.session_id = answer, talk.session_id
         run.ok = run.ok is not False  # it answered, even if its root span is missing

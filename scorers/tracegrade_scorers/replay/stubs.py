@@ -88,9 +88,10 @@ class RunStubs:
             raise StubbedError(stub.error)
         return Stubbed(copy.deepcopy(stub.result))
 
-    def protected(self, tools: Collection[str]) -> list[str]:
+    def protected(self, tools: Collection[str], or_stubbed: bool = False) -> list[str]:
         """Those with a stub come first, for a tool that goes by several names."""
-        return sorted(filter(self.protection.covers, tools), key=lambda tool: not self.has_stub(tool))
+        found = [tool for tool in tools if self.protection.covers(tool) or (or_stubbed and self.has_stub(tool))]
+        return sorted(found, key=lambda tool: not self.has_stub(tool))
 
     def stop(self, reason: str) -> None:
         self.stop_reason = self.stop_reason or reason

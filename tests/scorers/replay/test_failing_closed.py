@@ -81,6 +81,25 @@ def test_a_function_that_the_config_names_is_stubbed_with_no_edit(agent, source)
     assert (result.returncode, Path("paid").exists(), report()["real_tools"]) == (0, False, []), result.stdout
 
 
+DECORATED_LOOP = LOOP.replace(
+    "def send_refund",
+    """
+class Tool:
+    def __init__(self, function):
+        self.parts = {"call": lambda **arguments: function(**arguments)}
+
+@Tool
+def send_refund""",
+).replace(": send_refund}", ': send_refund.parts["call"]}')
+
+
+@pytest.mark.parametrize("agent", [IN_PROCESS, AS_COMMAND])
+def test_a_named_function_is_found_in_the_object_that_an_unknown_framework_made_of_it(agent):
+    write({"loop.py": DECORATED_LOOP, "tracegrade.toml": '[tools.send_refund]\nfunction = "loop:send_refund"'}, ".")
+    result = gate([case(expectedActions=["send_refund"], expectedOutput="STUB-1", tools=STUB)], agent)
+    assert (result.returncode, Path("paid").exists()) == (0, False), result.stdout + result.stderr
+
+
 def test_a_named_function_that_does_not_exist_is_refused_before_any_run():
     write({"shop.py": "RATE = 3", "tracegrade.toml": '[tools.pay]\nfunction = "shop.py:RATE"'}, ".")
     with pytest.raises(TracegradeError, match=r"tools.pay.function: .*RATE is a int, not a function"):

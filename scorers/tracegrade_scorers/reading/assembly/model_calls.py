@@ -35,7 +35,7 @@ class Exchange:
         """The report that knows most about its place. Another library's may hang directly off the root."""
         if len(self.nodes) == 1:
             return self.nodes[0]
-        return min(self.nodes, key=lambda node: (node.tool is None, node.agent is None, node.span.start_ns))
+        return min(self.nodes, key=_doubt_about_place)
 
     @property
     def inputs(self) -> list[Message]:
@@ -85,6 +85,11 @@ class Exchange:
             *((mine.cost, mine.output_cost) if mine.cost else (theirs.cost, theirs.output_cost)),
             first_hand=bool(first_hand),
         )
+
+
+def _doubt_about_place(node: Node) -> tuple[bool, bool, bool, int]:
+    """Our own spans name every sub-agent, where another library's beside them may show one as a mere step."""
+    return node.tool is None, node.agent is None, node.span.scope != names.SCOPE, node.span.start_ns
 
 
 def _fullest(readings: list[list[Message]]) -> list[Message]:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
+from tracegrade._shared.caseless import caseless
 from tracegrade_scorers.reading.assembly.tree import Node, Tree, contains
 from tracegrade_scorers.reading.dialects.base import Role, ToolReport
 
@@ -115,8 +117,15 @@ def _same_call(outer: ToolReport, inner: ToolReport) -> bool:
 
 
 def same_tool(asked: str, run: str) -> bool:
-    """MCP clients put the server's name before a tool's."""
-    return asked == run or (asked.endswith(run) and asked[-len(run) - 1 :][:1] in "_-.:/")
+    """MCP clients put the server's name before a tool's, and a tool called "Send Refund" is offered as send_refund."""
+    if asked == run or (asked.endswith(run) and asked[-len(run) - 1 :][:1] in "_-.:/"):
+        return True
+    return _letters(asked) == _letters(run) != ""
+
+
+@lru_cache(maxsize=1024)
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, caseless(name)))
 
 
 def arguments_conflict(one: Any, other: Any) -> bool:

@@ -115,11 +115,28 @@ def build_tree(trace: Trace) -> Tree:
     for node in nodes:
         node.parent = by_id.get(node.span.parent_id)
         (node.parent.children if node.parent else tops).append(node)
+    for agent in by_role[Role.AGENT]:
+        if agent.span.scope == names.SCOPE and not agent.children:
+            _take_in_bypassing_spans(agent)
     adopted = _agents_run_by_tools(by_role[Role.AGENT], by_role[Role.TOOL])
     reached = _hand_down(tops, adopted)
     if len(reached) < len(nodes):
         _cut_cycles(nodes, tops, set(reached), adopted)
     return Tree(nodes, tops, by_role)
+
+
+def _take_in_bypassing_spans(agent: Node) -> None:
+    """A library that keeps track of its spans' parents by itself puts an agent's work beside our span for it."""
+    parent = agent.parent
+    if parent and parent.span.scope != names.SCOPE:
+        beside = []
+        for node in parent.children:
+            if node.span.scope == parent.span.scope and contains(agent.span, node.span):
+                node.parent = agent
+                agent.children.append(node)
+            else:
+                beside.append(node)
+        parent.children = beside
 
 
 _OWNERS = (Role.MODEL, Role.TOOL, Role.AGENT)

@@ -13,6 +13,7 @@ from tracegrade_scorers.reading.dialects.recorded import Recorded
 _KINDS = {"LLM": Role.MODEL, "TOOL": Role.TOOL, "AGENT": Role.AGENT, "CHAIN": Role.WORKFLOW}
 _WRAPPERS = ("message", "message_content", "tool_call")
 _REPR = re.compile(r"[\w.]+\(\w+=|\w+=['\"\[{]")
+_CALL_METHOD = re.compile(r"\.(?:__call__|acall)$")  # after the name of a DSPy tool
 _CACHE_IN_REPR = re.compile(r"[(, ](cached_tokens|cache_read_input_tokens|cache_creation_input_tokens)=(\d{1,10})")
 
 
@@ -76,7 +77,7 @@ class OpenInference(Recorded):
         return report
 
     def tool_name(self, span: Span) -> str:
-        return span.attributes.get("tool.name") or super().tool_name(span)
+        return span.attributes.get("tool.name") or _CALL_METHOD.sub("", super().tool_name(span))
 
     def name(self, span: Span) -> str | None:
         return first(span.attributes, "agent.name", "graph.node.id") or super().name(span)

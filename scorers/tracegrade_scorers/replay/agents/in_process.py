@@ -124,7 +124,7 @@ def _load_named_functions() -> None:
             function = load_object(spec)
         except TracegradeError as error:
             raise TracegradeError(f"tools.{tool}.function: {error}") from error
-        if plain_function(function) is None:
+        if plain_function(function, spec) is None:
             raise TracegradeError(f"tools.{tool}.function: {spec} is a {type(function).__name__}, not a function")
     wrap_named_functions()
 

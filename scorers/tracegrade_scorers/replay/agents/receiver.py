@@ -142,7 +142,7 @@ def _answer_of(stubs: RunStubs, question: dict[str, Any]) -> dict[str, object]:
             stubbed = stubs.tool_call(tool, question.get("arguments") or {}, side_effects, nested)
             return {"run": True} if stubbed is None else {"result": stubbed.result}
         case {"protected": list(tools)}:
-            return {"protected": stubs.protected([str(tool) for tool in tools])}
+            return {"protected": stubs.protected([str(tool) for tool in tools], bool(question.get("or_stubbed")))}
         case {"stop": str(reason)}:
             stubs.stop(reason)
         case {"model_call": True}:
