@@ -112,7 +112,10 @@ def _cost(report: ReportData) -> Iterator[tuple[str, ...]]:
         yield "Per task", f"{money(cost['total'])} (input {money(cost['input'])}, output {money(cost['output'])})"
         if cost["cases"] and cost["scenarios"]:
             yield "By kind", f"{money(cost['cases']['total'])} a case, {money(cost['scenarios']['total'])} a scenario"
-        yield "Against the ideal run", f"{number(cost['ratio'], '×')} its {money(cost['ideal'])}"
+        if cost["ratio"] is None:
+            yield "Against the ideal run", "unknown"
+        else:
+            yield "Against the ideal run", f"{number(cost['ratio'], '×')} its {money(cost['ideal'])}"
         if waste := [f"{label} {money(cost[part])}" for part, label in WASTE_PARTS.items() if cost[part]]:
             yield "Waste", ", ".join(waste)
         yield "Per success", money(report["metrics"]["cost_per_success"])
