@@ -34,7 +34,7 @@ _EMPTY_ARRAY = b"\x12\x02\x2a\x00"  # the engine reads it as no value
 _ESCAPED_DIFFERENTLY = re.compile(rb"[\x0b\x0e-\x1f]|\xe2\x80[\xa8\xa9]")
 
 
-class Findings(NamedTuple):
+class ProbeResult(NamedTuple):
     ids_valid: bool
     engine_can_decode: bool
 
@@ -57,7 +57,7 @@ def _request_class() -> Any:
 _Request = _request_class()
 
 
-def probe(payload: bytes, spans: int) -> Findings:
+def probe(payload: bytes, spans: int) -> ProbeResult:
     """`payload` is as protobuf itself writes a request, so that no span has a field twice."""
     merged = _Request.FromString(payload).resource_spans
     span = merged.scope_spans.span
@@ -67,7 +67,7 @@ def probe(payload: bytes, spans: int) -> Findings:
         and _all_possible({*span.span_ids, *span.parent_ids}, 8)
     )
     values = (holder.attributes.value for holder in (merged.resource, span, span.event, span.link))
-    return Findings(ids_valid, all(map(_is_flat, values)) and _EMPTY_ARRAY not in payload)
+    return ProbeResult(ids_valid, all(map(_is_flat, values)) and _EMPTY_ARRAY not in payload)
 
 
 def _all_possible(ids: set[bytes], size: int) -> bool:

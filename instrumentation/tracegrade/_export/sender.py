@@ -17,7 +17,7 @@ from opentelemetry.context import attach
 
 from tracegrade._export.backlog import Backlog, Batch, MemoryBacklog, Spool
 from tracegrade._export.destination import Destination
-from tracegrade._export.transport import Reply, Transport, open_transport
+from tracegrade._export.transport import ExportResult, Transport, open_transport
 from tracegrade._shared.collector_address import DROPPED_HEADER
 from tracegrade._shared.interception import ENVIRONMENT_SWITCH
 from tracegrade._shared.model_requests import is_own_traffic
@@ -223,15 +223,15 @@ class Sender:
         self._drop(batch.count if reply.status == "refused" else reply.rejected, reply.cause)
         return True
 
-    def _attempt(self, batch: Batch, dropped: int) -> Reply:
+    def _attempt(self, batch: Batch, dropped: int) -> ExportResult:
         if not batch.body:
-            return Reply("refused", "a file in the spool was damaged")
+            return ExportResult("refused", "a file in the spool was damaged")
         if self._transport is None:
-            return Reply("try_again", self._cause)
+            return ExportResult("try_again", self._cause)
         try:
             return self._transport.send(batch.body, {DROPPED_HEADER: str(dropped)} if dropped > 0 else {})
         except Exception as error:
-            return Reply("refused", type(error).__name__)
+            return ExportResult("refused", type(error).__name__)
 
     def _keep(self, batch: Batch) -> None:
         try:

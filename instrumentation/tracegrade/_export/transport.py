@@ -31,7 +31,7 @@ logging.getLogger("httpx").addFilter(lambda _: not is_own_traffic.get())
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class ExportResult:
     status: Literal["accepted", "try_again", "refused"]
     cause: str = ""
     rejected: int = 0  # items of an accepted request that the collector did not keep
@@ -39,7 +39,7 @@ class Reply:
 
 
 class Transport(Protocol):
-    def send(self, body: bytes, headers: dict[str, str]) -> Reply: ...
+    def send(self, body: bytes, headers: dict[str, str]) -> ExportResult: ...
 
 
 def open_transport(destination: Destination, timeout: float | None = None) -> Transport:
@@ -62,20 +62,20 @@ class _Http:
         if self._compress:
             self._client.headers["content-encoding"] = compression
 
-    def send(self, body: bytes, headers: dict[str, str]) -> Reply:
+    def send(self, body: bytes, headers: dict[str, str]) -> ExportResult:
         content = self._compress(body) if self._compress else body
         try:
             response = self._client.post(self._url, content=content, headers=headers, follow_redirects=True)
         except httpx.RequestError as error:
-            return Reply("try_again", _system_reason(str(error)) or type(error).__name__)
+            return ExportResult("try_again", _system_reason(str(error)) or type(error).__name__)
         if response.is_success and response.request.method == "POST":  # some redirects turn it into a GET
             return _accepted(response.content)
         is_page = "html" in response.headers.get("content-type", "")
         cause = f"{response.status_code} {(not is_page and reply_text(response)) or response.reason_phrase}"
         if response.status_code not in _HTTP_RETRIES:
-            return Reply("refused", "it redirects to a page" if response.is_success else cause)
+            return ExportResult("refused", "it redirects to a page" if response.is_success else cause)
         wait = response.headers.get("retry-after", "")
-        return Reply("try_again", cause, retry_after=int(wait) if wait.isdecimal() else 0)
+        return ExportResult("try_again", cause, retry_after=int(wait) if wait.isdecimal() else 0)
 
 
 class _Grpc:
@@ -98,7 +98,7 @@ class _Grpc:
         )
         self._headers, self._timeout = destination.headers(), timeout
 
-    def send(self, body: bytes, headers: dict[str, str]) -> Reply:
+    def send(self, body: bytes, headers: dict[str, str]) -> ExportResult:
         import grpc
 
         metadata = tuple({**self._headers, **headers}.items())
@@ -109,14 +109,14 @@ class _Grpc:
             # OTLP lets RESOURCE_EXHAUSTED be tried again only if the server says when.
             has_hint = "retryinfo" in str(error.trailing_metadata()).lower()
             again = code in _GRPC_RETRIES or (code == "RESOURCE_EXHAUSTED" and has_hint)
-            return Reply("try_again" if again else "refused", f"{code}: {error.details()}")
+            return ExportResult("try_again" if again else "refused", f"{code}: {error.details()}")
 
 
-def _accepted(content: bytes) -> Reply:
+def _accepted(content: bytes) -> ExportResult:
     with suppress(DecodeError):
         partial = ExportTraceServiceResponse.FromString(content).partial_success  # every signal's has this shape
-        return Reply("accepted", partial.error_message, max(partial.rejected_spans, 0))
-    return Reply("accepted")
+        return ExportResult("accepted", partial.error_message, max(partial.rejected_spans, 0))
+    return ExportResult("accepted")
 
 
 def _system_reason(complaint: str) -> str:

@@ -27,7 +27,7 @@ HOSTED_ITEMS = frozenset({*_RUN_BY_OPENAI, *_MCP_ITEMS})
 GEMINI_SEARCH = "google_search"
 
 
-class Report(NamedTuple):
+class HostedToolPart(NamedTuple):
     """What one part of a reply says: a call (it has a name), its outcome (`failed` is not None), or both."""
 
     id: str | None
@@ -37,14 +37,14 @@ class Report(NamedTuple):
     failed: bool | None = None
 
 
-def built_in_call(item: dict[str, Any]) -> Report:
+def built_in_call(item: dict[str, Any]) -> HostedToolPart:
     """A call of a tool that the provider defines and the agent runs."""
     name, key = _RUN_BY_AGENT[item["type"]]
     actions = item.get("actions") and {"actions": item["actions"]}
-    return Report(as_name(first(item, "call_id", "id")), name, _stated(item.get(key)) or actions or {})
+    return HostedToolPart(as_name(first(item, "call_id", "id")), name, _stated(item.get(key)) or actions or {})
 
 
-def hosted_report(kind: str | None, part: dict[str, Any]) -> Report | None:
+def hosted_report(kind: str | None, part: dict[str, Any]) -> HostedToolPart | None:
     """None if the part is not about a tool that the provider runs."""
     if kind is None:
         return _gemini_report(part)
@@ -52,35 +52,37 @@ def hosted_report(kind: str | None, part: dict[str, Any]) -> Report | None:
     if kind in HOSTED_ITEMS:
         return _openai_report(kind, call_id, part)
     if kind in _HOSTED_CALLS:
-        return Report(call_id, as_name(part.get("name")) or kind, parsed(first(part, kind, "input", "args")))
+        return HostedToolPart(call_id, as_name(part.get("name")) or kind, parsed(first(part, kind, "input", "args")))
     if kind in _HOSTED_RESULTS or kind.endswith("_tool_result"):
         result = first(part, kind, "content", "output")
         content_type = None if isinstance(result, str | list) else as_name(fields_of(result).get("type"))
         failed = part.get("is_error") is True or part.get("status") == "error" or str(content_type).endswith("_error")
-        return Report(call_id, result=_without_ciphertext(result), failed=failed)
+        return HostedToolPart(call_id, result=_without_ciphertext(result), failed=failed)
     return None
 
 
-def _openai_report(kind: str, call_id: str | None, item: dict[str, Any]) -> Report:
+def _openai_report(kind: str, call_id: str | None, item: dict[str, Any]) -> HostedToolPart:
     status = item.get("status")
     waits = kind == "mcp_approval_request" or status not in (None, "completed", "failed")
     failed = None if waits else status == "failed" or bool(item.get("error"))
     result = first(item, "error", "output", "outputs", "results")  # never `result`, which is a whole image
     if kind in _MCP_ITEMS:
         call_id = as_name(item.get("approval_request_id")) or call_id
-        return Report(call_id, as_name(item.get("name")) or "mcp", parsed(item.get("arguments")), result, failed)
+        return HostedToolPart(
+            call_id, as_name(item.get("name")) or "mcp", parsed(item.get("arguments")), result, failed
+        )
     arguments = _stated(item.get("action")) or {key: item[key] for key in ("queries", "code") if item.get(key)}
-    return Report(call_id, _RUN_BY_OPENAI[kind], arguments, result, failed)
+    return HostedToolPart(call_id, _RUN_BY_OPENAI[kind], arguments, result, failed)
 
 
-def _gemini_report(part: dict[str, Any]) -> Report | None:
+def _gemini_report(part: dict[str, Any]) -> HostedToolPart | None:
     if code := first(part, "executableCode", "executable_code"):
-        return Report(None, "code_execution", _stated(code))
+        return HostedToolPart(None, "code_execution", _stated(code))
     if outcome := fields_of(first(part, "codeExecutionResult", "code_execution_result")):
-        return Report(None, result=outcome.get("output"), failed=not str(outcome.get("outcome")).endswith("OK"))
+        return HostedToolPart(None, result=outcome.get("output"), failed=not str(outcome.get("outcome")).endswith("OK"))
     grounding = fields_of(first(part, "groundingMetadata", "grounding_metadata"))
     if queries := first(grounding, "webSearchQueries", "web_search_queries"):
-        return Report(None, GEMINI_SEARCH, {"queries": queries}, None, False)
+        return HostedToolPart(None, GEMINI_SEARCH, {"queries": queries}, None, False)
     return None
 
 

@@ -10,7 +10,7 @@ from tracegrade._shared.hosted_tools import (
     BUILT_IN_CALLS,
     BUILT_IN_RESULTS,
     HOSTED_ITEMS,
-    Report,
+    HostedToolPart,
     built_in_call,
     hosted_report,
 )
@@ -250,7 +250,7 @@ def _add_result(message: Message, part: dict[str, Any]) -> None:
     message.parts.append(result)
 
 
-def _add_hosted(message: Message, report: Report | None, part: dict[str, Any]) -> None:
+def _add_hosted(message: Message, report: HostedToolPart | None, part: dict[str, Any]) -> None:
     added: list[RequestedCall | ToolResult] = []
     if report and report.name:
         digest = as_name(part.get("arguments_digest"))
@@ -263,13 +263,13 @@ def _add_hosted(message: Message, report: Report | None, part: dict[str, Any]) -
     message.hosted += tuple(added)
 
 
-def _as_hosted(kind: str | None, part: dict[str, Any]) -> Report | None:
+def _as_hosted(kind: str | None, part: dict[str, Any]) -> HostedToolPart | None:
     """Pydantic AI and the Vercel AI SDK write a hosted call like any other, with a flag."""
     if kind in _CALL_TYPES:
         call = tool_call_from(part)
-        return Report(call.id, call.name, call.arguments) if call else None
+        return HostedToolPart(call.id, call.name, call.arguments) if call else None
     result = tool_result_from(part)
-    return Report(result.id, result=result.value, failed=bool(result.failed))
+    return HostedToolPart(result.id, result=result.value, failed=bool(result.failed))
 
 
 def _add_part(message: Message, part: Any) -> None:

@@ -228,7 +228,7 @@ class JudgeUsage(TypedDict):
     cost: float | None
 
 
-class PathMatch(TypedDict):
+class PathMatchRate(TypedDict):
     runs: int
     matched: int
     rate: float | None
@@ -247,7 +247,7 @@ class Heading(TypedDict):
     duration_ms: NotRequired[float]
     scorer_versions: NotRequired[dict[str, str]]
     judge: NotRequired[JudgeUsage | None]
-    path_match: NotRequired[PathMatch]
+    path_match: NotRequired[PathMatchRate]
 
 
 class ReportData(Heading, GatedFigures):

@@ -20,14 +20,14 @@ _ANSWER_KEYS = ("output", "answer", "final_output", "result", "response", "text"
 
 
 @dataclass(slots=True)
-class Response:
+class RecordedResponse:
     id: str | None = None
     model: str | None = None
     usage: Usage = field(default_factory=Usage)
     cost: float | None = None
 
 
-def response_from(value: Any) -> Response:
+def response_from(value: Any) -> RecordedResponse:
     """A provider's response, or LangChain's result round one."""
     response = as_dict(value)
     if "generations" in response:
@@ -39,7 +39,7 @@ def response_from(value: Any) -> Response:
         if "id" not in response and not str(message.get("id")).startswith(("run-", "lc_")):
             response["id"] = message.get("id")
     usage = first(response, "usage", "usage_metadata", "usageMetadata", "token_usage")
-    return Response(
+    return RecordedResponse(
         as_name(first(response, "id", "response_id", "responseId")),
         as_name(first(response, "model", "model_name", "model_version", "modelVersion")),
         usage_from(usage),

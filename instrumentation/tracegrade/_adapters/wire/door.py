@@ -1,7 +1,7 @@
 """The model door: the one place that every model request passes, whichever HTTP client sends it.
 
 A client's adapter asks `is_candidate` of each request and `admit` of the few that are. For a model call it gets an
-`Exchange`, gives that a function which sends a request, and makes the client's own response from what comes back.
+`HttpExchange`, gives that a function which sends a request, and makes the client's own response from what comes back.
 """
 
 import dataclasses
@@ -51,7 +51,7 @@ class Response:
     relay: Relay = field(init=False)  # the body, for the agent to read
 
 
-_sending: ContextVar["Exchange | None"] = ContextVar("tracegrade.sending", default=None)
+_sending: ContextVar["HttpExchange | None"] = ContextVar("tracegrade.sending", default=None)
 
 
 def is_candidate(method: str, host: str, path: str) -> bool:
@@ -61,7 +61,7 @@ def is_candidate(method: str, host: str, path: str) -> bool:
     return endpoints.is_model_path(path) or bool(_provider_at(host) and not endpoints.is_free(path))
 
 
-def admit(client: str, method: str, url: str, headers: Mapping[Any, Any], body: object) -> "Exchange | None":
+def admit(client: str, method: str, url: str, headers: Mapping[Any, Any], body: object) -> "HttpExchange | None":
     """None for a request that is to be sent untouched. A `body` that is neither bytes nor text is not read."""
     if is_own_traffic.get():
         return None
@@ -75,7 +75,7 @@ def admit(client: str, method: str, url: str, headers: Mapping[Any, Any], body: 
         if "multipart/" in named.get("content-type", ""):
             request = dataclasses.replace(request, body=None, is_fixed=True)
         if recognized := _recognize(request):
-            return Exchange(client, request, *recognized)
+            return HttpExchange(client, request, *recognized)
     return None
 
 
@@ -86,7 +86,7 @@ def with_query_of(original: str, url: str) -> str:
     return urlunsplit(new._replace(netloc=old.netloc if same_host else new.netloc, query=old.query))
 
 
-class Exchange:
+class HttpExchange:
     """One request and its response. Where an SDK tries again, several of these are one `WireCall`."""
 
     def __init__(self, client: str, request: ModelRequest, endpoint: endpoints.Endpoint, document: Json) -> None:

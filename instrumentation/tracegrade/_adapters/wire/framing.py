@@ -5,7 +5,7 @@ import codecs
 import struct
 from typing import NamedTuple
 
-from tracegrade._shared.server_sent_events import Event, EventParser, events_in
+from tracegrade._shared.server_sent_events import EventParser, ServerSentEvent, events_in
 from tracegrade._shared.values import as_dict, parsed
 
 END_OF_STREAM = "[DONE]"
@@ -103,7 +103,7 @@ def _document(body: bytes | bytearray) -> object:
     return parsed(body.decode(errors="replace"))
 
 
-def _frame(event: Event) -> Frame:
+def _frame(event: ServerSentEvent) -> Frame:
     return Frame(parsed(event.data), event.raw)
 
 

@@ -48,7 +48,7 @@ def install(module: ModuleType) -> None:
     module.ClientSession._request = request_through_door
 
 
-def _admit(session: Any, method: str, target: Any, options: dict[str, Any]) -> tuple[Any, door.Exchange | None]:
+def _admit(session: Any, method: str, target: Any, options: dict[str, Any]) -> tuple[Any, door.HttpExchange | None]:
     try:
         url = session._build_url(target)
     except (ValueError, TypeError, AssertionError):  # aiohttp has its own error for this

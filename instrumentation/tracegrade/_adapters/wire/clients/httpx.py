@@ -79,7 +79,7 @@ def install(module: ModuleType) -> None:
     module.Client.send, module.AsyncClient.send = send_through_door, send_through_door_async
 
 
-def _admit(request: Any) -> door.Exchange | None:
+def _admit(request: Any) -> door.HttpExchange | None:
     url = request.url
     if not door.is_candidate(request.method, url.raw_host.decode(), url.path):
         return None

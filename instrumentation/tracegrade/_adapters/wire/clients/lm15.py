@@ -51,7 +51,7 @@ def install(module: ModuleType) -> None:
     module.StdlibAsyncTransport._do_stream = stream_through_door_async
 
 
-def _admit(request: Any) -> door.Exchange | None:
+def _admit(request: Any) -> door.HttpExchange | None:
     address = urlsplit(request.url)
     if not door.is_candidate(request.method, address.hostname or "", address.path):
         return None

@@ -73,7 +73,7 @@ class _ChunkedBody(io.RawIOBase):
         super().close()
 
 
-def _admit(request: Any) -> door.Exchange | None:
+def _admit(request: Any) -> door.HttpExchange | None:
     if request.data is None:
         return None
     address, method = urlsplit(request.full_url), request.get_method()
