@@ -200,7 +200,7 @@ def _from_bare_fields(value: dict[str, Any], role: str, depth: int) -> list[Mess
 
 
 def message_from(value: dict[str, Any], role: str) -> Message:
-    named = (as_name(value.get("role")) or role).lower().removeprefix("messagerole.")
+    named = (as_name(value.get("role")) or role).strip().lower().removeprefix("messagerole.")
     message = Message(_ROLES.get(named, named), "", [], [], [])
     content = value["parts"] if "parts" in value else first(value, "content", "blocks", "contents")
     if isinstance(content, list | tuple):

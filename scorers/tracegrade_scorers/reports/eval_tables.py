@@ -113,7 +113,7 @@ def _cost(report: ReportData) -> Iterator[tuple[str, ...]]:
         if cost["cases"] and cost["scenarios"]:
             yield "By kind", f"{money(cost['cases']['total'])} a case, {money(cost['scenarios']['total'])} a scenario"
         if cost["ratio"] is None:
-            yield "Against the ideal run", "unknown"
+            yield "Against the ideal run", "all of the cost is waste" if cost["waste"] else "unknown"
         else:
             yield "Against the ideal run", f"{number(cost['ratio'], '×')} its {money(cost['ideal'])}"
         if waste := [f"{label} {money(cost[part])}" for part, label in WASTE_PARTS.items() if cost[part]]:

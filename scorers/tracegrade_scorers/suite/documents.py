@@ -106,20 +106,23 @@ def _usual_yaml_cause(line: str, text: str) -> str | None:
     return "a key's colon is followed by a no-break space" if ":\u00a0" in text else None
 
 
-def _composed(value: Any, depth: int, allowance: Iterator[int]) -> Any:
+def _composed(value: Any, depth: int, allowance: Iterator[int], key: str = "") -> Any:
     """With accents composed. The allowance stops YAML aliases that multiply without end."""
     if depth > MAX_DEPTH:
         raise RecursionError
     if next(allowance, None) is None:
         raise ValueError(f"it holds more than {MAX_VALUES:,} values")
     if isinstance(value, float) and not math.isfinite(value):
-        raise ValueError(f"{value} is not a number that a suite can hold")
+        raise ValueError(f"{key and key + ': '}{value} is not a number that a suite can hold")
     if isinstance(value, str):
         return unicodedata.normalize("NFC", value.encode(errors="replace").decode())
     if isinstance(value, list):
-        return [_composed(item, depth + 1, allowance) for item in value]
+        return [_composed(item, depth + 1, allowance, key) for item in value]
     if isinstance(value, dict):
-        return {_composed(str(key), 0, allowance): _composed(item, depth + 1, allowance) for key, item in value.items()}
+        return {
+            _composed(str(name), 0, allowance): _composed(item, depth + 1, allowance, str(name))
+            for name, item in value.items()
+        }
     return value
 
 

@@ -200,6 +200,16 @@ def test_a_call_at_the_end_of_a_transcript_is_pending_until_it_has_a_result(save
         assert [action["status"] for action in record["actions"]] == ["failed", last]
 
 
+@pytest.mark.parametrize("role", [" Assistant ", "billing_agent"])
+def test_a_reply_under_another_role_keeps_its_call_and_its_cost(role, save):
+    usage = {"model": "gpt-4o", "usage": {"prompt_tokens": 1000, "completion_tokens": 100}}
+    chat = [
+        message | usage | {"role": role} if message["role"] == "assistant" else message for message in OPENAI_CHAT[1:]
+    ]
+    (record,) = records(save(chat))
+    assert (record["path"], record["llm_calls"], record["input_tokens"]) == (["pay", "pay"], 3, 3000)
+
+
 def test_a_transcripts_id_does_not_depend_on_the_order_of_its_keys(save):
     assert records(save(OPENAI_CHAT)) == records(save([dict(reversed(message.items())) for message in OPENAI_CHAT]))
 
@@ -277,6 +287,9 @@ def test_one_item_stands_for_a_list_and_keywords_take_any_case(save):
         (b"[prices.gpt-4.1]\ninput = 1\noutput = 1", r'needs quotes: \[prices."gpt-4.1"\]'),
         (b"[prices.m]\ninput = -1\noutput = 1", "prices.m.input"),
         (b"[prices", "not valid TOML"),
+        (b"```toml\n[judge]\n```", "line 1, column 1.*Take away the Markdown fence"),
+        ("[prices.m]\ninput =\u00a02.5".encode(), "line 2, column 8.*no-break space"),
+        ("[judge]\nmodel = \u201cm\u201d".encode(), "line 2, column 9.*straight quotes"),
     ],
 )
 def test_config_faults_name_the_place(content, message, save):

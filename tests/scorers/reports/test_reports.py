@@ -8,6 +8,7 @@ import pytest
 from markdown_it import MarkdownIt
 from rich.console import Console
 
+import tracegrade
 from tests.support.replay import case, look_up, looks_up, think
 from tracegrade_scorers import evaluate
 from tracegrade_scorers.gate.report import conclude, heading
@@ -88,3 +89,14 @@ def test_a_version_is_reported_only_where_the_runs_agree(versions, agreed):
     ]
     report = conclude(heading("suite", "agent"), results, limits_for(None, results), None)
     assert (report["service"], report["version"]) == (None, agreed)
+
+
+def test_a_cost_that_is_all_waste_is_not_called_unknown():
+    def agent(message):
+        with tracegrade.llm_call(model="gpt-4o") as call:
+            call.usage(input_tokens=1000, output_tokens=100)
+            call.response(tool_calls=[{"id": "1", "name": "look_up", "arguments": {}}])
+        look_up()
+
+    shown = on_terminal(evaluate(agent, [case(tools={"look_up": {"error": "down"}})], iterations=1).data)
+    assert "Against the ideal run  all of the cost is waste" in shown

@@ -141,3 +141,9 @@ def test_a_suite_below_a_folder_of_unit_tests_is_whole():
 def test_a_usual_slip_is_named(name, contents, cause):
     with pytest.raises(TracegradeError, match=cause):
         load_suite(write({f"unit/{name}": contents}))
+
+
+def test_a_number_that_is_not_finite_is_named_by_its_key(tmp_path):
+    (tmp_path / "case.json").write_text('{"input": "x", "maxCost": NaN}')
+    with pytest.raises(TracegradeError, match=r"case.json: maxCost: nan is not a number"):
+        load_suite(tmp_path / "case.json")

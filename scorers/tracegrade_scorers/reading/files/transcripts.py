@@ -17,6 +17,7 @@ from tracegrade_scorers.reading.files.span_dumps import time_ns
 from tracegrade_scorers.reading.labels import label_attributes
 
 _ITEM_TYPES = ("function_call", "function_call_output", "reasoning", "human", "ai", "tool", "system")
+_KNOWN_ROLES = ("system", "user", "assistant", "tool")
 
 
 def is_message(document: Any) -> bool:
@@ -64,6 +65,8 @@ class _Writer:
         end = time_ns(raw.get("timestamp")) if self._timed else 0
         for result in message.results:
             self._settle(result, end)
+        if message.role not in _KNOWN_ROLES and (message.calls or raw.get("usage")):
+            message.role = "assistant"  # transcripts of several agents give each one's name as the role
         greeting = self._request is None and not message.calls and not raw.get("usage")
         if message.role != "assistant" or greeting:
             self._unsent.append(message)
