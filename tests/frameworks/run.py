@@ -2,7 +2,7 @@
 
     python -m tests.frameworks.run [--check] [NAME...]
 
-The newest release of each is installed. With `--check`, the manual is left as it is.
+The newest release of each is installed. `--check` installs the versions in the table instead, and leaves it as it is.
 """
 
 import argparse
@@ -23,12 +23,13 @@ ROOT = Path(__file__).parents[2]
 UV = find_uv_bin()  # here, because it is not safe in threads
 PAGE = ROOT / "docs/what-has-been-run.md"
 HEADING = "| Framework | Version | Contract tests | With another instrumentor on |\n|---|---|---|---|\n"
+TEST_TOOLS = ("pytest", "pytest-timeout", "opentelemetry-exporter-otlp-proto-common")
 
 
-def install(name):
+def install(name, pins):
     environment, folder = ENVIRONMENTS[name], ROOT / ".venv-frameworks" / name
     python = folder / "bin/python"
-    wanted = [*environment.packages.split(), environment.instrumentor, "pytest", "pytest-timeout", "--editable", ROOT]
+    wanted = [*environment.packages.split(), environment.instrumentor, *pins, *TEST_TOOLS, "--editable", ROOT]
     for command in (
         ["venv", "--allow-existing", "--python", sys.executable, folder],
         ["pip", "install", "--upgrade", "--python", python, *wanted],
@@ -65,9 +66,15 @@ def contract(name, python, with_instrumentor):
     return sum(case.find("failure") is None and case.find("error") is None for case in cases), len(cases)
 
 
-def check(name):
+def check(name, as_recorded):
     """Its rows of the table by title, and whether all passed."""
-    environment, python = ENVIRONMENTS[name], install(name)
+    environment = ENVIRONMENTS[name]
+    recorded = "".join(row for title, row in read_table()[1].items() if as_recorded and title in environment.covers)
+    try:
+        python = install(name, [f"{each}=={number}" for each, number in re.findall(r"`(\S+)` (\S+)", recorded)])
+    except subprocess.CalledProcessError:
+        print(f"{name} could not be installed", flush=True)
+        return {}, False
     alone, doubled = contract(name, python, False), contract(name, python, True)
     other = f"`{environment.instrumentor}` {version(python, environment.instrumentor)}"
     outcome = "{} of {} pass | {} of {} pass, with {}".format(*alone, *doubled, other)
@@ -80,23 +87,32 @@ def check(name):
     return rows, all(0 < passed == total for passed, total in (alone, doubled))
 
 
-def write_table(new_rows):
-    before, _, rest = PAGE.read_text().partition(HEADING)
+def read_table():
+    """The page before the table's rows, the rows by title, and the rest of the page."""
+    before, heading, rest = PAGE.read_text().partition(HEADING)
+    if not heading:
+        sys.exit(f"{PAGE} has no table that begins with\n{HEADING}")
     table = re.match(r"(?:\|.*\n)*", rest)[0]
-    rows = {row.split("|")[1].strip(): row for row in table.splitlines(keepends=True)} | new_rows
-    PAGE.write_text(before + HEADING + "".join(rows.get(each.title, "") for each in FRAMEWORKS) + rest[len(table) :])
+    rows = {row.split("|")[1].strip(): row for row in table.splitlines(keepends=True)}
+    return before + heading, rows, rest[len(table) :]
+
+
+def write_table(new_rows):
+    before, rows, after = read_table()
+    rows |= new_rows
+    PAGE.write_text(before + "".join(rows.get(each.title, "") for each in FRAMEWORKS) + after)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"one of {', '.join(ENVIRONMENTS)}; by default, all")
-    parser.add_argument("--check", action="store_true", help="do not write the table")
+    parser.add_argument("--check", action="store_true", help="test the versions in the table, and do not write it")
     parser.add_argument("--jobs", type=int, default=2, help="how many frameworks to test at once")
     options = parser.parse_args()
     if unknown := set(options.names) - set(ENVIRONMENTS):
         parser.error(f"there is no framework called {', '.join(sorted(unknown))}")
     with ThreadPoolExecutor(options.jobs) as pool:
-        results = list(pool.map(check, options.names or ENVIRONMENTS))
+        results = list(pool.map(lambda name: check(name, options.check), options.names or ENVIRONMENTS))
     if not options.check:
         write_table({title: row for rows, _ in results for title, row in rows.items()})
     return 0 if all(passed for _, passed in results) else 1

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from opentelemetry import trace
@@ -32,6 +33,12 @@ def pay_out(order: str) -> str:
 def test_every_framework_in_the_table_has_a_contract_test():
     covered = [title for environment in ENVIRONMENTS.values() for title in environment.covers]
     assert sorted(covered) == sorted(framework.title for framework in FRAMEWORKS)
+
+
+@pytest.mark.parametrize("page", ["reference/libraries.md", "what-has-been-run.md"])
+def test_the_manual_has_a_row_for_every_framework(page):
+    text = (Path(__file__).parents[2] / "docs" / page).read_text()
+    assert [framework.title for framework in FRAMEWORKS if f"\n| {framework.title} |" not in text] == []
 
 
 @pytest.mark.parametrize("capture", [True, False], ids=["content", "no content"])
