@@ -93,7 +93,7 @@ def stock_exporter(url: str, stop: threading.Event) -> int:
 
 
 def offer(url: str, load: Load, ledger: Ledger, seconds: float, connections: int, rate: float = 0) -> Counter:
-    """The replies by status. With `rate`, so many requests a second whatever the replies; else as fast as they come."""
+    """The replies by status. With `rate`, that many requests per second; otherwise as fast as the replies come."""
     replies: Counter = Counter()
     refused: list[bytes] = []  # offered again, which is cheaper than making new ones
     started = due = time.monotonic()

@@ -34,7 +34,7 @@ def peak_megabytes(served) -> float:
 
 
 def audit(served, ledger: Ledger, scored: bool = True) -> bool:
-    """Holds every acknowledged trace against the store."""
+    """Checks that every acknowledged trace is in the store."""
     spans = dict(served.sql("SELECT TraceId, count() FROM otel_traces GROUP BY TraceId"))
     lost = sum(max(0, SPANS_PER_TRACE - spans.get(trace, 0)) for trace in ledger.traces)
     doubled = sum(max(0, spans.get(trace, 0) - SPANS_PER_TRACE) for trace in ledger.traces)

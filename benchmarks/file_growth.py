@@ -21,7 +21,7 @@ from tracegrade_scorers.reading.otlp.protobuf import spans_from_request
 
 
 def seconds_for_one_run(load: Load, steps: int) -> float:
-    """In process, so that no start-up time flatters the ratio. The load's traces are laid end to end below one root."""
+    """In process, so that start-up does not skew the ratio. The load's traces are laid end to end below one root."""
     root, *spans = spans_from_request(ExportTraceServiceRequest.FromString(load.request(steps * 8 // 7)))
     spans = [span for span in spans if span.parent_id]
     for number, span in enumerate(spans, 1):

@@ -1,4 +1,4 @@
-"""Seeded simulations of the gate: how often --baseline errs, and what --adaptive saves.
+"""Seeded simulations of the gate: how often --baseline is wrong, and what --adaptive saves.
 
 Run: python benchmarks/gate_simulation.py [TRIALS]
 """

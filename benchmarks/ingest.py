@@ -1,4 +1,4 @@
-"""Acknowledged spans a second, beside the floor: the same rows inserted ready-made into the same tables.
+"""Acknowledged spans per second, beside a baseline: the same rows inserted ready-made into the same tables.
 
     python benchmarks/ingest.py [--seconds 10] [--senders 32] [--only floor grpc http latency]
 

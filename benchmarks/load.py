@@ -1,4 +1,4 @@
-"""Agent traffic as OTLP requests: 8-span traces of about 820 bytes a span, 512 spans a request.
+"""Agent traffic as OTLP requests: 8-span traces of about 820 bytes per span, 512 spans per request.
 
 The text is drawn from 30,000 made-up words by Zipf's law. It compresses a little worse than English prose, and much
 worse than real prompts, which repeat their instructions and history.
@@ -18,7 +18,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Sp
 SPANS_PER_TRACE = 8
 SPANS_PER_REQUEST = 512
 _TOOLS = ("search_orders", "get_customer", "check_stock", "issue_refund", "send_email", "lookup_policy")
-# Stand-ins that each use of a template replaces.
+# Placeholders that each use of a template replaces.
 _TRACE, _SPAN, _RESPONSE, _EPOCH = b"@" * 16, b"#" * 7, "%" * 22, b"~" * 4
 
 
@@ -118,7 +118,7 @@ def _pairs(attributes: dict) -> list[KeyValue]:
 
 
 def _taken_apart(template: bytes) -> tuple[list[bytes], itemgetter]:
-    """Its fixed pieces, and what puts four fresh values and those pieces, given in that order, in their places."""
+    """The fixed pieces, and a function that arranges four fresh values followed by those pieces in order."""
     marks = [_TRACE, _SPAN, _RESPONSE.encode(), _EPOCH]
     # A random byte of a time may equal the mark that follows it.
     parts = re.split(b"(%s|%s|%s|%s(?!~))" % tuple(marks), template)

@@ -21,7 +21,7 @@ from environments import probe
 from load import Load
 
 PEERS = ("mlflow", "phoenix")
-ROUNDS = 3  # in turns, because a shared machine's speed drifts
+ROUNDS = 3  # interleaved, because a shared machine's speed drifts
 
 
 def one_round(load: Load) -> dict[str, float]:

@@ -21,7 +21,7 @@ _MOST_UNSCORED = 12_000  # traces
 
 
 def scored(load: Load, seconds: float, senders: int = 32) -> tuple[float, float]:
-    """Spans a second received and scored, and bytes of disk a span after merges.
+    """Spans received and scored per second, and bytes of disk per span after merges.
 
     The senders pause while more than 12,000 traces wait, so the lag cannot grow.
     """

@@ -1,4 +1,4 @@
-# An OpenTelemetry Collector (the contrib build) in front of Tracegrade. Its queue is on disk, so spans outlast an
+# An OpenTelemetry Collector (the contrib build) in front of Tracegrade. Its queue is on disk, so spans survive an
 # outage of either. Set TRACEGRADE_URL and TRACEGRADE_INGEST_TOKEN, and run it on another host or other ports.
 extensions:
   file_storage:

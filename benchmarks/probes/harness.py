@@ -1,4 +1,4 @@
-"""Microseconds of CPU a replayed run: an agent that only opens one tool span, and a check that it did so."""
+"""Microseconds of CPU per replayed run: an agent that only opens one tool span, and a check that it did so."""
 
 import sys
 import time

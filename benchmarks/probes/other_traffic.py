@@ -1,4 +1,4 @@
-"""Microseconds that the model door adds to a POST which is no model call, for each HTTP client.
+"""Microseconds that the model door adds to a POST which is not a model call, for each HTTP client.
 
 A request over a socket takes hundreds of microseconds and varies by more than the door costs. So each client's sending
 method is replaced by one that returns at once, and that is timed with the door in front of it and without.

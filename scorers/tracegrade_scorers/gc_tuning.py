@@ -1,4 +1,4 @@
-"""Python's cycle collector, tuned for processes that are ours alone."""
+"""Python's cycle collector, tuned for processes that run no user code."""
 
 import gc
 

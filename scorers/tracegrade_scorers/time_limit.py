@@ -1,4 +1,4 @@
-"""Runs code that may never return. Daemon threads, unlike an executor's, let the process end all the same."""
+"""Runs code that may never return. Daemon threads, unlike an executor's, let the process exit anyway."""
 
 import contextvars
 import threading

@@ -43,7 +43,7 @@ def inert(text: str) -> str:
 
 
 def post(url: httpx.URL, event: dict[str, Any]) -> str | None:
-    """Returns why it failed. Slack reads `text` and ignores `alert`, which is for other receivers."""
+    """Returns the cause if it fails. Slack reads `text` and ignores `alert`, which is for other receivers."""
     logging.getLogger("httpx").setLevel(logging.WARNING)  # it logs each address at INFO
     text = inert(f"{'Firing' if event['state'] == 'firing' else 'Resolved'}: {event['name']}. {event['detail']}")
     body = {"text": text, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False, "alert": event}

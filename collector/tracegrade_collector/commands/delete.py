@@ -29,7 +29,7 @@ def delete(
     """
     kinds = {"trace": trace, "session": session, "user": user, "tenant": tenant}
     given = [(kind, values) for kind, values in kinds.items() if values]
-    if len(given) != 1:  # two could mean either or both
+    if len(given) != 1:  # two selectors would be ambiguous
         raise TracegradeError("give one of --trace, --session, --user and --tenant")
     ((kind, values),) = given
     if not all(value.strip() and printable(value) == value for value in values):

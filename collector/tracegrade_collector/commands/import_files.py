@@ -49,7 +49,7 @@ def import_files(
             headers = {"Content-Type": "application/x-protobuf"}
             return client.request("POST", path, "INGEST", content=body, headers=headers).content
 
-        client.request("GET", "/healthz")  # before a large file is read in vain
+        client.request("GET", "/healthz")  # fail before a large file is read
         for batch in _batches(records()):
             if logs := [record for record in batch if isinstance(record, LogRecord)]:
                 reply = post("/v1/logs", request_from_logs(logs).SerializeToString())

@@ -59,7 +59,7 @@ class Additions:
         tried: set[str] = set()
         while len(self.written) < most and len(self.skipped) < most + 20:
             paths = coverage(replace(self._suite, tasks=self._suite.tasks + self._tasks), live)["paths"]
-            # A loop is a fault to mend, not a path to teach.
+            # A loop is a bug to fix, so it must not become an expected path.
             examples = (path["example"] for path in paths if path["new_tools"] or _leads_on(path["new_transitions"]))
             example = next((example for example in examples if example not in tried), None)
             if example is None:

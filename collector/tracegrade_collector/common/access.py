@@ -66,6 +66,6 @@ def _offered(headers: Iterable[tuple[str, str]]) -> Iterator[str]:
 
 
 def _holds(offered: Iterable[str], token: str) -> bool:
-    """Digests are compared, so that the time taken does not even tell the token's length."""
+    """Digests are compared, so that timing does not reveal even the token's length."""
     wanted = sha256(token.encode()).digest()
     return any(hmac.compare_digest(sha256(each.strip().encode(errors="replace")).digest(), wanted) for each in offered)

@@ -1,4 +1,4 @@
-"""Keeps secrets out of what the collector says."""
+"""Keeps secrets out of the collector's logs and errors."""
 
 import logging
 from dataclasses import astuple
@@ -7,11 +7,11 @@ from urllib.parse import unquote
 from tracegrade._shared.masking import Masker
 from tracegrade_collector.common.settings import Settings
 
-_SHORTEST = 4  # hiding less would give it away, and wreck the message
+_SHORTEST = 4  # masking a shorter one would reveal it, and garble the message
 
 
 class Redactor(logging.Formatter):
-    """Hides our own secrets, and whatever looks like another's: an error can quote a span or a webhook's address."""
+    """Hides our own secrets, and anything that looks like one: an error can quote a span or a webhook's address."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__("tracegrade: %(message)s")

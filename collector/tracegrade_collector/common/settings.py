@@ -68,7 +68,7 @@ class Settings:
     suite: Path | None = None
 
     def check(self) -> None:
-        """Refuses what does not go together."""
+        """Refuses settings that conflict."""
         if unknown := self.roles - ROLES:
             raise TracegradeError(f"--role: there is no role {min(unknown)!r}. Use receiver, scorer or web")
         shared = {

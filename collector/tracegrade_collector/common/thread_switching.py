@@ -1,4 +1,4 @@
-"""How soon Python lets another thread run, in the processes that are the collector's alone."""
+"""How soon Python lets another thread run, in the collector's own processes."""
 
 import sys
 

@@ -20,7 +20,7 @@ DEADLINES = {
 DEDUCTIBLE_SHARES = {"portatil": 100, "gestoria": 100, "coworking": 100, "gasolina": 50, "internet": 30, "gimnasio": 0}
 _TAX_OFFICE_FAILURE_RATE = 0.1
 
-# The luck of the run under way.
+# The random generator of the current run.
 luck: ContextVar[random.Random] = ContextVar("luck")
 
 

@@ -1,4 +1,4 @@
-"""Compressed bodies, unpacked a piece at a time so that a limit can stop a bomb early."""
+"""Compressed bodies, unpacked a piece at a time so that a limit can stop a decompression bomb."""
 
 import zlib
 from collections.abc import Iterator

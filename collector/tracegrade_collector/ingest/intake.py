@@ -20,7 +20,7 @@ from tracegrade_collector.ingest.writer import Writer
 from tracegrade_scorers.config.collector import Limits
 
 _INLINE_BYTES = 2**20  # a thread would cost more than checking this much protobuf
-_QUEUE_SECONDS = 5  # exporters give up after 10
+_QUEUE_SECONDS = 5  # exporters time out after 10 seconds
 _WRITE_SECONDS = 60
 _CROWDED_SECONDS = 5
 _MAX_COUNT_DIGITS = 12
@@ -49,7 +49,7 @@ class Intake:
             if held + size > self.limits.request_bytes:
                 raise TooLarge(f"the request is larger than {self.limits.request_bytes:,} bytes once unpacked")
             if self._held > held and self._held + size > self.limits.queued_bytes:
-                # To refuse a request that is half read is dear. So for a while, admit only as many as did fit.
+                # Refusing a half-read request is expensive, so for a while admit only as many as last fitted.
                 self._fitted, self._crowded_until = self._requests - 1, time.monotonic() + _CROWDED_SECONDS
                 raise Overloaded("the queue is full")
             held += size

@@ -107,6 +107,6 @@ def _mask_value(value: Any, name: str, masker: Masker) -> None:
 
 
 def _text(text: str, masker: Masker, name: str = "") -> str:
-    """JSON can spell half a character, which protobuf cannot hold."""
+    """JSON can encode a lone surrogate, which protobuf cannot hold."""
     hidden = str(masker.mask_value(text, name))
     return text if hidden == text else hidden.encode(errors="replace").decode()

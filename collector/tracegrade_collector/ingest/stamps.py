@@ -30,7 +30,7 @@ class Stamps:
                 self._open.remove(stamp)
 
     def horizon(self) -> int:
-        """Everything that will ever have this stamp or an earlier one can be read now."""
+        """A watermark: every row with this stamp or an earlier one is already visible."""
         with self._lock:
             self._latest = max(self._latest, self.now())
             return min(self._open, default=self._latest + 1) - 1 - self.visibility_ms

@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 ENGINE_SPANS = 1000  # below this, planning the decoding view costs more than building rows in Python
 _BATCH_BYTES = 32 * 2**20
-# The view is planned anew for every insert, and a batch is one row to the engine: more threads only add hand-overs.
+# The view is planned anew for every insert, and a batch is one row to the engine: more threads only add overhead.
 _DECODING = {"query_plan_enable_optimizations": "0", "optimize_on_insert": "0", "max_threads": "1"}
 _STAMP_TAG = bytes([15 << 3])
 

@@ -76,7 +76,7 @@ class LateScoreWriter:
 
 
 class Lane(Check):
-    """Stands in the loop for a slow check: it queues the run and gives a pending score, which the real one replaces.
+    """Replaces a slow check in the loop: it queues the run and gives a pending score, which the real one replaces.
 
     So a scorer that is slow or hangs delays its own scores and nothing else.
     """
@@ -138,5 +138,5 @@ class Lane(Check):
             return Score(reason=_BEHIND, version=self.version)
         try:
             return self._check.score(waiting.graded)
-        except TracegradeError as error:  # a judge could not reach the store to book its money
+        except TracegradeError as error:  # a judge could not reach the store to reserve its budget
             return replace(error_score(error), version=self.version)

@@ -21,7 +21,7 @@ _POLL = 20_000
 
 class ScoringLoop:
     """Everything at or before the checkpoint is scored. What lies after it is read again on a restart, and a trace
-    whose row already covers its last arrival is passed over.
+    whose row already covers its last arrival is skipped.
     """
 
     def __init__(self, context: Context, extensions: Extensions) -> None:

@@ -1,4 +1,4 @@
-"""Traces that are set aside, because scoring them would stall the loop or wreck every sum that they are in."""
+"""Traces that are set aside, because scoring them would stall the loop or distort every sum that includes them."""
 
 import re
 
@@ -40,7 +40,7 @@ def check_times(run: Run, arrived_ms: int) -> None:
 
 
 def check_tokens(run: Run, trace: Trace) -> None:
-    """The reader takes an impossible count for an unknown one, so only calls with an unknown one are looked at."""
+    """The reader treats an impossible count as unknown, so only calls with an unknown count are examined."""
     unknown = {call.span_id for call in run.model_calls if call.usage.input is None or call.usage.output is None}
     for span in trace.spans if unknown else ():
         for key, text in span.attributes.items() if span.span_id in unknown else ():

@@ -1,5 +1,5 @@
-"""Scores history again with today's config. The request and the progress lie in the store, so any process can ask, and
-a restart goes on where it stopped. Each has its own key and a single writer.
+"""Scores history again with today's config. The request and progress are in the store, so any process can ask, and
+a restart resumes where it stopped. Each has its own key and a single writer.
 """
 
 import os
@@ -34,7 +34,7 @@ def rescore_status(database: Database) -> State | None:
 
 
 def request_rescore(database: Database, asked: State, since_ms: int | None, until_ms: int | None, now_ms: int) -> None:
-    """Asking again for what is under way joins it. Anything else takes its place."""
+    """The same request as the running job joins that job. Any other replaces it."""
     running = rescore_status(database)
     if running and not running["finished"] and all(running[key] == value for key, value in asked.items()):
         return
@@ -52,7 +52,7 @@ class Rescorer:
 
     def run(self) -> None:
         while self.step():
-            time.sleep(0.02)  # lets the loop in
+            time.sleep(0.02)  # gives the scoring loop a turn
 
     def step(self) -> bool:
         """One batch. True if there may be another."""

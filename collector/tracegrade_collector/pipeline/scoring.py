@@ -68,7 +68,7 @@ class TraceScorer:
         self._read_and_grade(batch)
         batch = self._keep_own(batch, mode)
         duplicates = self._drop_duplicates(batch)
-        if mode != "revisions":  # else two shards could ask each other for ever
+        if mode != "revisions":  # or two shards could hand it back and forth forever
             self._revise(duplicates - batch.keys(), kept_turns - batch.keys(), mode)
         self._check(batch)
         self._write_outside_scores(batch)

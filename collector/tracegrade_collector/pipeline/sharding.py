@@ -18,7 +18,7 @@ def pass_on(context: Context, sessions: Mapping[str, str | None], forced: bool =
 
 
 def pass_on_unread(context: Context, arrived: Sequence[Arrived], stored: Mapping[str, Stored]) -> list[Arrived]:
-    """Returns those that stay. Most sessions can be told in SQL, which spares reading a trace on two shards."""
+    """Returns those that stay. SQL can identify most sessions, which avoids reading a trace on two shards."""
     if context.settings.shard.of == 1:
         return list(arrived)
     sessions = {trace_id: outline.session for trace_id, outline in outlines(context.database, arrived).items()}
@@ -30,7 +30,7 @@ def pass_on_unread(context: Context, arrived: Sequence[Arrived], stored: Mapping
 
 
 def ask_to_revise(context: Context, trace_ids: Collection[str], stored: Mapping[str, Stored]) -> None:
-    """Their owners may be scoring them at this moment, and take this up afterwards."""
+    """Their owners may be scoring them at this moment, and will handle this afterwards."""
     sessions = {trace_id: stored[trace_id].session_id if trace_id in stored else "" for trace_id in trace_ids}
     handovers = [Handover(trace_id, route_of(trace_id, session), True) for trace_id, session in sessions.items()]
     hand_over(context.database, handovers, context.clock)

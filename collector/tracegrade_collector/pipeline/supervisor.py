@@ -39,7 +39,7 @@ class Supervisor:
         self._thread.start()
 
     def close(self) -> None:
-        """Scoring can be cut off anywhere: the next start does the unfinished batch again."""
+        """Scoring can be stopped at any point: the next start repeats the unfinished batch."""
         with self._starting:
             self._stopping.set()
             if self._process:

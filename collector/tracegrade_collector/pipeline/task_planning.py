@@ -26,7 +26,7 @@ _PARTS_A_PERIOD = 1000
 
 @dataclass(slots=True)
 class ScoredTurn:
-    """A trace of the batch. `run` is None if it turned out to be no run."""
+    """A trace of the batch. `run` is None if it turned out not to be a run."""
 
     first_arrived: int
     sessions: set[Session]  # the one that it was in, and the one that it is in now
@@ -112,7 +112,7 @@ def _tenants(period: _Period, batch: Mapping[str, ScoredTurn], earlier: Mapping[
 
 
 def _tasks_of(period: _Period, tenants: Mapping[str, str], size: int) -> dict[TaskKey, list[str]]:
-    """A member that is no run keeps its place, so that the cuts after it do not move."""
+    """A member that is not a run keeps its place, so that later task boundaries do not move."""
     tasks = {}
     for tenant, members in split_by_tenant(list(period.members), tenants.get).items():
         for index, start in enumerate(range(0, len(members), size)):

@@ -86,7 +86,7 @@ def _add_checks(context: Context, suite: Suite | None, added: Extensions) -> Non
 def _sweeper(
     context: Context, score_again: Callable[[Collection[str]], int], has_room: Callable[[], bool]
 ) -> Callable[[], None]:
-    """The queues die with their process. What they held is still pending in the store, and is scored again."""
+    """The queues are lost when the process ends. What they held is still pending in the store, and is scored again."""
     started_ns = time.time_ns()
 
     def sweep() -> None:

@@ -51,7 +51,7 @@ class Listeners:
         self._ready.result()
 
     def close(self) -> None:
-        """Takes no new request, and answers those under way."""
+        """Takes no new request, and finishes those in progress."""
         self._http.should_exit = True
         self._thread.join()
 

@@ -30,7 +30,7 @@ from tracegrade_scorers.config.model import Config
 class Collector:
     """`with Collector(settings, config) as running:` serves in the background until the block ends, then drains.
 
-    Without `scoring`, traces are stored and not scored. Raises TracegradeError if a port or the store cannot be had.
+    Without `scoring`, traces are stored and not scored. Raises TracegradeError if a port or the store cannot be opened.
     """
 
     def __init__(

@@ -48,7 +48,7 @@ def limited_protocol(limits: Limits, metrics: Metrics) -> type[asyncio.Protocol]
             self._end_once_closed()
 
         def _end_once_closed(self) -> None:
-            """Closing TLS waits for the peer's own goodbye, which an idle client never sends."""
+            """Closing TLS waits for the peer's close_notify, which an idle client never sends."""
 
             def look() -> None:
                 if self not in self.connections:

@@ -1,4 +1,4 @@
-"""Stands before every route. It checks tokens, and also `Origin` and `Host`: any web page can post to a loopback port,
+"""Runs before every route. It checks tokens, and also `Origin` and `Host`: any web page can post to a loopback port,
 or point a name of its own at it.
 """
 
@@ -26,7 +26,7 @@ _ADMIN = ("/api/delete", "/api/restore")
 
 
 def right_needed(method: str, path: str) -> Right | None:
-    """A new route is closed from the start: a GET takes the read token, and anything else the ingest token."""
+    """A new route is protected by default: a GET takes the read token, and anything else the ingest token."""
     if path in _OPEN or path.startswith("/static/"):
         return None
     if path.startswith(_ADMIN):

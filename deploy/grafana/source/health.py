@@ -1,4 +1,4 @@
-"""The collector's own dashboard. It follows arrival time, and reads internal tables, so it belongs to one release."""
+"""The collector's own dashboard. It follows arrival time, and reads internal tables, so it is tied to one release."""
 
 from grafana_foundation_sdk.models.dashboard import Dashboard
 

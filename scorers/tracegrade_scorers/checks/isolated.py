@@ -1,6 +1,6 @@
 """Runs one of the user's scorers in a process of its own.
 
-A thread would not do: a scorer that spins, backtracks in a regular expression or crashes would take its host along.
+A thread would not do: a scorer that spins, backtracks in a regular expression or crashes would stop its host too.
 """
 
 import faulthandler
@@ -53,7 +53,7 @@ class IsolatedCheck(Check):
         try:
             return process.score(graded)
         finally:
-            self.version = process.version or self.version  # its file may have been mended since the start
+            self.version = process.version or self.version  # its file may have been fixed since the start
             self._idle.append(process)
 
     def close(self) -> None:
@@ -62,7 +62,7 @@ class IsolatedCheck(Check):
 
 
 class _ScorerProcess:
-    """For one thread at a time. `start` raises TracegradeError; `score` starts the process again where need be."""
+    """For one thread at a time. `start` raises TracegradeError; `score` restarts the process if necessary."""
 
     def __init__(self, spec: str, timeout: float) -> None:
         self.name, self.version = spec.rpartition(":")[2], ""
@@ -145,4 +145,4 @@ def _serve() -> None:
 if __name__ == "__main__":
     with suppress(EOFError, BrokenPipeError):
         _serve()
-    os._exit(0)  # a thread that the scorer left must not keep the process
+    os._exit(0)  # a thread that the scorer left must not keep the process alive

@@ -23,7 +23,7 @@ class Wanted(Protocol):
 class PathMatch:
     """`missing` holds positions among the expectations; `extra` and `first_wrong`, among the calls.
 
-    `first_wrong` is one past the last call when the run stopped short.
+    `first_wrong` is one past the last call when the run ended too early.
     """
 
     passed: bool
@@ -104,7 +104,7 @@ def _most_in_order(expected: Sequence[Wanted], actions: Sequence[Action], groups
 def _augment(
     place: int, expected: Sequence[Wanted], actions: Sequence[Action], group: list[int], pairs: Pairs, seen: set[int]
 ) -> bool:
-    """Gives an expectation a call of the group, moving earlier ones to other calls if need be (Kuhn's algorithm)."""
+    """Gives an expectation a call of the group, moving earlier ones to other calls if necessary (Kuhn's algorithm)."""
     wanted = expected[place]
     for at in group:
         if at not in pairs and fits(wanted, actions[at]):

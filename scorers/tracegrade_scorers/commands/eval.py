@@ -111,7 +111,7 @@ def evaluate(
     from tracegrade_scorers.suite.loading import load_suite, load_thresholds
 
     settings = load_config(config)
-    # A fault in the variable only warns, once the verdict is out. An empty --url stores nothing.
+    # A bad address in the variable only warns, after the verdict. An empty --url stores nothing.
     url = url_from_environment() if url is None else url and checked_url(url)
     remote = RemoteOptions(dict(map(_header, header or ())), body, answer_path, listen, spans_from, span_wait)
     options = Options(
@@ -190,7 +190,7 @@ def _publish(report: ReportData, out: Path, as_json: bool, url: str | None, stdo
 
 
 def _take_stdout() -> TextIO:
-    """For good: whatever the agent prints goes to stderr, also from C code, child processes and exit handlers."""
+    """From now on, all the agent's output goes to stderr, including that of C code, children and exit handlers."""
     sys.stdout.flush()
     stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="replace")
     os.dup2(2, 1)

@@ -58,7 +58,7 @@ class Limits(Section):
 
 
 class Retention(Section):
-    """What is left out stays as the store has it, so that a start without this file cannot shorten it."""
+    """An omitted key keeps the store's value, so that starting without this file cannot shorten retention."""
 
     spans_days: Days | None = None
     """How many days spans and log records are kept. A new store keeps them for 30."""

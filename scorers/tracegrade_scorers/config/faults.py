@@ -1,4 +1,4 @@
-"""Words pydantic's faults for the person who wrote the file."""
+"""Rephrases pydantic's validation errors for the person who wrote the file."""
 
 from pydantic_core import ErrorDetails
 

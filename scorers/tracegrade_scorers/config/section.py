@@ -9,7 +9,7 @@ from tracegrade._shared.config_file import plain_key
 
 
 class Section(BaseModel):
-    """Keys may be in any letter case. An unknown one is an error, so that a misspelling cannot pass in silence."""
+    """Keys may be in any letter case. An unknown one is an error, so that a misspelling cannot go unnoticed."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 

@@ -87,13 +87,13 @@ def _foresee_reliability(limit: float, results: Sequence[CaseResults], iteration
     spread = max(_coin_variance(usual), _coin_variance(_values(results, lambda attempt: attempt.success)))
     metric = METRICS["reliability"]
     passes = _clear(metric, limit, values, spread, iterations)
-    # Few runs overstate consistency: the commonest path of three has at least a third.
+    # Few runs overstate consistency: the most common path among three runs has at least a third.
     overstated = 0.15 * (1 - (mean(map(mean, usual)) or 0))
     return None if passes and not _clear(metric, limit + overstated, values, spread, iterations) else passes
 
 
 def _against_baseline(results: Sequence[CaseResults], baseline: Baseline, iterations: int) -> _Outlook:
-    """Only a pass is foreseen. Calling a regression early would spend the test's 5% of false alarms more than once."""
+    """Only a pass is predicted. Declaring a regression early would push false alarms above the test's 5%."""
     earlier = [baseline[result.id] for result in results]
     rates = [task.successes / task.runs for task in earlier]
     spread = sum(

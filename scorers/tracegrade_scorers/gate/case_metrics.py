@@ -114,7 +114,7 @@ def summarize_scenario(result: CaseResults) -> ScenarioSummary:
 
 
 def _failures(attempts: Sequence[Attempt]) -> list[FailureExample]:
-    """One example of each way in which the runs failed, the commonest first."""
+    """One example of each way in which the runs failed, the most common first."""
     ways: dict[object, list[tuple[str, Failure]]] = {}
     for attempt in attempts:
         if failure := attempt.failure:

@@ -138,7 +138,7 @@ def _gated(results: Sequence[CaseResults], limits: GateLimits, baseline: Baselin
 
 
 def _failed_for_certain(results: Sequence[CaseResults], limits: GateLimits, baseline: Baseline | None) -> list[str]:
-    """The gates that still fail on the runs for which the agent alone answers."""
+    """The gates that still fail without the runs whose failure may not be the agent's fault."""
     decided = [replace(result, attempts=[a for a in result.attempts if not a.undecided]) for result in results]
     body = _gated(decided, limits, baseline)
     failed = [gate for gate in body["gates"] if not gate["passed"]]

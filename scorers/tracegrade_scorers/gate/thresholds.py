@@ -1,4 +1,4 @@
-"""Holds a suite's figures against its thresholds."""
+"""Compares a suite's figures with its thresholds."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -60,7 +60,7 @@ class GateLimits:
 
 
 def limits_for(thresholds: Thresholds | None, results: Sequence[CaseResults], narrowed: bool = False) -> GateLimits:
-    """`narrowed`: only part of the suite was chosen, so a layer may be empty without that being a fault."""
+    """`narrowed`: only part of the suite was chosen, so having no cases or no scenarios is not an error."""
     kinds = {result.kind for result in results}
     stated = thresholds.limits if thresholds else {}
     values = {}

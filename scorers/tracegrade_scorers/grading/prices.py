@@ -22,7 +22,7 @@ _BEDROCK_ID = re.compile(r"(^|[./])(anthropic|amazon|meta|mistral|cohere|deepsee
 
 @dataclass(frozen=True, slots=True)
 class Rates:
-    """USD a token."""
+    """USD per token."""
 
     input: float
     output: float
@@ -80,7 +80,7 @@ def _as_reported(call: ModelCall, total: float, rates: Rates | None) -> Bill:
 
 @lru_cache(maxsize=4096)
 def _spellings(model: str) -> tuple[str, ...]:
-    """A model id, then ever plainer forms of it."""
+    """A model id, then the forms with more and more prefixes and suffixes stripped."""
     spellings = [model[:300].strip().lower()]
     for decoration in _DECORATIONS:
         spellings.append(decoration.sub("", spellings[-1]))

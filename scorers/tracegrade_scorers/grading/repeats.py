@@ -16,7 +16,7 @@ class _History:
     """Of one tool with one set of arguments."""
 
     latest: Action
-    epoch: int = -1  # how often the agent had learnt something new when that call was over
+    epoch: int = -1  # how often the agent had learned something new by the end of that call
     results: set[str | None] = field(default_factory=set)
     suspects: list[GradedStep] = field(default_factory=list)  # redundant, unless this turn shows it was polling
     redundant: list[GradedStep] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""Marks retries, and the first attempts that no retry made good."""
+"""Marks retries, and the failed first attempts that were never retried successfully."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -106,7 +106,7 @@ def _retried(action: Action, before: list[_Outcome]) -> _Outcome | None:
 
 
 def _came_before(failed: Action, action: Action) -> bool:
-    """Sub-agents that run side by side know nothing of each other's failures, nor does a call of its parent's."""
+    """Sub-agents that run side by side know nothing of each other's failures, and neither do a call and its parent."""
     if (failed.agent, failed.parent) == (action.agent, action.parent):
         return True
     return failed.end_ns <= (action.asked_by or action).start_ns

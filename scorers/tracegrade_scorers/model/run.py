@@ -115,7 +115,7 @@ class Run:
     outside_scores: list[OutsideScore] = field(default_factory=list)
     label: Label | None = None
     replay: bool = False
-    side_calls: list[ModelCall] = field(default_factory=list)  # billed too, but they are no steps
+    side_calls: list[ModelCall] = field(default_factory=list)  # billed too, but not counted as steps
     only_model_calls: bool = False  # another trace may report the same calls
 
     @property

@@ -28,7 +28,7 @@ class RecordedResponse:
 
 
 def response_from(value: Any) -> RecordedResponse:
-    """A provider's response, or LangChain's result round one."""
+    """A provider's response, or LangChain's result that wraps one."""
     response = as_dict(value)
     if "generations" in response:
         generation = dig(response, "generations", 0)

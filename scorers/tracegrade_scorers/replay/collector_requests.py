@@ -11,7 +11,7 @@ _LABELS = ("suite", "service", "agent", "version", "commit", "branch")
 
 
 _TIMEOUT_SECONDS = 30
-_PATIENCE_SECONDS = 15  # the verdict is already out, and a CI job is waiting
+_PATIENCE_SECONDS = 15  # the verdict is already printed, and a CI job is waiting
 
 
 def connect(url: str) -> Client:

@@ -1,4 +1,4 @@
-"""Holds what an agent did against what a case expects."""
+"""Compares what an agent did with what a case expects."""
 
 import json
 import re

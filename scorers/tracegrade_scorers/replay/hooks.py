@@ -37,7 +37,7 @@ class Hooks:
                 raise TracegradeError(f"{self._file}: {name} failed: {type(error).__name__}: {error}") from error
 
     def _call(self, name: str, arguments: tuple[object, ...]) -> None:
-        """A hook may call real tools, to prepare data: that is asked for, and is no part of any run."""
+        """A hook may call real tools, to prepare data: that is intended, and is not part of any run."""
         hook = self._members[name]
         run = new_id(32)
         interception.local_runs[run] = interception.Unattended(Protection(marked=False))

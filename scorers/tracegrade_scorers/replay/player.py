@@ -66,7 +66,7 @@ class Player:
         return [judge for judge in (self.judge, *asked) if judge]
 
     def close(self) -> None:
-        """Conversations that an interruption left under way say no more."""
+        """Conversations that are still running after an interruption send no more messages."""
         self.closed = True
 
     def play(self, task: Case | Scenario, iteration: int) -> Attempt:
@@ -137,7 +137,7 @@ class Player:
         return run
 
     def _follow_script(self, talk: _Conversation, scenario: Scenario) -> Failure | None:
-        """Stops at the first turn that does not hold, since the rest of the script takes it for granted."""
+        """Stops at the first turn that does not hold, since the rest of the script depends on it."""
         for number, turn in enumerate(scenario.turns, 1):
             runs = [self._say(talk, turn.user)]
             misses, _ = self._check(turn, runs)
@@ -146,7 +146,7 @@ class Player:
                 runs.append(self._say(talk, turn.rescue))
                 misses, _ = self._check(turn, runs)
                 if misses and not {miss.kind for miss in misses} & {"forbidden", "max_calls", "cost"}:
-                    # A wrong call before the rescue would make an exact match impossible for good.
+                    # A wrong call before the rescue would make an exact match impossible from then on.
                     misses = misses if self._check(turn, runs[1:])[0] else []
             if misses:
                 return _failure(misses, turn, runs, number)

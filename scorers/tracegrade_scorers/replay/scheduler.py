@@ -32,7 +32,7 @@ class Scheduler:
         self._error: BaseException | None = None
 
     def run(self) -> None:
-        """Afterwards `partial` says why it stopped short, if it did."""
+        """Afterwards `partial` says why it stopped early, if it did."""
         try:
             for _ in range(min(self.concurrency, len(self.results) * self.iterations)):
                 threading.Thread(target=self._work, name="tracegrade-replay", daemon=True).start()
@@ -78,7 +78,7 @@ class Scheduler:
                 self._started[result.id] += 1
 
     def _affordable(self) -> bool:
-        """Each run under way is expected to cost as much as the costliest one yet. At first, runs start one by one."""
+        """Each active run is assumed to cost as much as the most expensive so far. The first runs start one by one."""
         if self.budget is None:
             return True
         judged = self.spent_on_judge() or 0.0

@@ -14,7 +14,7 @@ Once your goal is met, write only {done}. If it clearly cannot be met, write onl
 def next_message(client: JudgeClient, scenario: Scenario, history: list[dict[str, str]]) -> str:
     """The user's next message, DONE or STUCK. Raises NoReply."""
     system = _INSTRUCTIONS.format(persona=scenario.persona or "a customer", goal=scenario.goal, done=DONE, stuck=STUCK)
-    # The roles swap: to this model, the agent is the one who writes in.
+    # The roles swap: to this model, the agent's messages are the user's.
     messages = [{"role": "user", "content": "Hello, how can I help?"}]
     for message in history:
         role = "assistant" if message["role"] == "user" else "user"

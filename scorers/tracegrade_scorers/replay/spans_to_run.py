@@ -38,7 +38,7 @@ def run_of(trace: Trace, request: AgentRequest, start_ns: int, end_ns: int, conf
         trace.spans.append(Span(request.trace_id, request.span_id, "", "replay", start_ns, end_ns, given, resource))
     run = read_run(trace, config) if trace.spans else None
     if run is None:
-        # With no model or tool call it is no run in production, but it may still have asked for a person.
+        # With no model or tool call it is not a run in production, but it may have a human intervention.
         events = [event for span in trace.spans for event in span.events]
         asked = [e.attributes.get("reason", "") for e in events if e.name == attribute_names.HUMAN_INTERVENTION_EVENT]
         run = Run(request.trace_id, [], interventions=asked, ok=top is None or top.status != "Error")
@@ -49,7 +49,7 @@ def run_of(trace: Trace, request: AgentRequest, start_ns: int, end_ns: int, conf
 
 
 def outage_in(run: Run, error: BaseException | None) -> str | None:
-    """The provider's complaint, if the run's last word from a model was that it is down or overloaded."""
+    """The provider's error, if the run's last model call failed because the provider was down or overloaded."""
     calls = run.model_calls
     if calls and not calls[-1].ok and _OUTAGE.search(f"{calls[-1].error} {run.error}"):
         return calls[-1].error or run.error

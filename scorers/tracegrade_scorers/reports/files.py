@@ -14,7 +14,7 @@ from tracegrade_scorers.reports.markdown import markdown_report
 
 
 def prepare_folder(folder: Path) -> None:
-    """To find out before the runs, and not after them, that the report cannot be written."""
+    """Fails before the runs, and not after them, if the report cannot be written."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()

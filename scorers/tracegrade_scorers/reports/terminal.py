@@ -1,4 +1,4 @@
-"""An evaluation on the terminal. The verdict comes last, where the eye rests."""
+"""An evaluation on the terminal. The verdict comes last, where it is easiest to find."""
 
 from pathlib import Path
 

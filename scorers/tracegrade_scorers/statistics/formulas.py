@@ -36,7 +36,7 @@ def wilson(rate: float, units: int) -> list[float]:
 
 
 def interval_over_cases(rates: Sequence[float], runs: int) -> list[float] | None:
-    """Runs of one case are alike, so the case is the unit. No rate varies more than a coin, so Wilson covers it."""
+    """Runs of one case are alike, so the case is the unit. Bernoulli variance is the maximum, so Wilson holds."""
     rate = mean(rates)
     return None if rate is None else wilson(rate, len(rates) if len(rates) > 1 else runs)
 

@@ -1,4 +1,4 @@
-"""Replaces personal data with made-up values of the same shape, one for each original wherever it stands."""
+"""Replaces personal data with made-up values of the same shape, the same one wherever the original appears."""
 
 import random
 import re
@@ -24,11 +24,11 @@ _INTRODUCTION = re.compile(
 )
 _NAMES = ("Alex", "Rivera", "Robin", "Marin", "Noa", "Keller", "Sasha", "Duran", "Ariel", "Novak", "Dana", "Soler")
 _PARTICLES = {"del", "los", "las", "van", "von", "der", "the"}
-_PHONE_DIGITS = 9  # what stands before these is a country code, which the same number may also go without
+_PHONE_DIGITS = 9  # what comes before these is a country code, which the same number may also go without
 
 
 class Anonymizer:
-    """Made-up values follow the order of appearance, so they tell nothing of the originals. Checksums hold."""
+    """Made-up values follow the order of appearance, so they reveal nothing. Their checksums are valid."""
 
     def __init__(self, values: Iterable[Any], user: str | None = None, also: Iterable[str] = ()) -> None:
         self._luck = random.Random(0)
@@ -94,7 +94,7 @@ class Anonymizer:
         return made.lower() if match[0].islower() else made.upper() if match[0].isupper() else made
 
     def _shaped_like(self, kind: str, original: str) -> str:
-        """Spaces and dashes stay where they were, so two spellings of one number still name the same."""
+        """Spaces and dashes stay where they were, so two spellings of one number still match."""
         if kind == "email":
             return self._shaped.setdefault(original.lower(), f"person{len(self._shaped) + 1}@example.com")
         plain = re.sub(r"[\W_]", "", original).upper()

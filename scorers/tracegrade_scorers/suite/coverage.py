@@ -1,4 +1,4 @@
-"""Holds the paths of production against a golden suite. Needs nothing from the `server` extra."""
+"""Compares production's paths with a golden suite. Needs nothing from the `server` extra."""
 
 from collections import Counter
 from itertools import pairwise, product

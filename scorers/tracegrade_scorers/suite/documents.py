@@ -1,4 +1,4 @@
-"""Reads the JSON, JSON Lines and YAML files of a suite, and words what is wrong with their contents."""
+"""Reads the JSON, JSON Lines and YAML files of a suite, and explains what is wrong with their contents."""
 
 import difflib
 import json
@@ -107,7 +107,7 @@ def _usual_yaml_cause(line: str, text: str) -> str | None:
 
 
 def _composed(value: Any, depth: int, allowance: Iterator[int], key: str = "") -> Any:
-    """With accents composed. The allowance stops YAML aliases that multiply without end."""
+    """Normalizes text to NFC. The allowance stops YAML aliases that expand exponentially."""
     if depth > MAX_DEPTH:
         raise RecursionError
     if next(allowance, None) is None:

@@ -1,4 +1,4 @@
-"""Loads a suite folder, with all its faults at once, and writes a task back."""
+"""Loads a suite folder, reporting all its errors at once, and writes a task back."""
 
 import difflib
 import json
@@ -157,7 +157,7 @@ def _has_settings(folder: Path) -> bool:
 
 
 def _task_files(path: Path, faults: list[str], is_part: bool) -> Iterator[tuple[Path, type[Case | Scenario] | None]]:
-    """A file that looks like part of the suite is never passed over in silence."""
+    """A file that looks like part of the suite is never silently skipped."""
     if not path.is_dir():
         yield path, None
         return

@@ -89,7 +89,7 @@ def _turns(graded: Graded) -> list[_Turn]:
 
 
 def _expectations(turn: _Turn, options: PromoteOptions) -> dict[str, Any]:
-    """The calls that did some good. Those below another tool are not made again, since a stub answers for it."""
+    """The successful, non-redundant calls. Those inside another tool are left out, since a stub answers for it."""
     if options.expect is not None:
         return {}
     calls = [(action, each) for action, each in turn.calls if action.parent is None]
@@ -130,7 +130,7 @@ def _shows_failure(action: Action) -> bool:
 
 
 def _as_returned(result: str) -> Any:
-    """A value that was no string is recorded as compact JSON."""
+    """A value that was not a string is recorded as compact JSON."""
     try:
         value = orjson.loads(result)
         return value if orjson.dumps(value).decode() == result and not isinstance(value, str) else result

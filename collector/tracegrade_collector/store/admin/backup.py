@@ -119,7 +119,7 @@ def unscored(database: Database, manifest: Manifest, now_ms: int) -> Iterator[li
 
 
 def left_out_of_their_tasks(database: Database) -> list[str]:
-    """Turns that were deleted and have come back. Their conversation, graded since without them, outranks its copy."""
+    """Turns that were deleted and have come back. Their task was graded without them, and is newer than its backup."""
     turns = "SELECT cityHash64(arrayJoin(trace_ids)) FROM task_rows FINAL WHERE outcome = 'run'"
     unlisted = f"session_id != '' AND cityHash64(trace_id) GLOBAL NOT IN ({turns})"
     return [row[0] for row in database.rows(f"SELECT trace_id FROM runs WHERE {unlisted}")]

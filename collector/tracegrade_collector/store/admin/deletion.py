@@ -21,7 +21,7 @@ def in_groups(trace_ids: Collection[str]) -> Iterator[list[str]]:
 
 
 def held(database: Database, trace_ids: Collection[str]) -> set[str]:
-    """Those of which anything is stored."""
+    """The traces for which anything is stored."""
     found: set[str] = set()
     for table, column in _id_columns().items():
         for group in in_groups(set(trace_ids) - found):
@@ -39,7 +39,7 @@ def last_erased(database: Database) -> int | None:
 def erase(database: Database, layout: Layout, trace_ids: Collection[str]) -> set[str]:
     """Returns the turns that are left of their conversations, which are to be graded again.
 
-    What tells whose a trace is goes last, so an interrupted deletion can be asked for again.
+    The rows that identify a trace's owner are deleted last, so an interrupted deletion can be repeated.
     """
 
     def remove(table: Table, condition: str) -> None:
@@ -58,7 +58,7 @@ def erase(database: Database, layout: Layout, trace_ids: Collection[str]) -> set
         for table in (table for table in columns if table not in (ARRIVALS, LINKS, TASKS, RUNS)):
             remove(table, f"{columns[table]} IN {ids}")
         remove(LINKS, f"trace_id IN {ids}")
-        # A task's row goes in all its revisions, or an earlier one would show again.
+        # Every revision of a task's row is deleted, or an earlier one would reappear.
         tasks = database.rows(f"SELECT {_TASK_KEY}, trace_ids FROM task_rows WHERE {_with_turn(group)}")
         remove(TASKS, f"{_TASK_KEY} IN {literals({key for key, _ in tasks})}")
         turns.update(turn for _, members in tasks for turn in members)
@@ -67,7 +67,7 @@ def erase(database: Database, layout: Layout, trace_ids: Collection[str]) -> set
 
 
 def erase_orphans(database: Database, layout: Layout, written: Collection[str]) -> set[str]:
-    """As `erase`, for those of these traces, and of their fellow turns, that were erased while they were scored."""
+    """As `erase`, for those of these traces, and their tasks' other turns, that were erased while they were scored."""
     rows = database.rows(f"SELECT DISTINCT arrayJoin(trace_ids) FROM task_rows FINAL WHERE {_with_turn(written)}")
     suspects = {*written, *(row[0] for row in rows)}
     return erase(database, layout, suspects - {trace.trace_id for trace in look_up(database, suspects)})

@@ -44,7 +44,7 @@ def _naming(database: Database, subject: Subject, values: Collection[str]) -> se
 
 
 def _identities(database: Database, trace_ids: Collection[str]) -> Iterator[Identity]:
-    """All that these traces' rows and spans say of whose they are. A trace can be in several."""
+    """The sessions, users and tenants that these traces' rows and spans name. A trace can be in several."""
     for group in in_groups(trace_ids):
         ids = literals(group)
         for service, session_id, user, tenant, members in database.rows(

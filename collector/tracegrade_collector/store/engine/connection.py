@@ -112,7 +112,7 @@ class ServerEngine(Engine):
         except ValueError:
             parts, port = urlsplit(""), 0
         name = parts.path.strip("/") or DEFAULT_DATABASE
-        plain = re.fullmatch(r"\w+", name) and not re.search("[?#]", url)  # else a password may pass for the host
+        plain = re.fullmatch(r"\w+", name) and not re.search("[?#]", url)  # or a password could be read as the host
         if parts.scheme not in ("http", "https") or not parts.hostname or not plain:
             form = "http[s]://[USER:PASSWORD@]HOST[:PORT][/DATABASE]"
             raise TracegradeError(f"--clickhouse: expected {form}, with any /, ? or # in the password percent-encoded")
@@ -142,14 +142,14 @@ class ServerEngine(Engine):
             self.create_database()
         except StoreError as error:
             words = str(error).splitlines()[0]
-            unreached = re.search(r"\[Errno -?\d+\] ([\w ]+)", words)  # deep inside urllib3's account of it
+            unreached = re.search(r"\[Errno -?\d+\] ([\w ]+)", words)  # nested deep inside urllib3's error
             raise TracegradeError(f"cannot use {place}: {unreached[1] if unreached else words}") from error
 
     def version(self) -> tuple[int, ...]:
         try:
             return super().version()
         except StoreError:
-            # The client's own greeting fails on a very old server, with an error that does not say so.
+            # The client's own handshake fails on a very old server, with an error that does not say so.
             address = self._address
             with suppress(httpx.HTTPError, httpx.InvalidURL):
                 url = httpx.URL(scheme=address["interface"], host=address["host"], port=address["port"])

@@ -1,4 +1,4 @@
-"""What the rest of the collector knows of ClickHouse, and how values are spelt for it."""
+"""What the rest of the collector knows of ClickHouse, and how values are written in its SQL."""
 
 import time
 from abc import ABC, abstractmethod

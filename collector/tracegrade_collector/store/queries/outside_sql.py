@@ -61,7 +61,7 @@ class OutsideSql:
         }
 
     def run(self, sql: str, default_format: str, parameters: Mapping[str, str]) -> tuple[bytes, str]:
-        """The output and its format. Raises RefusedQuery, or StoreError with the engine's words."""
+        """The output and its format. Raises RefusedQuery, or StoreError with the engine's message."""
         sql = self._canonical(sql)
         if (bound := _PARAMETER.sub(lambda match: _bound(match, parameters), sql)) != sql:
             sql = self._canonical(bound)

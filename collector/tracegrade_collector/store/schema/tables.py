@@ -12,7 +12,7 @@ SPAN_BYTES = "byteSize(SpanAttributes, ResourceAttributes, `Events.Attributes`, 
 
 
 class Expiry(NamedTuple):
-    """Rows go `margin` days after the spans or the runs that arrived at the time in `column`."""
+    """Rows expire `margin` days after the spans or the runs that arrived at the time in `column`."""
 
     column: str
     kind: Literal["spans", "runs"]

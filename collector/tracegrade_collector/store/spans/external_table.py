@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 _TABLE, _BACKFILLED = "in_place.table", "in_place.backfilled"
 _BACKFILL_SPANS = 100_000
-# Each column of `otel_traces`, and how theirs is read where it may be spelt differently.
+# Each column of `otel_traces`, and how theirs is read where it may be named differently.
 _COLUMNS = {
     **dict.fromkeys(("Timestamp", "TraceId", "SpanId", "ParentSpanId", "TraceState", "SpanName"), "{}"),
     "SpanKind": "toLowCardinality(initcap(lower(replaceOne({}, 'SPAN_KIND_', ''))))",
@@ -48,7 +48,7 @@ def attach(engine: Engine, name: str) -> None:
         raise TracegradeError(f"--otel-table: this store scores {attached} already, and can have only one such table")
     source = _checked(engine, name)
     theirs = ", ".join(f"{form.format(f'theirs.`{column}`')} AS `{column}`" for column, form in _COLUMNS.items())
-    # Their insert's own time, rounded up: a stamp must not lie before the moment at which it was taken.
+    # Their insert's own time, rounded up: a stamp must not be earlier than the moment at which it was taken.
     arrivals = _ARRIVALS.format(at="any(toDateTime64(nowInBlock() + 1, 3, 'UTC'))", source=source, condition=1)
     on_cluster = engine.layout.on_cluster
     for statement in (

@@ -55,7 +55,7 @@ def find_links(
 
 
 def traces_of_responses(database: Database, response_ids: Collection[str]) -> dict[str, str]:
-    """The trace that made each call, rather than one that echoes it."""
+    """The trace that made each call, rather than a duplicate of it."""
     starts = {response_keys(response_id).start: response_id for response_id in response_ids}
     ranges = " OR ".join(f"key BETWEEN {start} AND {start + 0xFFFF}" for start in starts) or "0"
     rows = database.rows(

@@ -65,7 +65,7 @@ async def log_in(state: InjectedState, request: Request) -> Response:
         state.metrics.refused.labels("unauthenticated").inc()
         return _form(target, "That is not the read token.")
     response = RedirectResponse(target, 303)
-    # The Origin shows TLS even where a proxy ends it.
+    # The Origin shows TLS even where a proxy terminates it.
     secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:")
     response.set_cookie(COOKIE, session, SESSION_SECONDS, secure=secure, httponly=True, samesite="lax")
     return response

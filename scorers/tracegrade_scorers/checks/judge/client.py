@@ -68,8 +68,8 @@ class JudgeClient:
         self._http.close()
 
     def reply(self, system: str, messages: Sequence[dict[str, str]], schema: dict[str, Any] | None = None) -> str:
-        """With a `schema` the reply should be repeatable JSON; without one, natural talk."""
-        # Reserving the most that a call can cost keeps concurrent calls under the cap. No token is under a byte.
+        """With a `schema` the reply should be repeatable JSON; without one, it is ordinary conversation."""
+        # Reserving the most that a call can cost keeps concurrent calls under the cap. A token is at least one byte.
         size = len(system.encode()) + sum(len(message["content"].encode(errors="replace")) + 8 for message in messages)
         most = self._price(Usage(size + 8, self.settings.max_tokens)) or 0.0
         with self._lock:

@@ -97,7 +97,7 @@ def _cut(text: str | None, length: int) -> str | None:
 
 
 def _score_in(reply: str) -> Score | None:
-    """One object, bare or wrapped in prose. Of two, one could be a forged verdict quoted from the run."""
+    """One object, bare or wrapped in prose. Two are refused: one could be a forged verdict from the run."""
     try:
         answer = json.loads(reply[reply.index("{") : reply.rindex("}") + 1])
     except (ValueError, RecursionError):

@@ -168,7 +168,7 @@ def _error(tool: str, execution: Execution | None, result: ToolResult, config: C
     if (cause := failure_in(result, signs)) is not None:
         return brief_error(cause) or _unseen_cause(result)
     for sign in signs if result.sign_checks else ():
-        # An earlier release had fewer default signs, which no config file can mend.
+        # An earlier release had fewer default signs, which no config file can fix.
         if checked(result.sign_checks or "", sign.id) is None and sign not in DEFAULT_SIGNS:
             _warn_unchecked(sign)
     return None

@@ -83,7 +83,7 @@ def read_runs(traces: Iterable[Trace], config: Config) -> Iterator[Run]:
 
 
 def _enclosing(step: Node, tree: Tree) -> list[Node]:
-    """The spans above a step that may speak for the whole run, outermost first."""
+    """The spans above a step that may describe the whole run, outermost first."""
     above = []
     node = step.parent
     while node:

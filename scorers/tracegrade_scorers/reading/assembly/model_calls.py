@@ -16,7 +16,7 @@ from tracegrade_scorers.model.run import ModelCall
 from tracegrade_scorers.reading.assembly.tree import Node, Tree, contains, overlap
 from tracegrade_scorers.reading.dialects.base import ModelReport, Role
 
-_LOOK_BACK = 32  # calls that may be under way at once and still be told from their doubles
+_LOOK_BACK = 32  # how many concurrent calls can still be matched with their duplicates
 _CHARS_PER_TOKEN = 4
 
 
@@ -133,7 +133,7 @@ def side_calls_in(tree: Tree) -> list[ModelCall]:
 
 
 def _without_wrappers(exchanges: list[Exchange]) -> list[Exchange]:
-    """A model span round one call reports that call again; round several, it is their total."""
+    """A model span around one call reports that call again; around several, it is their total."""
     below: dict[Node, list[Exchange]] = defaultdict(list)
     calls = []
     for exchange in sorted(exchanges, key=_nesting, reverse=True):
@@ -284,7 +284,7 @@ def _model_call(exchange: Exchange) -> ModelCall:
         call.http_retries = max(map(_http_retries, exchange.nodes))
         spans = [node.span for node in exchange.nodes]
         first_end = min(span.end_ns for span in spans)
-        # A wrapper starts before the failed attempts within it, and a stream's sequel after its request has ended.
+        # A wrapper starts before the failed attempts within it, and a stream's continuation after its request ends.
         call.start_ns = max(span.start_ns for span in spans if span.start_ns <= first_end)
         call.end_ns = max(span.end_ns for span in spans if span.start_ns >= call.start_ns)
     if _failed(exchange):

@@ -20,7 +20,7 @@ FailureTest = Callable[[Execution], bool]
 
 @dataclass(slots=True, eq=False)
 class ToolRequest:
-    """One wish to call a tool. It has no `ask` if the model's reply was not recorded or the code made the call."""
+    """One requested tool call. It has no `ask` if the model's reply was not recorded or the code made the call."""
 
     exchange: Exchange | None
     ask: RequestedCall | None
@@ -76,7 +76,7 @@ def _place(node: Node) -> tuple[str | None, Node | None]:
 
 
 def _asks_in_history(exchanges: list[Exchange], index: int) -> list[RequestedCall]:
-    """A reply that was not recorded may still stand at the end of the next call's history."""
+    """A reply that was not recorded may still appear at the end of the next call's history."""
     exchange = exchanges[index]
     if exchange.outputs or not exchange.call.ok:
         return []

@@ -16,7 +16,7 @@ _LOOK_BACK = 32
 
 @dataclass(slots=True, eq=False)
 class Execution:
-    nodes: list[Node]  # the first is where it stands in the trace
+    nodes: list[Node]  # the first gives its position in the trace
     report: ToolReport
 
     @property
@@ -63,7 +63,7 @@ def executions_in(tree: Tree) -> list[Execution]:
             outer.absorb(inners[0])
             inside[outer] = inside.pop(inners[0], [])
             pending.append(outer)
-        elif inners:  # a wrapper round several attempts
+        elif inners:  # a wrapper around several attempts
             for inner in inners:
                 inner.report.call_id = outer.report.call_id
             pending += inners

@@ -11,7 +11,7 @@ from tracegrade_scorers.model.span import Span
 
 class Role(Enum):
     MODEL = "model"
-    SIDE_CALL = "side call"  # billed by a provider, and no model call
+    SIDE_CALL = "side call"  # billed by a provider, but not a model call
     TOOL = "tool"
     AGENT = "agent"
     WORKFLOW = "workflow"  # a framework's own grouping; the outermost stands in for a missing agent span

@@ -19,7 +19,7 @@ class UnknownFormat(ValueError):
 
 
 def records_of(documents: Iterable[Any]) -> Iterator[Span | LogRecord]:
-    """Messages that stand one after another are one transcript."""
+    """Consecutive messages are one transcript."""
     messages: list[Any] = []
     for ordinal, document in enumerate(documents):
         if is_message(document):

@@ -92,7 +92,7 @@ def _records(name: str, source: Any, may_be_other: bool) -> Iterator[Span | LogR
 
 
 def _cause(error: Exception) -> str:
-    """The readers of foreign formats index freely; a document of another shape ends up here."""
+    """The readers of other tools' formats do not check shapes, so their lookup errors are explained here."""
     if isinstance(error, UnicodeDecodeError):
         return f"text after this place is not valid {error.encoding}. Save the file as UTF-8."
     if isinstance(error, KeyError):
@@ -116,7 +116,7 @@ def _checked(record: Span | LogRecord) -> Span | LogRecord:
 
 
 def _peek(source: Any) -> tuple[bytes, Any]:
-    """The first bytes, and a stream that still has them. Pipes cannot seek, and `peek` may stop short."""
+    """The first bytes, and a stream that still has them. Pipes cannot seek, and `peek` may return too few."""
     head = b""
     while len(head) < _HEAD_BYTES and (chunk := source.read(_HEAD_BYTES - len(head))):
         head += chunk

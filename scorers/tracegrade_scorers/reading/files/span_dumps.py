@@ -1,4 +1,4 @@
-"""One JSON object a span: the Python console exporter's output, and the flat dumps that other tools write."""
+"""One JSON object per span: the Python console exporter's output, and the flat dumps that other tools write."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -64,7 +64,7 @@ def log_of(document: dict[str, Any]) -> LogRecord:
 
 
 def hex_id(value: object, digits: int) -> str:
-    """From an integer, or hex with or without `0x`, dashes and leading zeros. Zero is no id."""
+    """From an integer, or hex with or without `0x`, dashes and leading zeros. Zero means that there is none."""
     text = f"{value:x}" if isinstance(value, int) else attribute_text(value).lower().removeprefix("0x").replace("-", "")
     if not re.fullmatch(f"[0-9a-f]{{0,{digits}}}", text):
         raise ValueError(f"{repr(value)[:60]} is not an id of {digits} hex digits")

@@ -1,6 +1,6 @@
 """OTLP/JSON to protobuf requests.
 
-Protobuf's own JSON parser takes hex ids for base64 without a word, and is several times slower. This one also takes
+Protobuf's own JSON parser silently misreads hex ids as base64, and is several times slower. This one also takes
 what other writers produce: base64 ids, enums by name, snake_case keys and the older names that Tempo uses.
 """
 

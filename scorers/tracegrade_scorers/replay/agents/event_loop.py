@@ -19,7 +19,7 @@ _owner: ContextVar[object] = ContextVar("tracegrade.loop_owner", default=None)
 class AgentLoops:
     """All runs share one loop, because async clients bind to the loop that first uses them.
 
-    While one run blocks it, the others' clocks stand still. If that run's time is up first, the loop is given up: the
+    While one run blocks it, the others' timers are paused. If that run's time is up first, the loop is given up: the
     other runs on it are played again, and the blocking case has a loop to itself from then on.
     """
 

@@ -31,7 +31,7 @@ def surviving_exits() -> Iterator[None]:
 
 
 def supervise() -> Callable[[int], None]:
-    """Go on in a child process, and return the function with which it gives its exit code.
+    """Continue in a child process, and return the function with which it gives its exit code.
 
     The parent exits with that code. If the child ends without giving one (native code called `exit`, or the agent
     replaced the process), it exits with 2. Either signal to the parent interrupts the child as Ctrl-C would.

@@ -14,7 +14,7 @@ History = list[dict[str, Any]]
 
 
 def replayable(agent: object) -> object:
-    """A function, or a class to make anew for each conversation, if `agent` is a known framework's. Else `agent`."""
+    """A function, or a class to instantiate per conversation, if `agent` is a known framework's. Else `agent`."""
     for module, name, adapt in (
         ("langgraph.pregel", "Pregel", _langgraph),
         ("agents", "Agent", _openai_agents),
@@ -258,7 +258,7 @@ def _autogen(agent: Any) -> type:
 
         async def run(self, message: str, history: History) -> object:
             said = [*([] if self.state else _texts(history)), ("user", message)]
-            # The agent holds one conversation at a time. Waiting so can be cancelled, and needs no one event loop.
+            # The agent holds one conversation at a time. This wait can be cancelled, and works on any event loop.
             while not turn.acquire(blocking=False):
                 await asyncio.sleep(0.005)
             try:

@@ -34,7 +34,7 @@ _STATE = trace.TraceState([TRACE_STATE])
 
 
 class PythonAgent:
-    """A class is made anew for each conversation; anything else is shared by all."""
+    """A class is instantiated for each conversation; anything else is shared by all."""
 
     def __init__(self, agent: object, limiter: TimeLimiter, variables: Mapping[str, str]) -> None:
         self._stray_calls = 0

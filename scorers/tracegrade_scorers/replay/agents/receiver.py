@@ -75,7 +75,7 @@ class Receiver(ThreadingHTTPServer):
         self.server_close()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        """A command that was stopped in mid-request is no news."""
+        """A command that was stopped in mid-request is expected, and is not logged."""
 
 
 class _Handler(BaseHTTPRequestHandler):

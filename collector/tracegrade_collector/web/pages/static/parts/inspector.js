@@ -71,7 +71,7 @@ function Content({ row, content }) {
 export function Inspector({ id, row }) {
   const [asked, setAsked] = useState(row.id);
   useEffect(() => {
-    const timer = setTimeout(() => setAsked(row.id), 60); // not for each row that a held key passes
+    const timer = setTimeout(() => setAsked(row.id), 60); // debounced, since a held arrow key passes many rows
     return () => clearTimeout(timer);
   }, [row.id]);
   // The fragment is never sent. It makes this ask again once the trace is scored, when there is more to tell.

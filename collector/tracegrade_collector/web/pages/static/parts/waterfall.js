@@ -98,7 +98,7 @@ export function Waterfall({ id, rows, query }) {
   const [opening] = useState(() => rows.find((row) => row.step && isProblem(row)) ?? rows.find((row) => row.step) ?? rows[0]);
   const [chosen, select] = useState(query.get("step") ?? opening.id);
   useEffect(() => {
-    // Browsers limit how often the address may change, and a held arrow key would pass that.
+    // Browsers limit how often the address may change, and a held arrow key would exceed that.
     const address = link(location.pathname, "", { step: chosen === opening.id ? null : chosen });
     const timer = setTimeout(() => go(address, { replace: true }), 200);
     return () => clearTimeout(timer);
