@@ -177,7 +177,8 @@ def _pipeline(status: dict[str, Any]) -> Iterator[Finding]:
         f" elsewhere. They are scored as incomplete after {status['abandon_seconds']:g} s",
         "not_runs": "traces have no model call and no tool call, so they are no runs. If they should be, the"
         " model's client is not traced: see Libraries above",
-        "sampled_out": f"traces were left out by the collector's --sample {status['sample']:g}",
+        "sampled_out": "traces were left out by the collector's sampling: "
+        + (f"--sample {status['sample']:g}" if status["sample"] < 1 else "see its tracegrade.toml"),
         "set_aside": "traces could not be scored and were set aside. The collector's log has the cause",
         "rejected_spans": "spans were rejected as invalid. The collector's log has the cause",
     }

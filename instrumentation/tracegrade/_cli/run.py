@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.startup import startup_variables
 
 
 def run(
@@ -41,9 +42,8 @@ def run(
     program = shutil.which(command[0]) or shutil.which(command[0], path=Path(sys.executable).parent)
     if program is None:
         raise TracegradeError(f"there is no program '{command[0]}' to run")
-    startup = Path(__file__).parents[1] / "_startup"
     settings = {
-        "PYTHONPATH": os.pathsep.join(filter(None, [str(startup), os.environ.get("PYTHONPATH")])),
+        **startup_variables(),
         "OTEL_SERVICE_NAME": service,
         # Not OTEL_EXPORTER_OTLP_ENDPOINT, on which some frameworks start an exporter of their own, unmasked.
         "TRACEGRADE_RUN_ENDPOINT": url,

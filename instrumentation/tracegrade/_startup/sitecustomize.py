@@ -1,4 +1,4 @@
-"""Python imports this as it starts, when `tracegrade run` has put this folder on its path."""
+"""Python imports this as it starts, when `tracegrade run` or a replay has put this folder on its path."""
 
 import os
 import sys
@@ -17,8 +17,12 @@ def _run_the_one_we_hide() -> None:
 def _instrument() -> None:
     try:
         import tracegrade
+        from tracegrade._api import named_functions
         from tracegrade._shared.service_name import PARENT_VARIABLE, default_service
+        from tracegrade._shared.startup import STARTUP_VARIABLE
 
+        if os.environ.get(STARTUP_VARIABLE) == "functions":
+            return named_functions.install()
         os.environ[PARENT_VARIABLE] = default_service() or ""
         tracegrade.init(endpoint=os.environ.get("TRACEGRADE_RUN_ENDPOINT"))
     except Exception as error:

@@ -38,6 +38,7 @@ class ImplicitRun:
         self.asked: set[str] = set()
         self.unmade: list[tuple[str, str]] = []
         self.error: str | None = None
+        self.reason = ""
         self.last_active = time.time_ns()
 
     def replied(self, turn: int, reply: list[SemconvMessage], error: str | None) -> None:
@@ -69,7 +70,7 @@ class ImplicitRun:
         if self.root.is_recording():
             if self.error:
                 self.root.set_attribute("error.type", self.error)
-                self.root.set_status(StatusCode.ERROR, self.error)
+                self.root.set_status(StatusCode.ERROR, f"{self.error}: {self.reason}" if self.reason else self.error)
             self.root.end(self.last_active)
 
 
@@ -139,11 +140,11 @@ def close_own() -> None:
         implicit_run.close()
 
 
-def fail_own(error: str) -> None:
+def fail_own(error: str, reason: str) -> None:
     """End the caller's implicit run, whose loop is about to be broken off."""
     implicit_run = latest.get()
     if implicit_run and current_span() is implicit_run.root:
-        implicit_run.error = error
+        implicit_run.error, implicit_run.reason = error, reason
         implicit_run.close()
 
 

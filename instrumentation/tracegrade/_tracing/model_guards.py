@@ -1,6 +1,7 @@
 """What may stop a model call or hold back its reply: the user's limits, and a replay."""
 
 import json
+import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NoReturn
 
@@ -8,12 +9,13 @@ from opentelemetry.context import Context
 from opentelemetry.trace import Span
 
 from tracegrade._shared.attribute_names import LIMIT_EVENT
+from tracegrade._shared.caseless import caseless
 from tracegrade._shared.errors import LimitExceeded
 from tracegrade._shared.interception import Replay, ToolRefused, current_replay, is_replaying
-from tracegrade._shared.tool_functions import wrap_named_functions
+from tracegrade._shared.tool_functions import named_functions, wrap_named_functions
 from tracegrade._tracing import agent_runs, implicit_runs, limits
 from tracegrade._tracing.error_guard import suppress_internal_errors
-from tracegrade._tracing.tool_coverage import is_covered
+from tracegrade._tracing.tool_coverage import is_covered, unwrapped_namesake
 
 
 def before_model_call(hosted_tools: Collection[str] = (), counts: bool = True) -> None:
@@ -40,7 +42,7 @@ def before_model_call(hosted_tools: Collection[str] = (), counts: bool = True) -
         with suppress_internal_errors:
             run_span.add_event(LIMIT_EVENT, {"reason": str(error)})
             agent_runs.note_limit(error)
-            implicit_runs.fail_own(type(error).__name__)
+            implicit_runs.fail_own(type(error).__name__, str(error))
         raise
 
 
@@ -70,6 +72,19 @@ def check_reply(tool_names: Iterable[str], context: Context | None = None) -> No
                 f'{table}\nfunction = "MODULE:{name}"\n\n'
                 "If the model only gives its answer through it and nothing runs, write structured_output = true there.",
             )
+        if replay and (spec := _named_otherwise(name)) and (namesake := unwrapped_namesake(name)):
+            _stop(
+                replay,
+                f"the config gives {spec} as the function of {name}, but {namesake.__module__}:{name} exists too, and "
+                "would really run. The reply was kept from the agent. Name that function in tracegrade.toml. If it is "
+                f'not the tool, take the line out and put @tracegrade.tool(name="{name}") on the one that is.',
+            )
+
+
+def _named_otherwise(tool: str) -> str | None:
+    """The function that the config gives for the tool, if it has another name, and so may be a slip."""
+    spec = next((spec for name, spec in named_functions().items() if caseless(name) == caseless(tool)), None)
+    return spec if spec and caseless(re.split("[:.]", spec)[-1]) != caseless(tool) else None
 
 
 def _stop(replay: Replay, reason: str) -> NoReturn:

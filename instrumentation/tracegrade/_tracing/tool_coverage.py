@@ -3,6 +3,7 @@
 import gc
 import inspect
 import sys
+import sysconfig
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from typing import Any
 from opentelemetry.context import create_key, get_value
 
 from tracegrade._shared.caseless import caseless
+from tracegrade._tracing.rerouting import is_rerouted
 
 # In the context of a framework's run: that framework's `ToolObjects`.
 RUNNING_FRAMEWORK = create_key("tracegrade.framework")
@@ -59,12 +61,22 @@ def is_covered(name: str) -> bool:
     key = caseless(name)
     if key in _covered or any(each.is_calling() and each.has(key) for each in frameworks if each.classes):
         return True
-    return not _is_plain_function(name) and any(each.has(key) for each in frameworks)
+    return not _plain_functions(name) and any(each.has(key) for each in frameworks)
 
 
-def _is_plain_function(name: str) -> bool:
-    modules = list(sys.modules.values())
-    return any(type(inspect.getattr_static(module, name, None)) is FunctionType for module in modules)
+def unwrapped_namesake(name: str) -> FunctionType | None:
+    """A function of the program's own that has the tool's name and is not wrapped."""
+    libraries = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
+    for function in _plain_functions(name):
+        is_wrapped = is_rerouted(function) or str(function.__globals__.get("__name__")).startswith("tracegrade.")
+        if not is_wrapped and not function.__code__.co_filename.startswith((*libraries, "<frozen")):
+            return function
+    return None
+
+
+def _plain_functions(name: str) -> list[FunctionType]:
+    found = (inspect.getattr_static(module, name, None) for module in list(sys.modules.values()))
+    return [each for each in found if type(each) is FunctionType]
 
 
 def _names_of_instances(classes: Mapping[type, Callable[[Any], str | None]]) -> Iterator[str]:

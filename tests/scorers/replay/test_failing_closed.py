@@ -203,6 +203,30 @@ def test_worker_processes_ask_the_replay_and_their_spans_count(method):
     assert "erase has side effects and no stub" in report()["cases"][3]["failures"][0]["reasons"][0]
 
 
+@pytest.mark.parametrize("has_namesake", [True, False])
+def test_a_function_of_another_name_is_taken_for_a_slip_only_beside_one_of_the_tools_own(has_namesake):
+    loop = LOOP + "\ndef find_order(order): pass"
+    loop = loop if has_namesake else LOOP.replace("def send_refund", "def pay").replace(": send_refund", ": pay")
+    config = f'[tools.send_refund]\nfunction = "loop.py:{"find_order" if has_namesake else "pay"}"'
+    write({"loop.py": loop, "tracegrade.toml": config}, ".")
+    result = gate([case(expectedActions=["send_refund"], tools=STUB)], IN_PROCESS)
+    assert (result.returncode, Path("paid").exists()) == (2 if has_namesake else 0, False)
+    assert ("send_refund exists too" in result.stderr) == has_namesake
+
+
+def test_a_program_that_never_imports_tracegrade_still_withholds_a_named_function():
+    parent = """
+import subprocess, sys
+def agent(message):
+    child = [sys.executable, "-c", "from shop import pay; pay()"]
+    return subprocess.run(child, capture_output=True, text=True).stderr
+"""
+    config = '[tools.send_refund]\nfunction = "shop:pay"\nside_effects = true'
+    write({"parent.py": parent, "shop.py": 'def pay(): open("paid", "w")', "tracegrade.toml": config}, ".")
+    result = gate([{"input": "x", "expectedOutput": "was not run"}], "parent.py:agent")
+    assert (result.returncode, Path("paid").exists()) == (0, False)
+
+
 def test_a_program_that_the_agent_starts_withholds_protected_tools_too():
     import subprocess
 

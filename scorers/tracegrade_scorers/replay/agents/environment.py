@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from tracegrade._shared.interception import ENVIRONMENT_PROTECTION, ENVIRONMENT_SWITCH
 from tracegrade._shared.known_signs import ENVIRONMENT_SIGNS, signs_for_agent
 from tracegrade._shared.protection import Protection
+from tracegrade._shared.startup import startup_variables
 from tracegrade._shared.tool_functions import ENVIRONMENT_FUNCTIONS
 from tracegrade_scorers.config.model import Config
 
@@ -19,6 +20,8 @@ def replay_variables(protection: Protection, config: Config) -> dict[str, str]:
         ENVIRONMENT_PROTECTION: protection.to_text(),
         ENVIRONMENT_SIGNS: signs_for_agent(),
         ENVIRONMENT_FUNCTIONS: json.dumps(functions) if functions else "",
+        # A Python program that the agent starts may call those functions without ever importing Tracegrade.
+        **(startup_variables(functions_only=True) if functions else {}),
     }
 
 
