@@ -24,7 +24,7 @@ import typer
 import tracegrade
 import tracegrade_scorers
 from tests.compatibility.contents import fill, post_report, questions, trace_of
-from tests.compatibility.product import EVAL, FIRST_RELEASE, RELEASES, VIEWS, json_lines, project
+from tests.compatibility.product import EVAL, FIRST_RELEASE, LATER_VIEWS, RELEASES, VIEWS, json_lines, project
 from tracegrade_scorers.config.model import Config
 
 RECORDED = Path(__file__).with_name("public_surface.txt")
@@ -32,7 +32,7 @@ REPOSITORY = Path(__file__).parents[1]
 # In these objects the keys are the user's own names or numbers, and no fields.
 KEYED_BY_DATA = re.compile(
     r"\.(metadata|\w*scores|scorer_versions|by_(tag|model|expected_steps)|pass_(hat|at)_k\w*|tools|attributes)$"
-    r"|^\.resource$"
+    r"|^\.(resource|in_task)$"
 )
 USER_DATA = {"arguments", "result"}
 VARIABLE = re.compile(r"(TRACEGRADE|OTEL|GITHUB|CI|OPENAI|ANTHROPIC)(_[A-Z0-9]+)+")
@@ -154,7 +154,8 @@ def routes_and_views(collector):
             yield line(route, (each["name"] for each in operation.get("parameters", ()) if each["in"] == "query"))
             body = operation.get("requestBody", {}).get("content", {}).get("application/json", {}).get("schema")
             yield from key_lines(f"body {route}", schema_keys(body, description["components"]["schemas"]))
-    for view in VIEWS:
+    present = {row["name"] for row in collector.rows("SHOW TABLES")}
+    for view in (*VIEWS, *(view for view in LATER_VIEWS if view in present)):
         yield f"view {view}: {' '.join(row['name'] for row in collector.rows(f'DESCRIBE {view}'))}"
 
 
@@ -202,8 +203,9 @@ def surface(folder, checkout=REPOSITORY):
         with workspace.serve("--suite", "golden") as collector:
             served = list(routes_and_views(collector))
             outputs = json_outputs(workspace, collector)
-            header = collector.get("/api/runs.csv").text.splitlines()[0]
-            served.append(line("csv GET /api/runs.csv", re.findall(r"\w+", header)))
+            for route in ("/api/runs.csv", "/api/cost.csv"):
+                if (reply := collector.get(route)).is_success:  # an earlier release may lack it
+                    served.append(line(f"csv GET {route}", re.findall(r"\w+", reply.text.splitlines()[0])))
     return [
         *python_names(),
         *(line(f"tracegrade {name}", flags) for name, flags in sorted(command_flags().items())),

@@ -61,6 +61,8 @@ def _success(name: str, label: str) -> Metric:
 
 
 _SPEND = "if(cost_total IS NULL AND cost_priced = 0, NULL, cost_priced)"
+# A run with no model call on record has an unknown cost too, and counts as one unpriced call.
+_UNPRICED_CALLS = "if(llm_calls = 0, 1, cost_unpriced_calls)"
 
 _TABLE = (
     _success("accuracy", "accuracy"),
@@ -79,12 +81,13 @@ _TABLE = (
     Metric("interventions_per_task", "interventions per task", "number", Mean("tasks", "human_interventions")),
     Metric("p95_duration_ms", "p95 duration", "ms", Percentile("tasks", "duration_ms", 0.95)),
     Metric("unpriced_task_share", "unpriced tasks", "share", Mean("tasks", "cost_total IS NULL")),
+    Metric("unpriced_call_share", "unpriced calls", "share", Ratio("runs", _UNPRICED_CALLS, "greatest(llm_calls, 1)")),
     _priced("cost_per_task", "cost per task", "usd", Mean("tasks", "cost_total")),
     _priced("cost_per_run", "cost per run", "usd", Mean("runs", "cost_total")),
     _priced("cost_ratio", "cost ratio", "number", Ratio("tasks", "cost_total", "cost_ideal")),
-    _priced("spend", "spend", "usd", Total("tasks", _SPEND)),
-    _priced("waste", "waste", "usd", Total("tasks", "cost_waste")),
-    _priced("waste_share", "share of spend wasted", "share", Ratio("tasks", "cost_waste", "cost_total")),
+    _priced("spend", "spend", "usd", Total("runs", _SPEND)),
+    _priced("waste", "waste", "usd", Total("runs", "waste_in_task")),
+    _priced("waste_share", "share of spend wasted", "share", Ratio("runs", "waste_in_task", "cost_priced")),
 )
 METRICS = {metric.name: metric for metric in _TABLE}
 
@@ -98,3 +101,8 @@ def metric_named(name: str) -> Metric:
     if name.startswith(SCORE_PREFIX):
         return _success(name, f"{name.removeprefix(SCORE_PREFIX)} passes")
     return METRICS[RELEASED_NAMES.get(name, name)]
+
+
+def spellings(name: str) -> set[str]:
+    """The ways in which a user may name this metric or score."""
+    return {name, name.removeprefix(SCORE_PREFIX), metric_named(name).name}

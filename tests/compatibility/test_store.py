@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.compatibility.contents import post_report, view_rows
+from tests.compatibility.corrections import corrected
 from tests.compatibility.product import RELEASES, Workspace, wait_for
 from tests.compatibility.released import differences, opened_store, released_answers, row_differences
 
@@ -14,7 +15,8 @@ pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda release: re
 def assert_intact(collector, answers):
     today = view_rows(collector)
     found = [each for view, rows in answers["views"].items() for each in row_differences(rows, today[view], view)]
-    found += [each for path, reply in answers["api"].items() for each in differences(reply, collector.json(path), path)]
+    for path, reply in answers["api"].items():
+        found += differences(corrected(path, reply, answers["views"]["runs"]), collector.json(path), path)
     assert found == []
 
 

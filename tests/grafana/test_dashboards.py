@@ -125,26 +125,26 @@ def grafana(tmp_path_factory):
 
 
 # For the service with the quotes: four runs of 3, 2, 8 and 1 (unpriced) model calls, which waste 1, 0 and 6 cents.
-MONEY = {"Tasks": 4, "Spend": 0.13, "Cost per task": 0.13 / 3, "Waste": 0.07, "Ratio": 13 / 6, "Unpriced": 0.25}
+MONEY = {"Tasks": 4, "Spend": 0.13, "Cost per task": 0.13 / 3, "Waste": 0.07, "Ratio": 13 / 6, "Unpriced": 1 / 14}
 LOOPED = {"Path": " → ".join(["look"] * 7), "Cost": 0.08, "Waste": 0.06, "Ratio": 4}
 EXPECTED = {
     ("overview", "Runs"): [{"Runs": 4}],
-    ("overview", "Failure rate"): [{"Failure rate": 0.25}],
+    ("overview", "Error rate"): [{"Error rate": 0.25}],
     ("overview", "Cost per task"): [{"Cost per task": 0.13 / 3}],
     ("overview", "Waste"): [{"Waste": 0.07}],
     ("overview", "Latency, p95"): [{"Latency, p95": 320}],
-    ("overview", "Unpriced"): [{"Unpriced": 0.25}],
-    ("overview", "Runs over time"): [{"Not failed": 3, "Failed": 1}],
-    ("overview", "Failure rate over time"): [{"Failed": 0.25, "Looped": 0.25}],
+    ("overview", "Unpriced"): [{"Unpriced": 1 / 14}],
+    ("overview", "Runs over time"): [{"No error": 3, "Error": 1}],
+    ("overview", "Error rate over time"): [{"Errors": 0.25, "Looped": 0.25}],
     ("overview", "Cost per task over time"): [{"Actual": 0.13 / 3, "Ideal": 0.02}],
     ("overview", "Latency over time"): [{"Median": 80, "p95": 320}],
     ("overview", "Cost against the ideal run"): [{"Ratio": 13 / 6}],
     ("overview", "Scores that pass"): [{"scorer": "liked", "passed_share": 1}],
-    ("overview", "Latest failed runs"): [LOOPED],
+    ("overview", "Latest runs with an error"): [LOOPED],
     ("cost", "Spend"): [{"Spend": 0.13}],
     ("cost", "Waste"): [{"Waste": 0.07}],
     ("cost", "Ratio"): [{"Ratio": 13 / 6}],
-    ("cost", "Unpriced"): [{"Unpriced": 0.25}],
+    ("cost", "Unpriced"): [{"Unpriced": 1 / 14}],
     ("cost", "The parts of the waste"): [{"Retries": 0.01, "Failed tools": 0, "Redundant calls": 0.06, "Carried": 0}],
     ("cost", "Retries per task"): [{"Retries": 0.25, "Identical": 0.25, "Repeats": 1.75}],
     ("cost", "By model"): [
@@ -223,7 +223,7 @@ def test_shapes_with_data(grafana):
 
 def test_an_empty_database_shows_unknown_and_not_zero(grafana):
     assert grafana.when_empty["Runs"] == [{"Runs": 0}]
-    for title in ("Failure rate", "Cost per task", "Waste", "Latency, p95"):
+    for title in ("Error rate", "Cost per task", "Waste", "Latency, p95"):
         assert grafana.when_empty[title] == [{title: None}]
 
 
@@ -232,7 +232,7 @@ def test_sampled_runs_count_by_their_weight(grafana):
     assert grafana.rows("overview", "Runs", service=["busy"]) == [{"Runs": 4 * grafana.kept}]
     assert grafana.rows("cost", "Spend", service=["busy"])[0]["Spend"] == approx(4 * grafana.kept * 0.02)
     assert grafana.rows("cost", "By tool", service=["busy"])[0]["Calls"] == 4 * grafana.kept
-    assert grafana.rows("overview", "Failure rate")[0]["Failure rate"] == approx(1 / (4 + 4 * grafana.kept))
+    assert grafana.rows("overview", "Error rate")[0]["Error rate"] == approx(1 / (4 + 4 * grafana.kept))
 
 
 def test_the_graphs_edges_join_its_nodes(grafana):

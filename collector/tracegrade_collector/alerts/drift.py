@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from tracegrade_collector.analysis.comparison import Strictness, compare
-from tracegrade_collector.analysis.wording import percent, period
+from tracegrade_collector.analysis.fields import Comparison
 from tracegrade_collector.store.engine.database import Database
 from tracegrade_collector.store.queries.metrics import Window, releases
 from tracegrade_scorers.config.alerts import Alerts
+from tracegrade_scorers.formatting import percent, period
 
 # The test is made all day long, so it starts only on strong evidence. It ends on weaker, so that it does not flap.
 _TO_START, _TO_GO_ON = 0.0005, 0.05
@@ -45,7 +46,7 @@ def drifts(
         significance = _TO_GO_ON if service in firing else _TO_START
         strictness = Strictness(significance=significance, tolerance=alerts.tolerance, min_sample=alerts.min_sample)
         result = compare(database, before, after, strictness)
-        if min(result[side]["scored"] for side in ("before", "after")) < alerts.min_sample:
+        if min(result["before"]["scored"], result["after"]["scored"]) < alerts.min_sample:
             continue
         changes = _changes(result)
         if bool(changes) != (service in firing) and (changes or service in pinned):
@@ -56,7 +57,7 @@ def drifts(
         yield service, bool(changes), f"{sides}: {'; '.join(changes) or 'no significant change'}"
 
 
-def _changes(result: dict[str, Any]) -> list[str]:
+def _changes(result: Comparison) -> list[str]:
     return [result["reason"]] * (result["verdict"] == "regressed") + [
         f"{move['from']} → {move['to']} went from {percent(move['before'])} to {percent(move['after'])} of tasks"
         for move in result["transitions"]["changes"][:3]

@@ -1,33 +1,27 @@
 """Limits on figures over a moving window: those of `[alerts]`, and those of the live suite that need no label."""
 
-from typing import Any
+from dataclasses import dataclass
 
-from tracegrade_collector.analysis.metrics import label_of, unit_of
-from tracegrade_collector.analysis.wording import counted, figure, percent, period
 from tracegrade_collector.store.engine.database import Database
-from tracegrade_collector.store.queries.metrics import Figures, Sample, Window, score_figures, task_figures
+from tracegrade_collector.store.queries.aggregates import measure_of
+from tracegrade_collector.store.queries.metrics import Measured, Sample, Window, measure, score_figures
 from tracegrade_scorers.config.alerts import Alerts, Threshold
 from tracegrade_scorers.config.scoring import Selection
-from tracegrade_scorers.gate.thresholds import holds
+from tracegrade_scorers.formatting import Unit, counted, figure, percent, period
+from tracegrade_scorers.gate.thresholds import GATES, holds
+from tracegrade_scorers.metrics import METRICS, metric_named
 from tracegrade_scorers.suite.loading import Suite
 from tracegrade_scorers.suite.model import DEFAULT_LIMITS
 
-_METRIC_OF = {
-    "maxCostPerTask": "cost_per_task",
-    "maxHumanInterventionsPerScenario": "interventions_per_task",
-    "maxRetriesPerTask": "retries_per_task",
-    "maxCostRatio": "cost_ratio",
-    "maxP95DurationMs": "p95_duration_ms",
-}
 _MOSTLY = 0.5
 
 
 def suite_thresholds(suite: Suite, scope: Selection) -> dict[str, Threshold]:
     limits = (suite.thresholds and suite.thresholds.limits) or DEFAULT_LIMITS
     return {
-        name: Threshold.model_validate({"metric": _METRIC_OF[name], "max": limit, **scope.names})
+        name: Threshold.model_validate({"metric": GATES[name].metric.name, "max": limit, **scope.names})
         for name, limit in limits.items()
-        if name in _METRIC_OF
+        if GATES[name].metric.measure
     }
 
 
@@ -39,39 +33,48 @@ def name_of(threshold: Threshold) -> str:
     return f"{threshold.metric or threshold.score} {' or '.join(bounds)}{over}" + "".join(f", {s}" for s in scope)
 
 
+@dataclass(frozen=True)
+class Measurement:
+    value: float | None
+    bounds: dict[str, float]  # `min`, `max` or both
+    passed: bool | None  # None while there is too little to judge by
+    tasks: float  # for a metric of runs, the runs
+    unknown_share: float
+    detail: str
+
+
 class Gauge:
     """For one moment. Thresholds with the same scope and window share a query."""
 
     def __init__(self, database: Database, alerts: Alerts, now_ms: int) -> None:
         self._database, self._alerts, self._now_ms = database, alerts, now_ms
-        self._figures: dict[str, Figures] = {}
+        self._figures: dict[tuple[str, str], dict[str, Measured]] = {}
 
-    def measure(self, threshold: Threshold) -> dict[str, Any]:
-        """`passed` is None while the sample is too small. A figure that is mostly unknown does not pass."""
+    def measure(self, threshold: Threshold) -> Measurement:
+        """A figure that is mostly unknown does not pass."""
         seconds = threshold.window or self._alerts.window
         where = Window(any_of=threshold.names, since_ms=self._now_ms - int(seconds * 1000))
+        unit: Unit
         if threshold.metric is None:
             sample = score_figures(self._database, where, threshold.score).get(threshold.score or "", Sample())
-            value, unknown, label, unit = sample.mean, 0.0, threshold.score, "number"
+            found, label, unit, noun = Measured(sample.mean, sample, sample), threshold.score, "number", "task"
         else:
-            if (key := where.condition()) not in self._figures:
-                self._figures[key] = task_figures(self._database, where)
-            figures = self._figures[key]
-            metric, sample = threshold.metric, figures.tasks
-            value = figures.metrics[metric].mean if metric in figures.metrics else getattr(figures, metric)
-            basis = "cost_per_task" if metric == "cost_ratio" else metric
-            unknown = figures.unknown_share(basis) if basis in figures.metrics else 0.0
-            label, unit = label_of(metric), unit_of(metric)
+            metric = metric_named(threshold.metric)
+            view = measure_of(metric.name).view
+            found, label, unit = self._of_view(where, view)[metric.name], metric.label, metric.unit
+            noun = view.removesuffix("s")
+        value, unknown = found.value, found.unknown_share
         bounds = {key: limit for key, limit in (("min", threshold.min), ("max", threshold.max)) if limit is not None}
         passed = unknown <= _MOSTLY and all(holds(value, limit, is_floor=key == "min") for key, limit in bounds.items())
+        is_share_of_nothing = value is None and unit == "share" and unknown <= _MOSTLY  # as when no tool was called
+        is_decided = found.rows.units >= self._alerts.min_sample and not is_share_of_nothing
         limits = ", ".join(f"{key} {figure(limit, unit)}" for key, limit in bounds.items())
-        detail = f"{label}: {figure(value, unit)} ({limits}) over {counted(sample.w, 'task')}"
-        detail += f" in the last {period(seconds)}"
-        return {
-            "value": value,
-            **bounds,
-            "passed": passed if sample.units >= self._alerts.min_sample else None,
-            "tasks": sample.w,
-            "unknown_share": unknown,
-            "detail": detail + f", unknown for {percent(unknown)} of them" * (unknown > 1e-9),
-        }
+        detail = f"{label}: {figure(value, unit)} ({limits}) over {counted(found.rows.w, noun)}"
+        detail += f" in the last {period(seconds)}" + f", unknown for {percent(unknown)} of them" * (unknown > 1e-9)
+        return Measurement(value, bounds, passed if is_decided else None, found.rows.w, unknown, detail)
+
+    def _of_view(self, where: Window, view: str) -> dict[str, Measured]:
+        if (key := (where.condition(), view)) not in self._figures:
+            names = [name for name, metric in METRICS.items() if metric.measure and metric.measure.view == view]
+            self._figures[key] = measure(self._database, where, names)
+        return self._figures[key]

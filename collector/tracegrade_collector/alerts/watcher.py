@@ -13,16 +13,17 @@ from typing import Any
 
 import orjson
 
+from tracegrade._shared.caseless import caseless
 from tracegrade._shared.terminal import one_line
 from tracegrade_collector.alerts.drift import drifts
 from tracegrade_collector.alerts.thresholds import Gauge, name_of
 from tracegrade_collector.alerts.webhook import post, webhook_url
-from tracegrade_collector.analysis.wording import counted, period
 from tracegrade_collector.store.context import Context
 from tracegrade_collector.store.engine.database import Database, StoreError
 from tracegrade_collector.store.queries.watch import breaches, last_arrivals
 from tracegrade_collector.store.state.values import load_state, save_state
 from tracegrade_scorers.config.alerts import Alerts, Threshold
+from tracegrade_scorers.formatting import counted, period
 
 logger = logging.getLogger(__name__)
 
@@ -129,17 +130,17 @@ class Watcher:
         gauge = Gauge(self._database, self._alerts, now_ms)
         for name, threshold in self._thresholds.items():
             measured = gauge.measure(threshold)
-            if measured["passed"] is not None:
-                yield _Reading(name, not measured["passed"], measured["detail"])
+            if measured.passed is not None:
+                yield _Reading(name, not measured.passed, measured.detail)
 
     def _read_rules(self, state: State, now_ms: int) -> Iterator[_Reading]:
         settings = self._context.settings
         # A run must still be in the window by the time that it is scored.
         seconds = max(self._alerts.window, settings.settle + settings.abandon + 2 * self._alerts.every)
         rows = breaches(self._database, self._grave, now_ms - int(seconds * 1000)) if self._grave else []
-        breached = {f"{row['rule']} in {row['service'] or 'an unnamed service'}": row for row in rows}
+        breached = {f"{row.rule} in {row.service or 'an unnamed service'}": row for row in rows}
         for name, row in breached.items():
-            yield _Reading(name, True, f"Breached {counted(row['times'], 'time')}: {row['reason']} ({row['example']})")
+            yield _Reading(name, True, f"Breached {counted(row.times, 'time')}: {row.reason} ({row.example})")
         for name in self._firing(state, "rule").keys() - breached.keys():
             yield _Reading(name, False, f"No breach in the last {period(seconds)}")
 
@@ -152,7 +153,8 @@ class Watcher:
             last = state["services"] | last_arrivals(self._database, since - 60_000)
             self._arrivals_read_ms = now_ms
             if named:
-                last = {service: last.get(service, now_ms) for service in named}
+                latest = {caseless(service): at for service, at in sorted(last.items(), key=lambda item: item[1])}
+                last = {service: latest.get(caseless(service), now_ms) for service in named}
             else:
                 last = {service: at for service, at in last.items() if at > now_ms - _FORGET_SERVICE_MS}
             for service, at in last.items():

@@ -3,21 +3,29 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
 from tracegrade_collector.analysis.differences import Difference, difference
-from tracegrade_collector.analysis.metrics import label_of, unit_of
-from tracegrade_collector.analysis.wording import figure, percent
+from tracegrade_collector.analysis.fields import ComparedMetric, Comparison, Movement, Side, Transition, Transitions
 from tracegrade_collector.store.engine.database import Database
-from tracegrade_collector.store.queries.metrics import Sample, score_figures, task_figures, transition_figures
+from tracegrade_collector.store.queries.metrics import Measured, Sample, measure, score_figures, transition_figures
 from tracegrade_collector.store.queries.runs import RunFilter
+from tracegrade_scorers.formatting import figure, percent
+from tracegrade_scorers.metrics import SCORE_PREFIX, metric_named, spellings
 
 MOST_UNKNOWN = 0.05  # of the tasks, beyond which a metric decides nothing in their favour
 _FEWEST_VERDICTS = 10  # a score may apply to few of the tasks, and a rate's interval holds for small samples
 _LEAST_SHIFT = 0.03
 _SHOWN_TRANSITIONS = 12
-
-Entry = dict[str, Any]
+_COMPARED = (
+    "failure_rate",
+    "tool_failure_rate",
+    "loop_rate",
+    "retries_per_task",
+    "interventions_per_task",
+    "cost_per_task",
+)
+_Verdict = Literal["regressed", "passed", "inconclusive"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,58 +36,85 @@ class Strictness:
     ignore: Collection[str] = ()
 
 
-def compare(database: Database, before: RunFilter, after: RunFilter, strictness: Strictness) -> Entry:
-    """The verdict is `regressed`, `passed` or `inconclusive`. A shift in the transitions is no regression by itself."""
-    old, new = task_figures(database, before), task_figures(database, after)
+def compare(database: Database, before: RunFilter, after: RunFilter, strictness: Strictness) -> Comparison:
+    """The task is the unit, since its runs are alike. A shift in the transitions is no regression by itself."""
+    names = {name: metric_named(name).name for name in _COMPARED}
+    old, new = (measure(database, side, [*names.values(), "error_rate", "tool_error_rate"]) for side in (before, after))
     old_scores, new_scores = score_figures(database, before), score_figures(database, after)
-    pairs = {name: (old.metrics[name], new.metrics[name]) for name in old.metrics}
-    pairs |= {f"score:{name}": (old_scores[name], new_scores[name]) for name in old_scores if name in new_scores}
-    gated = [name for name in pairs if not {name, name.removeprefix("score:")} & set(strictness.ignore)]
+    pairs = {name: (old[metric].known, new[metric].known) for name, metric in names.items()}
+    pairs |= {SCORE_PREFIX + name: (old_scores[name], new_scores[name]) for name in old_scores if name in new_scores}
+    gated = [name for name in pairs if spellings(name).isdisjoint(strictness.ignore)]
     metrics = [_metric(name, *pair, len(gated) if name in gated else 0, strictness) for name, pair in pairs.items()]
-    for entry in metrics[: len(old.metrics)]:
-        entry["unknown_share"] = max(side.unknown_share(entry["name"]) for side in (old, new))
+    for entry in metrics[: len(names)]:
+        entry["unknown_share"] = max(side[entry["metric"]].unknown_share for side in (old, new))
+    old_tasks, new_tasks = old["cost_per_task"].rows, new["cost_per_task"].rows
     transitions = _transitions(
-        transition_figures(database, before, old.tasks), transition_figures(database, after, new.tasks), strictness
+        transition_figures(database, before, old_tasks), transition_figures(database, after, new_tasks), strictness
     )
-    verdict, reason = _verdict(metrics, int(min(old.tasks.units, new.tasks.units)), strictness)
+    verdict, reason = _verdict(metrics, int(min(old_tasks.units, new_tasks.units)), strictness)
     return {
         "verdict": verdict,
         "reason": reason,
-        "before": {"tasks": old.tasks.w, "scored": int(old.tasks.units)},
-        "after": {"tasks": new.tasks.w, "scored": int(new.tasks.units)},
+        "before": _side(old, old_tasks),
+        "after": _side(new, new_tasks),
         "metrics": metrics,
         "transitions": transitions,
     }
 
 
-def _figures(found: Difference) -> Entry:
-    change = found.after - found.before
-    return {"before": found.before, "after": found.after, "change": change, "interval": list(found.interval)}
+def _side(figures: dict[str, Measured], tasks: Sample) -> Side:
+    return {
+        "tasks": tasks.w,
+        "scored": int(tasks.units),
+        "runs": figures["error_rate"].rows.w,
+        "error_rate": figures["error_rate"].value,
+        "tool_error_rate": figures["tool_error_rate"].value,
+    }
 
 
-def _metric(name: str, before: Sample, after: Sample, tests: int, strictness: Strictness) -> Entry:
-    entry: Entry = {"name": name, "before": before.mean, "after": after.mean, "change": None, "interval": None}
-    entry |= {"p_value": None, "verdict": "unknown", "gated": tests > 0, "unknown_share": None}
-    found = difference(before, after, unit_of(name) == "share")
+def _moved(found: Difference, p_value: float | None = None) -> Movement:
+    return {
+        "before": found.before,
+        "after": found.after,
+        "change": found.after - found.before,
+        "interval": list(found.interval),
+        "p_value": p_value,
+    }
+
+
+def _metric(name: str, before: Sample, after: Sample, tests: int, strictness: Strictness) -> ComparedMetric:
+    metric = metric_named(name)
+    entry: ComparedMetric = {
+        "name": name,
+        "metric": metric.name,
+        "before": before.mean,
+        "after": after.mean,
+        "change": None,
+        "interval": None,
+        "p_value": None,
+        "verdict": "unknown",
+        "gated": tests > 0,
+        "unknown_share": None,
+    }
+    found = difference(before, after, metric.unit == "share")
     if found is None:
         return entry
-    entry |= _figures(found)
-    passing = name.startswith("score:")
+    entry = {**entry, **_moved(found)}
+    passing = metric.higher_is_better
     if min(before.units, after.units) < min(strictness.min_sample, _FEWEST_VERDICTS if passing else math.inf):
         return entry
     old, new = (1 - found.before, 1 - found.after) if passing else (found.before, found.after)
     p_worse = found.p_fall if passing else found.p_rise
     worse, better = (min(1.0, p * max(1, tests)) for p in (p_worse, 1 - p_worse))
     if worse < strictness.significance and new > old * (1 + strictness.tolerance):
-        verdict = "worse"
-    else:
-        verdict = "better" if better < strictness.significance and old > new * (1 + strictness.tolerance) else "same"
-    return entry | {"p_value": worse, "verdict": verdict}
+        return {**entry, "p_value": worse, "verdict": "worse"}
+    is_better = better < strictness.significance and old > new * (1 + strictness.tolerance)
+    return {**entry, "p_value": worse, "verdict": "better" if is_better else "same"}
 
 
 def _transitions(
     before: dict[tuple[str, str], Sample], after: dict[tuple[str, str], Sample], strictness: Strictness
-) -> Entry:
+) -> Transitions:
     """`distance` is the total variation between the two mixes: 0 for the same, 1 for nothing in common."""
     if not (before and after):
         return {"distance": None, "shifted": False, "changes": []}
@@ -88,19 +123,20 @@ def _transitions(
     totals = [sum(sample.wx for sample in side.values()) for side in sides]
     pairs = sorted(before.keys() | after.keys())
     enough = min(none.units for none in nones) >= strictness.min_sample
-    distance, changes = 0.0, []
+    distance = 0.0
+    changes: list[Transition] = []
     for pair in pairs:
         old, new = (side.get(pair, none) for side, none in zip(sides, nones, strict=True))
         distance += abs(old.wx / totals[0] - new.wx / totals[1]) / 2
         if found := difference(old, new, is_rate=True):
             p_value = min(1.0, 2 * min(found.p_rise, found.p_fall) * len(pairs))
             shifted = enough and p_value < strictness.significance and abs(found.after - found.before) >= _LEAST_SHIFT
-            changes.append({"from": pair[0], "to": pair[1], **_figures(found), "p_value": p_value, "shifted": shifted})
-    changes.sort(key=lambda entry: (not entry["shifted"], -abs(entry["change"])))
+            changes.append({"from": pair[0], "to": pair[1], **_moved(found, p_value), "shifted": shifted})
+    changes.sort(key=lambda entry: (not entry["shifted"], -abs(entry["change"] or 0)))
     return {"distance": distance, "shifted": changes[0]["shifted"], "changes": changes[:_SHOWN_TRANSITIONS]}
 
 
-def _verdict(metrics: list[Entry], fewest: int, strictness: Strictness) -> tuple[str, str]:
+def _verdict(metrics: list[ComparedMetric], fewest: int, strictness: Strictness) -> tuple[_Verdict, str]:
     gated = [entry for entry in metrics if entry["gated"]]
     if fewest < strictness.min_sample:
         return "inconclusive", f"one side has only {fewest} of the {strictness.min_sample} scored tasks needed"
@@ -114,6 +150,6 @@ def _verdict(metrics: list[Entry], fewest: int, strictness: Strictness) -> tuple
     return "passed", "no metric is significantly worse"
 
 
-def _movement(entry: Entry) -> str:
-    old, new = (figure(entry[side], unit_of(entry["name"])) for side in ("before", "after"))
-    return f"{label_of(entry['name'])} went from {old} to {new}"
+def _movement(entry: ComparedMetric) -> str:
+    metric = metric_named(entry["name"])
+    return f"{metric.label} went from {figure(entry['before'], metric.unit)} to {figure(entry['after'], metric.unit)}"

@@ -1,16 +1,17 @@
 """`tracegrade compare`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from tracegrade._shared.collector_address import DEFAULT_URL
 from tracegrade._shared.collector_client import Client, Url
 from tracegrade._shared.errors import TracegradeError
-from tracegrade_collector.analysis.metrics import label_of, unit_of
-from tracegrade_collector.analysis.wording import counted, figure, percent
+from tracegrade_collector.analysis.fields import Comparison, Movement
 from tracegrade_collector.commands import shared
 from tracegrade_collector.commands.screen import Screen, print_json
+from tracegrade_scorers.formatting import Unit, counted, figure, percent
+from tracegrade_scorers.metrics import SCORE_PREFIX, metric_named, spellings
 
 _ENDINGS = {"passed": (0, "green"), "regressed": (1, "red"), "inconclusive": (3, "yellow")}
 _MARKS = {"same": "", "unknown": "too few"}
@@ -52,9 +53,10 @@ def compare(
     names = {"service": service, "agent": agent, "environment": environment, "tenant": tenant}
     with Client(url) as client:
         strictness = {"tolerance": tolerance, "min_sample": min_sample, "ignore": ignore}
-        result = client.get("/api/compare", before=before, after=after, since=since, **strictness, **names)
-    known = [entry["name"].removeprefix("score:") for entry in result["metrics"]]
-    if strange := [name for name in ignore or () if name.removeprefix("score:") not in known]:
+        result: Comparison = client.get("/api/compare", before=before, after=after, since=since, **strictness, **names)
+    compared = [entry["name"] for entry in result["metrics"]]
+    if strange := [name for name in ignore or () if all(name not in spellings(each) for each in compared)]:
+        known = (metric_named(each).name.removeprefix(SCORE_PREFIX) for each in compared)
         raise TracegradeError(f"--ignore: there is no metric '{strange[0]}'. Known: {', '.join(known)}")
     if fail_on_shift and result["transitions"]["shifted"] and result["verdict"] != "regressed":
         result |= {"verdict": "regressed", "reason": "the mix of transitions has shifted"}
@@ -65,9 +67,9 @@ def compare(
     raise typer.Exit(_ENDINGS[result["verdict"]][0])
 
 
-def _print(result: dict[str, Any]) -> None:
+def _print(result: Comparison) -> None:
     screen = Screen()
-    old, new = (f"{result[side]['name']} ({counted(result[side]['tasks'], 'task')})" for side in ("before", "after"))
+    old, new = (f"{side['name']} ({counted(side['tasks'], 'task')})" for side in (result["before"], result["after"]))
     screen.say(f"{result['service'] + ': ' if result['service'] else ''}{new} against {old}", "bold")
     screen.say()
     header = ("Before", "After", "Change, 95%", "")
@@ -75,7 +77,8 @@ def _print(result: dict[str, Any]) -> None:
     for entry in result["metrics"]:
         unknown = f" ({percent(entry['unknown_share'])} unknown)" if entry["unknown_share"] else ""
         mark = _MARKS.get(entry["verdict"], entry["verdict"]) if entry["gated"] else "ignored"
-        rows.append((label_of(entry["name"]) + unknown, *_figures(entry, unit_of(entry["name"])), mark))
+        metric = metric_named(entry["name"])
+        rows.append((metric.label + unknown, *_figures(entry, metric.unit), mark))
         styles.append(_STYLES.get(mark, ""))
     screen.table(("Metric", *header), rows, styles=styles)
     transitions = result["transitions"]
@@ -92,6 +95,6 @@ def _print(result: dict[str, Any]) -> None:
     screen.say(f"{result['verdict'].upper()}: {result['reason']}.", f"bold {_ENDINGS[result['verdict']][1]}")
 
 
-def _figures(entry: dict[str, Any], unit: str) -> tuple[str, str, str]:
+def _figures(entry: Movement, unit: Unit) -> tuple[str, str, str]:
     ends = (f"{'+' * (end > 0)}{figure(end, unit)}" for end in entry["interval"] or ())
     return figure(entry["before"], unit), figure(entry["after"], unit), " to ".join(ends)

@@ -7,13 +7,26 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from tracegrade._shared.terminal import one_line
+from tracegrade_scorers.formatting import money
 
 if TYPE_CHECKING:
     from rich.text import Text
 
+_KEPT_SPACE = "\u2800"  # Rich strips real spaces from the end of a cell
+
 
 def print_json(document: object) -> None:
     print(json.dumps(document, indent=2))
+
+
+def money_column(amounts: Sequence[float | None]) -> list[str]:
+    """Padded so that the decimal points line up."""
+    texts = list(map(money, amounts))
+    tails = [len(text) - text.index(".") if "." in text else 0 for text in texts]
+    return [
+        text if amount is None else text + " " * (max(tails) - tail)
+        for amount, text, tail in zip(amounts, texts, tails, strict=True)
+    ]
 
 
 class Screen:
@@ -46,13 +59,14 @@ class Screen:
             table.add_row(*map(_cell, row), style=styles[number] if styles else None)
         with self._console.capture() as captured:
             self._console.print(table)
-        print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+        print("\n".join(line.rstrip() for line in captured.get().replace(_KEPT_SPACE, " ").splitlines()))
 
 
 def _cell(text: str) -> "Text":
     from rich.text import Text
 
-    return Text(_writable(one_line(text, 300)))
+    padding = _KEPT_SPACE * (len(text[:300]) - len(text[:300].rstrip(" ")))
+    return Text(_writable(one_line(text, 300)) + padding)
 
 
 def _writable(text: str) -> str:

@@ -11,8 +11,8 @@ import typer
 
 from tracegrade._shared.collector_client import Client
 from tracegrade._shared.errors import TracegradeError
-from tracegrade_collector.analysis.wording import counted
 from tracegrade_collector.common.time_parsing import parse_moment
+from tracegrade_scorers.formatting import counted
 
 Command = Callable[..., None]
 
@@ -42,6 +42,7 @@ AgentName = Annotated[str | None, _narrowing("Only runs of this agent.")]
 Version = Annotated[str | None, _narrowing("Only runs with this service.version.")]
 Environment = Annotated[str | None, _narrowing("Only runs in this environment.")]
 Tenant = Annotated[str | None, _narrowing("Only runs for this tenant.")]
+User = Annotated[str | None, _narrowing("Only runs for this user.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
 
 
@@ -56,6 +57,7 @@ class CommandFilter:
     version: Version = None
     environment: Environment = None
     tenant: Tenant = None
+    user: User = None
 
     @property
     def query(self) -> dict[str, str]:

@@ -42,6 +42,7 @@ class BatchItem:
         assert self.result is not None
         if isinstance(self.result, GradedResult):
             columns = insert_columns(self.result.row, self.result.graded.scores)
+            columns |= self.result.share.columns(self.result.row) if self.result.share else {}
         else:
             columns = {"error": self.result.reason, "service": self.result.service, "spans": self.result.spans}
         columns["trace_id"] = self.arrived.trace_id

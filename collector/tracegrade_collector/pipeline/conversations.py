@@ -16,7 +16,8 @@ from tracegrade_collector.store.results.rows import (
     insert_line,
 )
 from tracegrade_collector.store.results.tasks import TaskKey
-from tracegrade_collector.store.spans.arrivals import in_chunks, look_up
+from tracegrade_collector.store.results.waste import revise_turns, turn_shares
+from tracegrade_collector.store.spans.arrivals import Arrived, in_chunks, look_up
 from tracegrade_collector.store.spans.rows import fetch_traces
 from tracegrade_scorers.grading.grade import grade
 from tracegrade_scorers.model.graded import Graded
@@ -41,6 +42,16 @@ def write_tasks(
         tasks = {key: _grade(context, plan.tasks[key], fresh, earlier) for key in whole}
         check([task.graded for task in tasks.values() if task])
         context.database.insert_lines("task_rows", (_line(key, task) for key, task in tasks.items()))
+        _share_out(context, plan, fresh, [task.graded for task in tasks.values() if task])
+
+
+def _share_out(context: Context, plan: TaskPlan, fresh: Mapping[str, GradedResult], tasks: list[Graded]) -> None:
+    """Gives each turn its part of its conversation's waste. The fresh ones are written later, with the batch."""
+    shares = {trace_id: share for task in tasks for trace_id, share in turn_shares(task).items()}
+    for trace_id in shares.keys() & fresh.keys():
+        fresh[trace_id].share = shares[trace_id]
+    stored = [Arrived(id, [plan.earlier[id].first_arrived], True, 0, 0, 0, []) for id in shares.keys() - fresh.keys()]
+    revise_turns(context.database, stored, shares)
 
 
 def _groups(plan: TaskPlan) -> Iterator[list[TaskKey]]:

@@ -8,6 +8,7 @@ from tracegrade._shared.attribute_names import EVALUATION_EVENT
 from tracegrade_collector.pipeline.plausibility import check_parents, check_times, check_tokens, reason_for
 from tracegrade_collector.store.results.columns import GradedRow, Outcome
 from tracegrade_collector.store.results.rows import graded_row
+from tracegrade_collector.store.results.waste import TurnShare, turn_shares
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.grading.grade import grade
 from tracegrade_scorers.model.graded import Graded
@@ -21,6 +22,7 @@ class GradedResult:
 
     graded: Graded
     row: GradedRow
+    share: TurnShare | None = None  # of a run. Grading its conversation replaces it.
 
 
 @dataclass(slots=True)
@@ -52,7 +54,8 @@ def read_and_grade(trace: Trace, config: Config, arrived_ms: int, weight: float)
         graded = grade([run], config)
         graded.scores.clear()  # these are outside scores, which are stored apart
         row = graded_row(graded, weight)
+        share = turn_shares(graded)[run.trace_id]
         orjson.dumps(row)  # a row that cannot be written must fail here, and not fail its whole batch
     except Exception as error:
         return skipped("set_aside", reason_for(error))
-    return GradedResult(graded, row)
+    return GradedResult(graded, row, share)

@@ -2,11 +2,12 @@
 
 import os
 import threading
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from tracegrade_collector.store.context import Context
-from tracegrade_collector.store.state.ledger import spent_on
-from tracegrade_collector.store.state.values import save_state
+from tracegrade_collector.store.engine.database import StoreError
+from tracegrade_collector.store.state.ledger import JudgeBill, booked_on, hour_of, save_booked, save_paid
 from tracegrade_scorers.checks.judge.check import JudgeCheck
 from tracegrade_scorers.config.scoring import ScorerEntry
 from tracegrade_scorers.model.graded import Graded
@@ -30,9 +31,32 @@ class DailyCappedJudge(JudgeCheck):
         self._lock = threading.Lock()
         self._process = os.urandom(6).hex()
         self._day, self._booked, self._exhausted = "", 0.0, False
+        self._hour = ""
+        self._saved = self._before_the_hour = 0, 0.0  # the client's calls, and what they cost
 
     def _score(self, graded: Graded) -> Score:
         self._turn_the_day()
+        self._save_paid()
+        try:
+            return self._within_the_cap(graded)
+        finally:
+            with suppress(StoreError):  # the verdict is paid for, and the next save catches up
+                self._save_paid()
+
+    def _save_paid(self) -> None:
+        hour, client = hour_of(self._context.clock()), self._client
+        with self._lock:
+            so_far = client.calls, client.spent or 0.0
+            if self._hour and so_far == self._saved:
+                return
+            if hour != self._hour:
+                self._hour, self._before_the_hour = hour, self._saved
+            calls, cost = so_far[0] - self._before_the_hour[0], so_far[1] - self._before_the_hour[1]
+            bill = JudgeBill(self._day, self.name, client.settings.model, calls, cost)
+            save_paid(self._context.database, hour, self._process, bill)
+            self._saved = so_far
+
+    def _within_the_cap(self, graded: Graded) -> Score:
         while True:
             allowed = self._client.max_cost
             score = super()._score(graded)
@@ -53,12 +77,12 @@ class DailyCappedJudge(JudgeCheck):
         with self._lock:
             if client.max_cost != allowed:
                 return True  # another thread just did
-            prefix = f"judge.spent/{self._day}/{self.name}/"
-            more = 0.0 if self._exhausted else min(self.cap / _SLICES, self.cap - spent_on(database, prefix))
+            left = 0.0 if self._exhausted else self.cap - booked_on(database, self._day, self.name)
+            more = min(self.cap / _SLICES, left)
             if more <= self.cap * 1e-9:
                 self._exhausted = True
                 return False
-            save_state(database, prefix + self._process, self._booked + more)
+            save_booked(database, self._day, self.name, self._process, self._booked + more)
             self._booked += more
             client.max_cost = (allowed or 0.0) + more
             return True

@@ -4,11 +4,13 @@ from typing import Any
 
 from deploy.grafana.source import sql
 from deploy.grafana.source.panels import DATASOURCE, Query
+from tracegrade_collector.store.queries.aggregates import measure_of, metric_sql
 
 _MIN_SAMPLE = 20
 
 
-def _by_service(value: str, view: str) -> str:
+def _by_service(metric: str) -> str:
+    value, view = metric_sql(metric), measure_of(metric).view
     return f"""SELECT $__toTime AS time, toString(service) AS service_name, {value} AS value
 FROM {view}
 WHERE $__timeFilter(started_at)
@@ -46,17 +48,17 @@ def _rule(uid: str, title: str, query: str, minutes: int, test: str, limit: floa
 def alert_rules() -> dict[str, Any]:
     spans = "SELECT $__toTime AS time, toFloat64(sum(Spans)) AS value\nFROM arrivals\nWHERE $__timeFilter(ArrivedAt)"
     rules = [
-        _rule("failures", "Too many runs fail", _by_service(sql.FAILURE_RATE, "runs"), 30, "gt", sql.MAX_FAILURE_RATE),
+        _rule("failures", "Too many runs end in an error", _by_service("error_rate"), 30, "gt", sql.MAX_ERROR_RATE),
         _rule(
             "cost",
             "A task costs too much",
-            _by_service(sql.mean("cost_total"), "tasks"),
+            _by_service("cost_per_task"),
             60,
             "gt",
             sql.MAX_COST_PER_TASK,
         ),
-        _rule("ratio", "Cost is over 3 times the ideal", _by_service(sql.RATIO, "tasks"), 60, "gt", sql.MAX_COST_RATIO),
-        _rule("unpriced", "The cost of many tasks is unknown", _by_service(sql.UNPRICED, "tasks"), 60, "gt", 0.1),
+        _rule("ratio", "Cost is over 3 times the ideal", _by_service("cost_ratio"), 60, "gt", sql.MAX_COST_RATIO),
+        _rule("unpriced", "The cost of many tasks is unknown", _by_service("unpriced_task_share"), 60, "gt", 0.1),
         _rule("silence", "No spans arrive", spans, 15, "lt", 1),
     ]
     group = {"orgId": 1, "name": "tracegrade", "folder": "Tracegrade", "interval": "1m", "rules": rules}

@@ -4,6 +4,7 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from deploy.grafana.source.panels import SHARE, USD, board, chart, choices, listing
 from deploy.grafana.source.sql import MAX_COST_PER_TASK, chosen
+from tracegrade_scorers.suite.model import DEFAULT_LIMITS
 
 _DIMENSIONS = ("suite", "service", "agent", "version", "branch")
 _EVALS = f"FROM evals\nWHERE $__timeFilter(time) AND {chosen(*_DIMENSIONS)}"
@@ -21,11 +22,18 @@ def golden_evals() -> Dashboard:
 {_EVALS}
 ORDER BY time DESC LIMIT 200"""
     line = " The line is the default threshold."
+    accuracy, reliability, scenarios = (
+        DEFAULT_LIMITS[name] for name in ("minAccuracy", "minReliability", "minScenarioSuccessRate")
+    )
     panels = [
         listing("By commit", "Reports stored with `tracegrade eval --url`.", by_commit),
-        chart("1. Accuracy", "Runs that succeed." + line, _by_suite("accuracy"), SHARE, limit=0.85, floor=True),
-        chart("2. Reliability", "The composite." + line, _by_suite("reliability"), SHARE, limit=0.8, floor=True),
+        chart("1. Accuracy", "Runs that succeed." + line, _by_suite("accuracy"), SHARE, limit=accuracy, floor=True),
+        chart(
+            "2. Reliability", "The composite." + line, _by_suite("reliability"), SHARE, limit=reliability, floor=True
+        ),
         chart("3. Cost per task", "The mean." + line, _by_suite("cost_per_task"), USD, limit=MAX_COST_PER_TASK),
-        chart("4. Scenarios", "Success." + line, _by_suite("scenario_success_rate"), SHARE, limit=0.8, floor=True),
+        chart(
+            "4. Scenarios", "Success." + line, _by_suite("scenario_success_rate"), SHARE, limit=scenarios, floor=True
+        ),
     ]
     return board("evals", "Golden evals", choices("evals WHERE $__timeFilter(time)", _DIMENSIONS), panels, "30d")

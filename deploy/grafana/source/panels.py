@@ -16,7 +16,7 @@ _FORMATS = {"timeseries": 0, "table": 1, "traces": 3}
 _SOURCE = model.DataSourceRef(DATASOURCE["type"], DATASOURCE["uid"])
 _UNITS = {
     USD: ("Cost", "Spend", "Waste", "Cost per run", "Cost per task"),
-    SHARE: ("Share", "Failed", "Unpriced", "Waste share", "Accuracy", "Reliability", "Scenario success"),
+    SHARE: ("Share", "Errors", "Failed", "Unpriced", "Waste share", "Accuracy", "Reliability", "Scenario success"),
     MS: ("Duration",),
     "suffix:×": ("Ratio",),
     "bytes": ("On disk",),

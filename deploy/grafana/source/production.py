@@ -1,46 +1,59 @@
 """Dashboards of production runs."""
 
+from typing import Any
+
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from deploy.grafana.source import sql
 from deploy.grafana.source.panels import COUNT, MS, SHARE, USD, board, chart, choices, figure, graph, listing
-from deploy.grafana.source.sql import joined, mean, over_time, percentile, share, window
+from deploy.grafana.source.sql import joined, listed, over_time, window
+from tracegrade_collector.store.queries.aggregates import mean, measure_of, metric_sql, total
+from tracegrade_collector.store.queries.spend import CHARGES_OF, charge_columns
+from tracegrade_scorers.metrics import METRICS
 
 RUNS, TASKS = window("runs"), window("tasks")
-_A_TASK = "A task is a run, or all the runs of one session. "
+_A_TASK = "A task is a run, or all the runs of one session. It counts once, at the time of its first run. "
+_WASTE = "Spend that an ideal run would not have had. It belongs to the run that paid it."
+_UNPRICED = "Model calls with no price or no usage. They are in no sum."
+_UNITS = {"usd": USD, "share": SHARE, "ms": MS, "number": "suffix:×"}
+ERROR_RATE, WASTE, RATIO = metric_sql("error_rate"), metric_sql("waste"), metric_sql("cost_ratio")
+
+
+def _metric(name: str, title: str, about: str, limit: float | None = None, width: int = 4) -> Any:
+    source = window(measure_of(name).view)
+    return figure(title, about, metric_sql(name), source, _UNITS[METRICS[name].unit], limit, width)
 
 
 def overview() -> Dashboard:
     failed = "Of the runs whose root span arrived, those in which it has an error."
     cost = _A_TASK + "Tasks with an unknown cost are left out; see Unpriced."
-    waste = "Spend that an ideal run would not have had, across the turns of a conversation."
-    latency = f'{percentile(0.5)} AS "Median", {percentile(0.95)} AS "p95"'
-    checks = f"toString(name) AS scorer, {share('passed = true', 'passed IS NOT NULL')} AS passed_share"
+    latency = f'{metric_sql("p50_run_duration_ms")} AS "Median", {metric_sql("p95_run_duration_ms")} AS "p95"'
+    checks = f"toString(name) AS scorer, {mean('passed')} AS passed_share"
     panels = [
         figure("Runs", "Traces with a model call or a tool call.", "sum(weight)", RUNS, COUNT),
-        figure("Failure rate", failed, sql.FAILURE_RATE, RUNS, SHARE, sql.MAX_FAILURE_RATE),
-        figure("Cost per task", cost, mean("cost_total"), TASKS, USD, sql.MAX_COST_PER_TASK),
-        figure("Waste", waste, sql.WASTE, TASKS, USD),
-        figure("Latency, p95", "The duration of a run.", percentile(0.95), RUNS, MS),
-        figure("Unpriced", "Tasks in which a model call has no price or no usage.", sql.UNPRICED, TASKS, SHARE, 1e-9),
+        _metric("error_rate", "Error rate", failed, sql.MAX_ERROR_RATE),
+        _metric("cost_per_task", "Cost per task", cost, sql.MAX_COST_PER_TASK),
+        _metric("waste", "Waste", _WASTE),
+        _metric("p95_run_duration_ms", "Latency, p95", "The duration of a run."),
+        _metric("unpriced_call_share", "Unpriced", _UNPRICED, 1e-9),
         chart(
             "Runs over time",
             failed,
-            over_time('sumIf(weight, ok IS NULL OR ok) AS "Not failed", sumIf(weight, ok = false) AS "Failed"', RUNS),
+            over_time('sumIf(weight, ok IS NULL OR ok) AS "No error", sumIf(weight, ok = false) AS "Error"', RUNS),
             COUNT,
             bars=True,
         ),
         chart(
-            "Failure rate over time",
+            "Error rate over time",
             failed,
-            over_time(f'{sql.FAILURE_RATE} AS "Failed", {share("loops > 0")} AS "Looped"', RUNS),
+            over_time(f'{ERROR_RATE} AS "Errors", {mean("loops > 0")} AS "Looped"', RUNS),
             SHARE,
-            limit=sql.MAX_FAILURE_RATE,
+            limit=sql.MAX_ERROR_RATE,
         ),
         chart(
             "Cost per task over time",
             cost,
-            over_time(f'{mean("cost_total")} AS "Actual", {mean("cost_ideal")} AS "Ideal"', TASKS),
+            over_time(f'{metric_sql("cost_per_task")} AS "Actual", {mean("cost_ideal")} AS "Ideal"', TASKS),
             USD,
             limit=sql.MAX_COST_PER_TASK,
         ),
@@ -48,7 +61,7 @@ def overview() -> Dashboard:
         chart(
             "Cost against the ideal run",
             "Above 3×, the agent has a design problem.",
-            over_time(f'{sql.RATIO} AS "Ratio"', TASKS),
+            over_time(f'{RATIO} AS "Ratio"', TASKS),
             "suffix:×",
             limit=sql.MAX_COST_RATIO,
         ),
@@ -59,9 +72,9 @@ def overview() -> Dashboard:
             SHARE,
         ),
         listing(
-            "Latest failed runs",
+            "Latest runs with an error",
             failed,
-            f'SELECT {sql.RUN_COLUMNS}, error AS "Error"\n{RUNS} AND ok = false\nORDER BY started_at DESC LIMIT 100',
+            f'SELECT {listed()}, error AS "Error"\n{RUNS} AND ok = false\nORDER BY started_at DESC LIMIT 100',
         ),
     ]
     return board("overview", "Overview", choices(), panels)
@@ -69,37 +82,47 @@ def overview() -> Dashboard:
 
 def cost_and_retries() -> Dashboard:
     parts = {"Retries": "retry", "Failed tools": "failed_tool", "Redundant calls": "redundant", "Carried": "carried"}
-    by_part = ", ".join(f'sum(weight * cost_{part}) AS "{title}"' for title, part in parts.items())
+    by_part = ", ".join(
+        f"""ifNull(sumIf(weight * waste, waste_kind = '{part}'), 0) AS "{title}\"""" for title, part in parts.items()
+    )
     per_task = ", ".join(
         f'{mean(column)} AS "{title}"'
         for title, column in (("Retries", "retries"), ("Identical", "identical_retries"), ("Repeats", "repeated_calls"))
     )
     carried = "Carried is an estimate of what failed and redundant exchanges cost by staying in the prompt."
-    by_model = f"""SELECT model AS "Model", sum(weight) AS "Calls", sum(weight * input_tokens) AS "Tokens in",
-    sum(weight * output_tokens) AS "Tokens out", sum(weight * cost) AS "Spend", sum(weight * waste) AS "Waste",
-    {share("cost IS NULL")} AS "Unpriced"
-{window("task_steps", "kind = 'model'")}
-GROUP BY model ORDER BY "Spend" DESC LIMIT 100"""
-    by_tool = f"""SELECT tool AS "Tool", sum(weight) AS "Calls", {share("ok = false")} AS "Failed",
-    sumIf(weight, retry) AS "Retries", sumIf(weight, redundant) AS "Redundant", sum(weight * waste) AS "Waste",
-    {share("cost IS NULL")} AS "Unpriced"
-{window("task_steps", "kind = 'tool'")}
-GROUP BY tool ORDER BY "Waste" DESC LIMIT 100"""
+    model, tool = charge_columns("model"), charge_columns("tool")
+    by_model = f"""SELECT model AS "Model", {model["calls"]} AS "Calls", {model["input_tokens"]} AS "Tokens in",
+    {model["output_tokens"]} AS "Tokens out", {model["cost"]} AS "Spend", {model["waste"]} AS "Waste",
+    {model["unpriced_share"]} AS "Unpriced"
+{window("charges", CHARGES_OF["model"])}
+GROUP BY model ORDER BY "Spend" DESC, model LIMIT 100"""
+    retries, repeats = (total(f"wasted_calls * (waste_kind = '{kind}')") for kind in ("retry", "redundant"))
+    by_tool = f"""SELECT tool AS "Tool", {tool["calls"]} AS "Calls",
+    {tool["failed_calls"]} / nullIf("Calls", 0) AS "Failed", {retries} AS "Retries", {repeats} AS "Redundant",
+    {tool["cost"]} AS "Spend", {tool["waste"]} AS "Waste", {tool["unpriced_share"]} AS "Unpriced"
+{window("charges", CHARGES_OF["tool"])}
+GROUP BY tool ORDER BY "Waste" DESC, "Spend" DESC, tool LIMIT 100"""
 
     def by(dimension: str) -> str:
-        return f"""SELECT {dimension} AS "{dimension.capitalize()}", sum(weight) AS "Tasks", {sql.SPEND} AS "Spend",
-    {mean("cost_total")} AS "Cost per task", {sql.WASTE} AS "Waste", {sql.RATIO} AS "Ratio",
-    {sql.UNPRICED} AS "Unpriced"
-{TASKS}
-GROUP BY {dimension} ORDER BY "Spend" DESC LIMIT 100"""
+        name = f'"{dimension.capitalize()}"'
+        return f"""SELECT {name}, "Runs", "Spend", "Waste", "Unpriced", "Tasks", "Cost per task", "Ratio"
+FROM (SELECT {dimension} AS {name}, sum(weight) AS "Runs", {metric_sql("spend")} AS "Spend", {WASTE} AS "Waste",
+    {metric_sql("unpriced_call_share")} AS "Unpriced"
+{RUNS} GROUP BY {dimension}) AS spent
+LEFT JOIN (SELECT {dimension} AS {name}, sum(weight) AS "Tasks", {metric_sql("cost_per_task")} AS "Cost per task",
+    {RATIO} AS "Ratio"
+{TASKS} GROUP BY {dimension}) AS begun USING ({name})
+ORDER BY "Spend" DESC, {name} LIMIT 100"""
 
     runaway = window("runs", "hasAny(flags, ['over_3x', 'all_waste'])")
     panels = [
-        figure("Spend", "All model calls that have a price.", sql.SPEND, TASKS, USD, width=6),
-        figure("Waste", "Spend that an ideal run would not have had.", sql.WASTE, TASKS, USD, width=6),
-        figure("Ratio", "Total cost over ideal cost.", sql.RATIO, TASKS, "suffix:×", sql.MAX_COST_RATIO, 6),
-        figure("Unpriced", "Tasks whose cost is not fully known.", sql.UNPRICED, TASKS, SHARE, 1e-9, 6),
-        chart("The parts of the waste", carried, over_time(by_part, TASKS), USD, bars=True),
+        _metric("spend", "Spend", "All calls that have a price.", width=6),
+        _metric("waste", "Waste", _WASTE, width=6),
+        _metric("cost_ratio", "Ratio", _A_TASK + "Total cost over ideal cost.", sql.MAX_COST_RATIO, 6),
+        _metric("unpriced_call_share", "Unpriced", _UNPRICED, 1e-9, 6),
+        chart(
+            "The parts of the waste", carried, over_time(by_part, window("charges", "kind = 'waste'")), USD, bars=True
+        ),
         chart("Retries per task", _A_TASK + "Most retries cross turns.", over_time(per_task, TASKS), COUNT),
         listing("By model", "What each model was paid, and wasted.", by_model, 12),
         listing("By tool", "The waste that each tool's calls caused.", by_tool, 12),
@@ -108,7 +131,7 @@ GROUP BY {dimension} ORDER BY "Spend" DESC LIMIT 100"""
         listing(
             "Runs above 3×",
             "Runs that cost more than three times their ideal, or were nothing but waste.",
-            f"SELECT {sql.RUN_COLUMNS}\n{runaway}\nORDER BY cost_waste DESC LIMIT 100",
+            f"SELECT {listed()}\n{runaway}\nORDER BY waste_in_task DESC LIMIT 100",
         ),
     ]
     return board("cost", "Cost and retries", choices(), panels)
@@ -116,8 +139,9 @@ GROUP BY {dimension} ORDER BY "Spend" DESC LIMIT 100"""
 
 def action_paths() -> Dashboard:
     def paths(source: str) -> str:
-        grouped = f"""SELECT {joined()} AS "Path", sum(weight) AS "Runs", {sql.FAILURE_RATE} AS "Failed",
-    {mean("cost_total")} AS "Cost per run", {sql.WASTE} AS "Waste", {sql.UNPRICED} AS "Unpriced",
+        grouped = f"""SELECT {joined()} AS "Path", sum(weight) AS "Runs", {ERROR_RATE} AS "Errors",
+    {metric_sql("cost_per_run")} AS "Cost per run", {WASTE} AS "Waste",
+    {metric_sql("unpriced_call_share")} AS "Unpriced",
     min(started_at) AS "First seen", argMax(trace_id, started_at) AS latest_trace
 {source}
 GROUP BY path ORDER BY "Runs" DESC, "Path" LIMIT 50"""
@@ -137,8 +161,8 @@ GROUP BY move ORDER BY mainstat DESC, id LIMIT 150"""
     sumIf(calls, target = id OR id = '(start)') AS mainstat
 FROM (SELECT source, target, mainstat AS calls FROM ({edges}))
 GROUP BY id ORDER BY id"""
-    stuck = share("has(flags, 'stuck')")
-    loops = f'{share("loops > 0")} AS "Loop", {stuck} AS "Stuck"'
+    stuck = mean("has(flags, 'stuck')")
+    loops = f'{metric_sql("loop_rate")} AS "Loop", {stuck} AS "Stuck"'
     panels = [
         listing("Most common paths", "The tools that a run called, in order.", paths(RUNS)),
         listing("New paths", "Not taken in the 7 days before this time range.", paths(new)),
@@ -146,7 +170,7 @@ GROUP BY id ORDER BY id"""
         listing(
             "Loops",
             "One call was redundant twice, or failed three times with the same error.",
-            f"SELECT {sql.RUN_COLUMNS}\n{window('tasks', 'loops > 0')}\nORDER BY cost_waste DESC LIMIT 100",
+            f"SELECT {listed('cost_waste', 'retries')}\n{TASKS} AND loops > 0\nORDER BY cost_waste DESC LIMIT 100",
             12,
         ),
         graph("From tool to tool", "The 150 most common moves, with how often each was made.", nodes, edges),

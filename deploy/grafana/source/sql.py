@@ -1,4 +1,7 @@
-"""SQL that several panels share. Every figure is weighted, so that it holds under sampling."""
+"""SQL that several panels share. The figures come from the table of metrics, as those of the API do."""
+
+from tracegrade_scorers.grading.grade import DESIGN_PROBLEM_RATIO
+from tracegrade_scorers.suite.model import DEFAULT_LIMITS
 
 DIMENSIONS = ("service", "agent", "version", "environment", "tenant")
 
@@ -16,32 +19,17 @@ def over_time(columns: str, source: str, by: str = "", time: str = "started_at")
     return f"SELECT $__timeInterval({time}) AS time, {columns}\n{source}\nGROUP BY time{by and ', ' + by} ORDER BY time"
 
 
-def share(condition: str, among: str = "true") -> str:
-    return f"sumIf(weight, {condition}) / nullIf(sumIf(weight, {among}), 0)"
-
-
-def mean(column: str) -> str:
-    """Over the rows in which it is known."""
-    return f"sum(weight * {column}) / nullIf(sumIf(weight, {column} IS NOT NULL), 0)"
-
-
-def percentile(level: float) -> str:
-    return f"quantileExactWeighted({level})(duration_ms, toUInt64(round(weight * 100)))"
-
-
 def joined(array: str = "path") -> str:
     return f"if(empty({array}), '(no tool)', arrayStringConcat({array}, ' → '))"
 
 
-FAILURE_RATE = share("ok = false", "ok IS NOT NULL")
-UNPRICED = share("cost_total IS NULL")
-SPEND = "if(countIf(cost_total IS NOT NULL OR cost_priced > 0) = 0, NULL, sum(weight * cost_priced))"
-WASTE = "sum(weight * cost_waste)"
-RATIO = "sum(weight * cost_total) / nullIf(sum(weight * cost_ideal), 0)"
-RUN_COLUMNS = f"""trace_id, started_at AS "Started", service AS "Service", {joined()} AS "Path", retries AS "Retries",
-    cost_total AS "Cost", cost_waste AS "Waste", cost_ratio AS "Ratio\""""
+def listed(waste: str = "waste_in_task", retries: str = "retries_in_task") -> str:
+    """The columns of a table of runs, or of tasks."""
+    return f"""trace_id, started_at AS "Started", service AS "Service", {joined()} AS "Path", {retries} AS "Retries",
+    cost_total AS "Cost", {waste} AS "Waste", cost_ratio AS "Ratio\""""
+
 
 # The golden suite's default thresholds.
-MAX_FAILURE_RATE = 0.15
-MAX_COST_PER_TASK = 0.05
-MAX_COST_RATIO = 3
+MAX_ERROR_RATE = round(1 - DEFAULT_LIMITS["minAccuracy"], 6)
+MAX_COST_PER_TASK = DEFAULT_LIMITS["maxCostPerTask"]
+MAX_COST_RATIO = DESIGN_PROBLEM_RATIO

@@ -1,23 +1,18 @@
 """`[alerts]`: when the collector raises alerts, and where it sends them."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, SecretStr, model_validator
 
 from tracegrade_scorers.config.fields import Amount, Count, Keyword, listed
 from tracegrade_scorers.config.scoring import Name, Scope
+from tracegrade_scorers.metrics import METRICS, RELEASED_NAMES, metric_named
 
-Metric = Literal[
-    "failure_rate",
-    "tool_failure_rate",
-    "loop_rate",
-    "retries_per_task",
-    "interventions_per_task",
-    "cost_per_task",
-    "cost_ratio",
-    "p95_duration_ms",
-]
+if TYPE_CHECKING:
+    MetricName = str
+else:
+    MetricName = Literal[*(name for name, metric in METRICS.items() if metric.measure), *RELEASED_NAMES]
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
@@ -32,7 +27,7 @@ Seconds = Annotated[float, BeforeValidator(_seconds)]
 
 
 class Threshold(Scope):
-    metric: Annotated[Metric, Keyword()] | None = None
+    metric: Annotated[MetricName, Keyword()] | None = None
     """The metric to watch."""
     score: Name | None = None
     """The name of a score to watch. The bounds apply to its pass rate, or to its mean if it gives no verdicts."""
@@ -51,7 +46,7 @@ class Threshold(Scope):
             raise ValueError("give a max or a min")
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("min is above max")
-        if (self.metric or "").endswith("_rate") and not 0 <= (self.max or self.min or 0) < 1:
+        if self.metric and metric_named(self.metric).unit == "share" and not 0 <= (self.max or self.min or 0) < 1:
             raise ValueError("a rate is a share below 1: write 5% as 0.05")
         return self
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from tracegrade_scorers.grading.prices import Bill, Unpriced
-from tracegrade_scorers.model.graded import Cost, GradedStep, WasteKind
+from tracegrade_scorers.model.graded import Cost, GradedStep, WasteCharge, WasteKind
 from tracegrade_scorers.model.run import Action, ModelCall
 
 _ROUNDING = 1e-9
@@ -26,8 +26,12 @@ class _Prompt:
     tokens: float = 0.0
     scale: float = 1.0
     paid: float = 0.0  # for one unit of weight
+    payer: tuple[str, ModelCall] | None = None  # stands for the calls of one run to one model, since the last settling
 
-    def charge(self, input_tokens: int, price: float) -> float:
+    def charge(self, trace_id: str, call: ModelCall, input_tokens: int, price: float) -> float:
+        if self.payer is None or (self.payer[0], self.payer[1].model) != (trace_id, call.model):
+            self.settle()
+            self.payer = trace_id, call
         size = max(0, input_tokens - self.last_input) * self.newest_share
         self.carried += [(step, size / self.scale, self.paid) for step in self.newest]
         self.tokens += size * len(self.newest)
@@ -43,7 +47,10 @@ class _Prompt:
 
     def settle(self) -> None:
         for step, weight, paid_before in self.carried:
-            step.waste = (step.waste or 0.0) + weight * (self.paid - paid_before)
+            amount = weight * (self.paid - paid_before)
+            step.waste = (step.waste or 0.0) + amount
+            if amount and self.payer:
+                step.charges += (WasteCharge(*self.payer, "carried", amount),)
         self.carried = [
             (step, weight * self.scale, 0.0) for step, weight, _ in self.carried if weight * self.scale > 1e-3
         ]
@@ -79,7 +86,8 @@ def split_cost(
         if prompt is None:
             prompt = prompts[call.agent, call.parent] = _Prompt(tokens, tokens)
         elif prompt.newest or prompt.tokens:
-            carried = prompt.charge(tokens, unwasted * bill.input / tokens if isinstance(bill, Bill) else 0.0)
+            price = unwasted * bill.input / tokens if isinstance(bill, Bill) else 0.0
+            carried = prompt.charge(graded.trace_id, call, tokens, price)
             parts["carried"] += carried
             graded.waste = None if graded.waste is None else graded.waste + carried
         prompt.last_input = tokens
@@ -98,6 +106,7 @@ def _charge_waste(
     parts: dict[str, float],
 ) -> float:
     """Returns the share of the call that was not wasted."""
+    assert isinstance(graded.step, ModelCall)
     cause = _wasted_above(graded, graded_of) or (graded if graded.waste_kind else None)
     if cause:
         graded.waste_kind = cause.waste_kind
@@ -114,6 +123,7 @@ def _charge_waste(
         kind: WasteKind = step.waste_kind or "retry"
         parts[kind] += total * part
         step.waste = (step.waste or 0.0) + total * part
+        step.charges += (WasteCharge(graded.trace_id, graded.step, kind, total * part),)
         share += part
     graded.waste = total * min(1.0, share)
     return max(0.0, 1 - share)

@@ -1,13 +1,14 @@
 """A run or a whole conversation with its retries, loops and cost worked out."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from tracegrade_scorers.model.run import Action, Run, Step
+from tracegrade_scorers.model.run import Action, ModelCall, Run, Step
 from tracegrade_scorers.model.score import Score
 
 Flag = Literal["loop", "stuck", "over_3x", "all_waste", "limit_exceeded"]
 WasteKind = Literal["retry", "failed_tool", "redundant"]
+WastePart = WasteKind | Literal["carried"]
 
 
 @dataclass(slots=True)
@@ -31,6 +32,15 @@ class Cost:
     unknown_reason: str | None = None
 
 
+class WasteCharge(NamedTuple):
+    """Waste that a step caused, with the model call that paid for it. That call may be in a later turn."""
+
+    trace_id: str
+    call: ModelCall
+    part: WastePart
+    amount: float
+
+
 @dataclass(slots=True, eq=False)
 class GradedStep:
     """For an action, `cost` is its share of the model call that asked for it, so sum one kind of step at a time.
@@ -49,6 +59,7 @@ class GradedStep:
     repeated: bool = False
     redundant: bool = False
     loop: bool = False
+    charges: tuple[WasteCharge, ...] = ()
 
 
 @dataclass(slots=True)

@@ -104,3 +104,17 @@ def test_a_bad_webhook_address_is_refused_and_not_shown():
     assert "hush" not in f"{refusal.value} {config!r}"
     with pytest.raises(TracegradeError, match="NO_SUCH_HOOK is not set"):
         check_extensions(Settings(), config_of('[alerts]\nwebhook_env = "NO_SUCH_HOOK"'))
+
+
+def test_a_scope_names_services_in_any_letter_case(local, watch):
+    limit = '{ metric = "error_rate", max = 0.2, service = ["STRASSE", "Gestori\\u0301a"] }'
+    text = f'[alerts]\nmin_sample = 2\nsilence = "10m"\nservice = "STRASSE"\nthresholds = [{limit}]'
+    failing = [task(local, service=service, error="down") for service in ("straße", "gestoría")]
+    assert [state for state, _ in watch(text, *failing, wait=400)] == ["firing"]
+    assert watch(text, task(local, service="straße"), wait=400) == []  # nor is it taken for silent
+
+
+def test_a_share_of_no_calls_raises_no_alert(local, watch):
+    text = '[alerts]\nmin_sample = 1\nthresholds = [{ metric = "tool_error_rate", max = 0.2 }]'
+    assert watch(text, task(local)) == []
+    assert watch(text, task(local, ("pay", {}, "!down"))) == [("firing", "tool_error_rate above 0.2")]

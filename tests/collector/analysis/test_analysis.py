@@ -12,8 +12,8 @@ from tests.support.production import play, task
 from tests.support.traces import Script
 from tracegrade._shared.server_extra import SERVER_MODULES
 from tracegrade_collector.analysis.differences import difference
-from tracegrade_collector.analysis.wording import dollars
 from tracegrade_collector.store.queries.metrics import Sample
+from tracegrade_scorers.formatting import money
 from tracegrade_scorers.suite.coverage import coverage
 from tracegrade_scorers.suite.loading import suite_of
 
@@ -28,12 +28,15 @@ def test_findings_group_errors_and_account_for_all_the_waste(local):
     result = local.get("/api/findings")
     found = {(f["kind"], f["tool"], f["error"]): f for f in result["findings"]}
     locked = found["tool_error", "pay", "order #0 of 'a0' is locked"]
-    assert locked["title"] == "pay fails in 38% of calls and wastes $0.0078 a day"
-    assert set(locked["examples"]) == {script.trace_id for script in scripts[:3]}
+    assert locked["title"] == "pay fails in 62.5% of calls and wastes $0.013 a day"
+    assert [(each["calls"], each["waste"]) for each in locked["errors"]] == [
+        (calls, pytest.approx(calls * 0.0026)) for calls in (3, 1, 1)
+    ]
+    assert set(locked["errors"][0]["examples"]) == {script.trace_id for script in scripts[:3]}
     assert found["tool_error", "mail", "down"]["waste"] == pytest.approx(0.0026)  # its retry came a turn later
     assert found["redundant", "look", None]["loops"] == 1
     assert found["run_error", None, "crash 1"]["runs"] == 2
-    assert len(found) == 7 and found["score", None, None]["score"] == "thumb"
+    assert len(found) == 5 and found["score", None, None]["score"] == "thumb"
     assert sum(f["waste"] or 0 for f in found.values()) == pytest.approx(result["waste"])
     impacts = [f["impact"] for f in result["findings"]]
     assert impacts == sorted(impacts, reverse=True)
@@ -68,7 +71,7 @@ def test_small_and_partly_priced_amounts_stay_true(local):
     spend = local.get("/api/cost", by="model", since="30d")
     assert spend["total"]["waste"] == spend["rows"][0]["waste"] == pytest.approx(0.0026)
     assert local.get("/api/findings", since="30d")["findings"][0]["title"].endswith("wasted $0.0026 in all")
-    assert [dollars(amount, like=5) for amount in (0, 0.004, 0.006)] == ["$0.00", "<$0.01", "$0.01"]
+    assert [money(amount) for amount in (0, 0.004, 0.006)] == ["$0", "$0.004", "$0.006"]
 
 
 def test_an_empty_answer_says_where_the_runs_are(local, tmp_path):

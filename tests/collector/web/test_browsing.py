@@ -55,8 +55,8 @@ def rows(page):
 
 def test_the_overview_leads_to_the_runs_behind_it(page, seen):
     page.goto("/")
-    expect(tile(page, "Runs")).to_contain_text("60in 59 tasks")
-    expect(tile(page, "Failure rate")).to_contain_text("1.7%")
+    expect(tile(page, "Runs")).to_contain_text("6059 tasks began")
+    expect(tile(page, "Error rate")).to_contain_text("1.7%")
     expect(tile(page, "Cost per task")).to_contain_text("3.4% of tasks unpriced")
     expect(page.locator(".chart canvas")).to_have_count(4)
     page.locator(".findings li", has_text="AEAT is down").get_by_role("link", name="Example run").click()
@@ -89,9 +89,9 @@ def test_search_sorting_and_paging_live_in_the_address(page, seen):
     page.keyboard.type("user:ana meta.plan:gold MADRID\n")
     expect(rows(page)).to_have_count(1)
     page.reload()
-    expect(rows(page)).to_have_text([re.compile(r"Alta de autónomo.*\$0.0118\$0.0032")])
+    expect(rows(page)).to_have_text([re.compile(r"Alta de autónomo.*\$0.01176\$0.00316")])
     expect(page.get_by_label("Search runs")).to_have_value("MADRID")
-    page.get_by_label("Outcome").select_option("Failed")
+    page.get_by_label("Outcome").select_option("Error")
     page.get_by_role("link", name="Clear the filters").click()
     expect(rows(page)).to_have_count(50)
 
@@ -122,13 +122,15 @@ def test_a_run_by_keyboard_alone(page, seen):
     rows(page).first.get_by_role("link").focus()
     for key in ("ArrowDown", "ArrowUp", "Enter"):
         page.keyboard.press(key)
-    expect(tile(page, "Waste")).to_contain_text("$0.003226.9% of it, 1.37× ideal")
+    expect(tile(page, "Waste")).to_contain_text("$0.0031626.9% of it, 1.37× ideal")
     expect(page.locator(".scores")).to_contain_text("It never says hello")
     inspector = page.locator(".inspector")
     expect(inspector).to_contain_text(re.compile('AEAT is down.*"activity": "consultoria"', re.DOTALL))
 
     page.get_by_role("button", name="Next problem").press("Enter")
-    expect(page.get_by_role("treeitem", selected=True)).to_contain_text(re.compile(r"generate_formretry.*\(\$0.0028\)"))
+    expect(page.get_by_role("treeitem", selected=True)).to_contain_text(
+        re.compile(r"generate_formretry.*\(\$0.00282\)")
+    )
     expect(inspector).to_contain_text("036-0001")
     for key in ("Tab", "ArrowDown"):
         page.keyboard.press(key)

@@ -31,6 +31,7 @@ import jinja2
 from tracegrade._shared.errors import TracegradeError
 from tracegrade_collector.store.engine.connection import Engine
 from tracegrade_collector.store.engine.database import literal
+from tracegrade_collector.store.migrations.old_waste import WASTE_BY_RUN, attribute_old_waste
 from tracegrade_collector.store.schema.layout import Layout
 
 _FOLDER = Path(__file__).parent
@@ -51,6 +52,8 @@ def migrate(engine: Engine, migrations: Sequence[Path] = MIGRATIONS) -> None:
     for version, migration in enumerate(migrations[found:], found + 1):
         for statement in statements(migration, engine.layout, engine.name):
             engine.execute(statement)
+        if version == WASTE_BY_RUN:
+            attribute_old_waste(engine)
         engine.insert_records(_VERSIONS, [{"version": version}])
 
 

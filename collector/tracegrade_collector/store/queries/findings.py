@@ -1,75 +1,174 @@
-"""Failures and waste, grouped by their cause."""
+"""Failures, waste and unusual costs, grouped by their cause. All of it goes by runs."""
 
-from tracegrade_collector.store.engine.database import Database, literal
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from tracegrade_collector.store.engine.database import Database, instant, literal, literals
+from tracegrade_collector.store.queries.aggregates import COUNT, count_if, mean, metric_sql, percentile, select, total
 from tracegrade_collector.store.queries.runs import RunFilter
-from tracegrade_collector.store.queries.spend import STEP_WASTE
-from tracegrade_collector.store.results.rows import Row
+from tracegrade_collector.store.schema.tables import TASK_DAYS
 
+OUTLIER_TIMES = 10  # the median cost of a service's runs
+_FEWEST_FOR_A_MEDIAN = 5
+_USUAL_DAYS = 7
+_DAY_MS = 86_400_000
 _EXAMPLES = 3
+_ERRORS_EACH = 10
 # Ids, numbers, addresses and quoted values do not make an error another one. A status code does.
 _VARYING = literal(r"""\B'[^']*'\B|\B"[^"]*"\B|[^\s@]+@[^\s@]+|[\w.:/#-]*\d[\w.:/#-]*""")
 _STATUS = literal(r"(?i)(?:^|(?:http|status|code|error)\D{0,8})([45]\d\d)\b")
+_SUBJECT = "if(tool = '', model, tool)"
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """The failed and wasted calls of one tool or model, or of one of its errors."""
+
+    is_tool: bool
+    subject: str
+    error: str | None
+    runs: float
+    failed_calls: float
+    redundant_calls: float
+    looping_runs: float
+    waste: float | None
+    unpriced_share: float
+    examples: list[str]
+
+
+@dataclass(frozen=True)
+class RunError:
+    error: str | None
+    runs: float
+    cost: float | None
+    unpriced_share: float
+    examples: list[str]
+
+
+@dataclass(frozen=True)
+class FailedScore:
+    name: str
+    failed: float
+    share: float  # of those with a verdict
+    reason: str
+    of_tasks: bool
+    examples: list[str]
+
+
+@dataclass(frozen=True)
+class Outliers:
+    service: str
+    usual_cost: float
+    highest_cost: float
+    runs: float
+    cost: float
+    examples: list[str]
 
 
 def _kind_of(error: str) -> str:
-    return f"concat(replaceRegexpAll({error}, {_VARYING}, '#'), extract({error}, {_STATUS}))"
+    text = f"ifNull({error}, '')"
+    return f"concat(replaceRegexpAll({text}, {_VARYING}, '#'), extract({text}, {_STATUS}))"
 
 
 def _examples(rank: str) -> str:
-    best = f"groupArraySorted({_EXAMPLES})((-ifNull({rank}, 0), trace_id))"
-    return f"arrayMap(pair -> pair.2, {best}) AS examples"
+    return f"arrayMap(pair -> pair.2, groupArraySorted({_EXAMPLES})((-ifNull({rank}, 0), trace_id)))"
 
 
-def step_findings(database: Database, where: RunFilter, limit: int) -> list[Row]:
-    """By tool or model, and error. A retry's waste goes to the error that came before it."""
-    blamed = f"""
-        SELECT trace_id, weight, kind, if(kind = 'tool', tool, model) AS subject, ok, error, loop,
-            {STEP_WASTE} AS step_waste, redundant AND NOT retry AS needless,
-            anyLast(if(ok, NULL, {_kind_of("ifNull(error, '')")}))
-                OVER (PARTITION BY service, task_id, kind, subject ORDER BY position) AS last_error
-        FROM task_steps WHERE {where.condition()} AND (NOT ok OR (kind = 'tool' AND (retry OR redundant)))"""
+def troubles(database: Database, where: RunFilter) -> list[Trouble]:
+    """One for each tool or model."""
+    return _troubles(database, where, "1", "''", "")
+
+
+def troubles_by_error(database: Database, where: RunFilter, subjects: Collection[str]) -> list[Trouble]:
+    """The errors that wasted the most, for each of these tools and models."""
+    errors = f"{_SUBJECT} IN {literals(subjects)} AND (failed OR (waste_kind != 'redundant' AND cause IS NOT NULL))"
+    return _troubles(database, where, errors, _kind_of("cause"), f"LIMIT {_ERRORS_EACH} BY is_tool, subject")
+
+
+def _troubles(database: Database, where: RunFilter, condition: str, group: str, limit: str) -> list[Trouble]:
     by_run = f"""
-        SELECT if(needless, 'redundant', concat(kind, '_error')) AS finding, subject, trace_id,
-            if(needless, '', ifNull(last_error, '')) AS cause, any(weight) AS run_weight, sum(step_waste) AS run_waste,
-            countIf(needless OR NOT ok) AS run_calls, countIf(step_waste IS NULL) / count() AS run_unpriced,
-            max(loop) AS looped, minIf(error, NOT ok) AS run_error
-        FROM ({blamed}) GROUP BY finding, subject, cause, trace_id"""
-    return database.records(
-        f"""SELECT finding AS kind, subject, min(run_error) AS error, sum(run_weight * run_waste) AS waste,
-            sum(run_weight * run_calls) AS calls, sum(run_weight) AS runs, sumIf(run_weight, looped) AS loops,
-            sum(run_weight * run_unpriced) / runs AS unpriced_share, {_examples("run_waste")}
-        FROM ({by_run}) GROUP BY finding, subject, cause
-        ORDER BY waste DESC NULLS LAST, runs DESC, subject, cause LIMIT {limit}"""
+        SELECT tool != '' AS is_tool, {_SUBJECT} AS subject, {group} AS error_kind, trace_id, weight,
+            min(cause) AS run_error, countIf(failed) AS failures, max(loop) AS looped,
+            sumIf(wasted_calls, waste_kind = 'redundant') AS repeats,
+            sum(waste) AS run_waste, max(unpriced) OR run_waste IS NULL AS run_unpriced
+        FROM charges WHERE (failed OR kind = 'waste') AND {condition} AND {where.condition()}
+        GROUP BY is_tool, subject, error_kind, trace_id, weight"""
+    return select(
+        database,
+        Trouble,
+        f"""FROM ({by_run}) GROUP BY is_tool, subject, error_kind
+        ORDER BY _waste DESC NULLS LAST, _failed_calls DESC, subject, error_kind {limit}""",
+        is_tool="toBool(is_tool)",
+        subject="subject",
+        error="min(run_error)",
+        runs=COUNT,
+        failed_calls=total("failures"),
+        redundant_calls=total("repeats"),
+        looping_runs=count_if("looped"),
+        waste=total("run_waste"),
+        unpriced_share=mean("run_unpriced"),
+        examples=_examples("run_waste"),
     )
 
 
-def call_counts(database: Database, where: RunFilter) -> dict[tuple[str, str], float]:
-    """By kind of step, and tool or model."""
-    rows = database.rows(
-        f"""SELECT kind, if(kind = 'tool', tool, model) AS subject, sum(weight)
-        FROM steps WHERE {where.condition()} GROUP BY kind, subject"""
-    )
-    return {(kind, subject): calls for kind, subject, calls in rows}
-
-
-def failed_runs(database: Database, where: RunFilter, limit: int) -> list[Row]:
-    """By error. `share` is of all runs."""
-    return database.records(
-        f"""SELECT min(error) AS first_error, sum(weight) AS failed, sum(weight * cost_total) AS cost,
-            failed / (SELECT sum(weight) FROM runs WHERE {where.condition()}) AS share,
-            sumIf(weight, cost_total IS NULL) / failed AS unpriced_share, {_examples("cost_total")}
-        FROM runs WHERE {where.condition()} AND NOT ok GROUP BY {_kind_of("ifNull(error, '')")}
-        ORDER BY cost DESC NULLS LAST, failed DESC LIMIT {limit}"""
+def run_errors(database: Database, where: RunFilter, limit: int) -> list[RunError]:
+    return select(
+        database,
+        RunError,
+        f"""FROM runs WHERE {where.condition()} AND NOT ok GROUP BY {_kind_of("error")}
+        ORDER BY _cost DESC NULLS LAST, _runs DESC LIMIT {limit}""",
+        error="min(error)",
+        runs=COUNT,
+        cost=metric_sql("spend"),
+        unpriced_share=mean("cost_total IS NULL"),
+        examples=_examples("cost_priced"),
     )
 
 
-def failed_scores(database: Database, where: RunFilter, limit: int) -> list[Row]:
-    """By name: rules, scorers and outside verdicts. `share` is of those with a verdict. The newest are the examples."""
-    return database.records(
-        f"""SELECT name, sumIf(weight, NOT passed) AS failed, failed / sum(weight) AS share,
-            topKIf(1)(ifNull(reason, ''), NOT passed)[1] AS commonest, max(level = 'task') AS of_tasks,
-            arrayMap(pair -> pair.2, groupArraySortedIf({_EXAMPLES})(
-                (-toUnixTimestamp64Milli(started_at), trace_id), NOT assumeNotNull(passed))) AS examples
-        FROM scores WHERE {where.condition()} AND passed IS NOT NULL GROUP BY name HAVING failed > 0
-        ORDER BY failed DESC, name LIMIT {limit}"""
+def failed_scores(database: Database, where: RunFilter, limit: int) -> list[FailedScore]:
+    """By name: rules, scorers and outside verdicts. A conversation's score counts if any of its turns matches."""
+    matching = f"SELECT trace_id FROM runs WHERE {where.condition()}"
+    # The view of scores has neither a run's outcome nor its texts.
+    of_runs = where.condition() if where.ok is None and not where.text else f"trace_id IN ({matching})"
+    begun = instant(max(0, (where.since_ms or 0) - (TASK_DAYS + 1) * _DAY_MS))
+    verdicts = f"""
+        SELECT name, passed, reason, weight, started_at, trace_id, false AS of_task FROM scores
+        WHERE level = 'run' AND {of_runs}
+        UNION ALL
+        SELECT s.name, s.passed, s.reason, weight, started_at, trace_id, true
+        FROM task_rows FINAL ARRAY JOIN score_list AS s WHERE outcome = 'run' AND first_arrived_at >= {begun}
+            AND arrayExists(turn -> turn IN ({matching} AND session_id != ''), trace_ids)"""
+    newest = "(-toUnixTimestamp64Milli(started_at), trace_id)"
+    return select(
+        database,
+        FailedScore,
+        f"""FROM ({verdicts}) WHERE passed IS NOT NULL GROUP BY name HAVING _failed > 0
+        ORDER BY _failed DESC, name LIMIT {limit}""",
+        name="name",
+        failed=count_if("NOT passed"),
+        share=f"_failed / {COUNT}",
+        reason="topKIf(1)(ifNull(reason, ''), NOT passed)[1]",
+        of_tasks="max(of_task)",
+        examples=f"arrayMap(pair -> pair.2, groupArraySortedIf({_EXAMPLES})({newest}, NOT assumeNotNull(passed)))",
+    )
+
+
+def cost_outliers(database: Database, where: RunFilter, limit: int) -> list[Outliers]:
+    """By service. What is usual comes from all its runs in the period and the week before, whatever the filter."""
+    lately = RunFilter(since_ms=max(0, (where.since_ms or 0) - _USUAL_DAYS * _DAY_MS), until_ms=where.until_ms)
+    usual = f"""SELECT service, assumeNotNull({percentile("round(cost_total, 8)", 0.5)}) AS median FROM runs
+        WHERE {lately.condition()} AND cost_total > 0
+        GROUP BY service HAVING count() >= {_FEWEST_FOR_A_MEDIAN} AND median > 0"""
+    return select(
+        database,
+        Outliers,
+        f"""FROM (SELECT service, trace_id, weight, cost_priced FROM runs WHERE {where.condition()}) AS matching
+        JOIN ({usual}) AS usual USING service WHERE cost_priced >= {OUTLIER_TIMES} * median * (1 - 1e-9)
+        GROUP BY service, median ORDER BY _cost DESC LIMIT {limit}""",
+        service="service",
+        usual_cost="median",
+        highest_cost="max(cost_priced)",
+        runs=COUNT,
+        cost=total("cost_priced"),
+        examples=_examples("cost_priced"),
     )

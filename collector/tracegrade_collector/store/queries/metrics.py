@@ -1,21 +1,13 @@
-"""Weighted figures of the tasks in a window, with what an interval needs."""
+"""Weighted figures of a window, with what an interval needs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tracegrade_collector.store.engine.database import Database, literal, literals
+from tracegrade_collector.store.queries.aggregates import COUNT, aggregate, count_if, measure_of, select, total
 from tracegrade_collector.store.queries.runs import RunFilter
 
-# What each metric is of one task; NULL where that is unknown.
-TASK_METRICS = {
-    "failure_rate": "NOT ok",
-    "tool_failure_rate": "failed_tool_calls > 0",
-    "loop_rate": "loops > 0",
-    "retries_per_task": "retries",
-    "interventions_per_task": "human_interventions",
-    "cost_per_task": "cost_total",
-}
 START, END = "(start)", "(end)"
 # A task's tool calls, grouped by the model reply that asked for them and without retries. Within a group they are
 # parallel, so they are sorted. The views hold no such grouping.
@@ -25,14 +17,22 @@ _SHAPE = """arrayFilter(reply -> notEmpty(reply), arrayMap(
         arrayZip(step_list.kind, step_list.tool, step_list.model, step_list.retry))))"""
 
 
+def _caseless(text: str) -> str:
+    """Equal where `caseless` is. Going through upper case makes ß and ss the same."""
+    return f"lowerUTF8(upperUTF8(normalizeUTF8NFC(toString({text}))))"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Window(RunFilter):
-    """A filter in which a name may have any of several values."""
+    """A filter in which a name may have any of several values, in any letter case."""
 
     any_of: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def condition(self) -> str:
-        choices = (f"{column} IN {literals(values)}" for column, values in self.any_of.items())
+        choices = (
+            f"has(arrayMap(name -> {_caseless('name')}, {literals(values)}), {_caseless(column)})"
+            for column, values in self.any_of.items()
+        )
         return " AND ".join([super().condition(), *choices])
 
     def having(self, **names: str) -> "Window":
@@ -55,14 +55,28 @@ class Sample(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Figures:
-    tasks: Sample
-    metrics: dict[str, Sample]
-    cost_ratio: float | None
-    p95_duration_ms: float | None
+class Measured:
+    value: float | None
+    known: Sample  # of the rows that have a value
+    rows: Sample  # of all runs or tasks
 
-    def unknown_share(self, metric: str) -> float:
-        return max(0.0, 1 - self.metrics[metric].w / self.tasks.w) if self.tasks.w else 0.0
+    @property
+    def unknown_share(self) -> float:
+        return max(0.0, 1 - self.known.w / self.rows.w) if self.rows.w else 0.0
+
+
+@dataclass(frozen=True)
+class PathShape:
+    """With the totals over all shapes."""
+
+    shape: list[list[str]]
+    runs: float
+    cost: float
+    unpriced_runs: float
+    example: str
+    all_runs: float
+    all_cost: float
+    all_unpriced: float
 
 
 def _sample(value: str, weight: str = "weight") -> str:
@@ -71,15 +85,19 @@ def _sample(value: str, weight: str = "weight") -> str:
     return f"[toFloat64(countIf({known})), {', '.join(f'sumIf({term}, {known})' for term in terms)}]"
 
 
-def task_figures(database: Database, where: RunFilter) -> Figures:
-    ratio, p95, *samples = database.rows(
-        f"""SELECT sum(weight * cost_total) / nullIf(sum(weight * cost_ideal), 0),
-            quantileTDigestWeighted(0.95)(duration_ms, toUInt64(round(weight * 100))),
-            {", ".join(map(_sample, ["1", *TASK_METRICS.values()]))}
-        FROM tasks WHERE {where.condition()}"""
-    )[0]
-    tasks, *metrics = (Sample(*sums) for sums in samples)
-    return Figures(tasks, dict(zip(TASK_METRICS, metrics, strict=True)), ratio, p95)
+def measure(database: Database, where: RunFilter, names: Iterable[str]) -> dict[str, Measured]:
+    """These metrics, with one query for each view that they need."""
+    measures = {name: measure_of(name) for name in names}
+    found = {}
+    for view in {each.view for each in measures.values()}:
+        own = {name: each for name, each in measures.items() if each.view == view}
+        pairs = (f"({aggregate(each)}, {_sample(each.value)})" for each in own.values())
+        [[rows, *cells]] = database.rows(
+            f"SELECT {_sample('1')}, {', '.join(pairs)} FROM {view} WHERE {where.condition()}"
+        )
+        for name, (value, known) in zip(own, cells, strict=True):
+            found[name] = Measured(value, Sample(*known), Sample(*rows))
+    return found
 
 
 def score_figures(database: Database, where: RunFilter, name: str | None = None) -> dict[str, Sample]:
@@ -108,16 +126,22 @@ def transition_figures(database: Database, where: RunFilter, tasks: Sample) -> d
     return {(a, b): tasks._replace(wx=min(w, tasks.w), wwx=ww, wwxx=ww) for a, b, w, ww in rows}
 
 
-def path_figures(database: Database, where: RunFilter, limit: int) -> list[dict[str, Any]]:
-    """Runs by the shape of their path, the dearest first. Each row also has the totals over all shapes."""
-    return database.records(
-        f"""SELECT {_SHAPE} AS shape, sum(weight) AS runs, sum(weight * cost_priced) AS cost,
-            sumIf(weight, cost_total IS NULL) AS unpriced_runs,
-            argMax(trace_id, (notEmpty(ifNull(input, '')), complete, ifNull(ok, false), session_id = '', started_at))
-                AS example,
-            sum(runs) OVER () AS all_runs, sum(cost) OVER () AS all_cost, sum(unpriced_runs) OVER () AS all_unpriced
-        FROM run_rows FINAL WHERE outcome = 'run' AND {where.condition()}
-        GROUP BY shape ORDER BY cost DESC, runs DESC, shape LIMIT {limit}"""
+def path_figures(database: Database, where: RunFilter, limit: int) -> list[PathShape]:
+    """Runs by the shape of their path, those that cost the most first."""
+    best_example = "(notEmpty(ifNull(input, '')), complete, ifNull(ok, false), session_id = '', started_at)"
+    return select(
+        database,
+        PathShape,
+        f"""FROM run_rows FINAL WHERE outcome = 'run' AND {where.condition()}
+        GROUP BY _shape ORDER BY _cost DESC, _runs DESC, _shape LIMIT {limit}""",
+        shape=_SHAPE,
+        runs=COUNT,
+        cost=total("cost_priced"),
+        unpriced_runs=count_if("cost_total IS NULL"),
+        example=f"argMax(trace_id, {best_example})",
+        all_runs="sum(_runs) OVER ()",
+        all_cost="sum(_cost) OVER ()",
+        all_unpriced="sum(_unpriced_runs) OVER ()",
     )
 
 

@@ -15,12 +15,16 @@ from tracegrade_collector.store.spans.links import find_links, link_key
 COUNTED = 10_000  # matches are counted up to here
 _REPLACED = 200  # room for rows that a re-score has replaced and no merge has dropped yet
 _BATCH = 2000
+_SORTED_BY = {
+    "waste_in_task": "if(cost_total IS NULL AND cost_priced = 0, NULL, arraySum(waste_list.amount))",
+    "retries_in_task": "retries + ifNull(cross_turn_retries, 0)",
+}
 _SEARCHED = "[trace_id, ifNull(input, ''), ifNull(output, ''), ifNull(error, ''), session_id, user, tenant, agent]"
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunFilter:
-    """All that is given must hold. `condition()` fits the `runs` and `tasks` views too."""
+    """All that is given must hold. `condition()` fits the `runs`, `tasks` and `charges` views too."""
 
     names: Mapping[str, str] = field(default_factory=dict)  # by a column of NAMES
     ok: bool | None = None
@@ -56,15 +60,29 @@ class RunFilter:
         return " AND ".join(parts) or "1"
 
 
+@dataclass(frozen=True)
+class InTask:
+    """A run's waste and retries, with those that show only across the turns of its conversation."""
+
+    waste: float | None
+    retries: int
+
+
+class ListedRun(NamedTuple):
+    record: StoredRunRecord
+    in_task: InTask
+
+
 class Page(NamedTuple):
-    records: list[StoredRunRecord]
+    runs: list[ListedRun]
     total: int | None  # None past COUNTED
     more: bool
 
 
 def list_runs(database: Database, where: RunFilter, sort: str, descending: bool, limit: int, offset: int) -> Page:
-    """`sort` is a column. Only the page's rows are read whole, and newest first reads little beyond them."""
+    """`sort` is a column of `runs`. Only the page's rows are read whole, and newest first reads little beyond them."""
     matches = f"outcome = 'run' AND {where.condition()}"
+    order = _SORTED_BY.get(sort, sort)
     needed = offset + limit + 1
     seen, floor = database.rows(
         f"""SELECT count(), arrayReverseSort(groupArray(start))[{needed + _REPLACED}] FROM (
@@ -77,7 +95,7 @@ def list_runs(database: Database, where: RunFilter, sort: str, descending: bool,
         return database.rows(
             f"""SELECT trace_id, toUnixTimestamp64Milli(first_arrived_at), {"count() OVER ()" if counted else "NULL"}
             FROM run_rows FINAL WHERE {matches} AND {bound}
-            ORDER BY {sort} {"DESC" if descending else "ASC"} NULLS LAST, trace_id LIMIT {limit + 1} OFFSET {offset}"""
+            ORDER BY {order} {"DESC" if descending else "ASC"} NULLS LAST, trace_id LIMIT {limit + 1} OFFSET {offset}"""
         )
 
     # Enough of the latest arrivals started at `floor` or later, so no older run can be on this page.
@@ -92,7 +110,7 @@ def list_runs(database: Database, where: RunFilter, sort: str, descending: bool,
     return Page(_records_at(database, found[:limit]), total, len(found) > limit)
 
 
-def all_runs(database: Database, where: RunFilter) -> Iterator[list[StoredRunRecord]]:
+def all_runs(database: Database, where: RunFilter) -> Iterator[list[ListedRun]]:
     """Every match in order of arrival, a batch at a time."""
     after = "1"
     while keys := database.rows(
@@ -104,9 +122,9 @@ def all_runs(database: Database, where: RunFilter) -> Iterator[list[StoredRunRec
         after = f"first_arrived_at >= {arrival} AND (first_arrived_at > {arrival} OR trace_id > {trace_id})"
 
 
-def _records_at(database: Database, keys: list[list[Any]]) -> list[StoredRunRecord]:
-    records = get_runs(database, [Arrived(key[0], [key[1]], True, 0, 0, 0, []) for key in keys])
-    return [records[key[0]] for key in keys if key[0] in records]
+def _records_at(database: Database, keys: list[list[Any]]) -> list[ListedRun]:
+    runs = _listed(database, [Arrived(key[0], [key[1]], True, 0, 0, 0, []) for key in keys])
+    return [runs[key[0]] for key in keys if key[0] in runs]
 
 
 def latest_rows(database: Database, arrived: Sequence[Arrived]) -> dict[str, StoredRow]:
@@ -122,9 +140,19 @@ def latest_rows(database: Database, arrived: Sequence[Arrived]) -> dict[str, Sto
 
 def get_runs(database: Database, arrived: Sequence[Arrived]) -> dict[str, StoredRunRecord]:
     """By trace id. Input, output, error and arguments are previews."""
+    return {trace_id: run.record for trace_id, run in _listed(database, arrived).items()}
+
+
+def _listed(database: Database, arrived: Sequence[Arrived]) -> dict[str, ListedRun]:
     rows = {trace_id: row for trace_id, row in latest_rows(database, arrived).items() if row["outcome"] == "run"}
     outside = outside_scores_of(database, rows) if rows else {}
-    return {trace_id: record_of(row, outside[trace_id]) for trace_id, row in rows.items()}
+    return {trace_id: ListedRun(record_of(row, outside[trace_id]), _in_task(row)) for trace_id, row in rows.items()}
+
+
+def _in_task(row: StoredRow) -> InTask:
+    is_priced = row["cost_total"] is not None or row["cost_priced"] > 0
+    waste = sum([each["amount"] for each in row["waste_list"]], 0.0) if is_priced else None
+    return InTask(waste, row["retries"] + (row["cross_turn_retries"] or 0))
 
 
 def conversation_row(database: Database, run: StoredRow) -> StoredRow | None:

@@ -1,40 +1,129 @@
-"""Weighted spend and waste. Tasks are summed, not runs, because most waste in a conversation crosses turns."""
+"""Weighted spend and waste. Money belongs to the run that spent it. A task counts once, where its first turn is."""
 
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from tracegrade_collector.store.engine.database import Database
+from tracegrade_collector.common.dimensions import Dimension, has_tasks
+from tracegrade_collector.store.engine.database import Database, literal, literals
+from tracegrade_collector.store.queries.aggregates import COUNT, count_if, metric_sql, select, total
 from tracegrade_collector.store.queries.runs import RunFilter
-from tracegrade_collector.store.results.rows import Row
 
-Dimension = Literal["service", "agent", "version", "environment", "tenant", "user", "model", "tool", "day"]
-
-# A task with no model call on record has an unknown cost too, and counts as one unpriced call.
-_OF_TASKS = """sum(weight) AS tasks, sum(weight * llm_calls) AS calls,
-    if(countIf(cost_total IS NOT NULL OR cost_priced > 0) > 0, sum(weight * cost_priced), NULL) AS spend,
-    sum(weight * cost_waste) AS wasted,
-    sum(weight * if(llm_calls = 0, 1, cost_unpriced_calls)) / sum(weight * greatest(llm_calls, 1)) AS unpriced_share"""
-STEP_WASTE = "if(cost IS NULL, NULL, waste)"  # an unpriced step may show 0, for the part of its waste that is known
-_OF_STEPS = f"""NULL AS tasks, sum(weight) AS calls, sum(weight * cost) AS spend, sum(weight * {STEP_WASTE}) AS wasted,
-    sumIf(weight, cost IS NULL OR (kind = 'tool' AND model = '' AND cost = 0)) / sum(weight) AS unpriced_share"""
+_PERIODS = {"day": "toString(toDate(started_at))", "month": "formatDateTime(started_at, '%Y-%m')"}
+# The rows that `charge_columns` sums. A wasted call that nothing was paid for must not make a model of its own.
+CHARGES_OF = {"tool": "tool != ''", "model": "(kind IN ('model', 'other') OR (kind = 'waste' AND waste > 0))"}
 
 
-def total_spend(database: Database, where: RunFilter) -> Row:
-    """`first_ms` is when the earliest task started."""
-    return database.records(
-        f"""SELECT {_OF_TASKS}, toUnixTimestamp64Milli(min(started_at)) AS first_ms
-        FROM tasks WHERE {where.condition()}"""
-    )[0]
+@dataclass(frozen=True, kw_only=True)
+class Spend:
+    """Of one group. `cost` is that of the priced calls, and `unpriced_share` the share of calls that it leaves out."""
+
+    names: list[str]
+    groups: int  # how many there are, shown or not
+    calls: float
+    cost: float | None
+    waste: float | None
+    unpriced_share: float | None
+    runs: float | None = None  # a model or a tool has calls, but no runs of its own
+    failed_calls: float | None = None  # these four only for a model or a tool
+    input_tokens: float | None = None
+    cached_input_tokens: float | None = None
+    output_tokens: float | None = None
 
 
-def spend_by(database: Database, by: Dimension, where: RunFilter, limit: int) -> list[Row]:
-    """The dearest groups, or the latest days. Each row also has the number of all `groups`, and `all_wasted`."""
-    key: str
-    if by in ("model", "tool"):
-        key, figures, source = by, _OF_STEPS, f"task_steps WHERE kind = '{by}' AND"
+@dataclass(frozen=True, kw_only=True)
+class TaskCosts:
+    """Of the tasks that began in one group, with all their turns."""
+
+    names: list[str]
+    tasks: float = 0
+    cost_per_task: float | None = None
+    judged_tasks: float = 0
+    successful_tasks: float = 0
+    cost_per_success: float | None = None
+
+
+def _names(by: Sequence[Dimension]) -> str:
+    return f"[{', '.join(_PERIODS.get(name, f'toString({name})') for name in by)}]" if by else "emptyArrayString()"
+
+
+def _ranked(by: Sequence[Dimension], limit: int) -> str:
+    if not by:
+        return ""
+    latest = [f"_names[{position}] DESC" for position, name in enumerate(by, 1) if name in _PERIODS]
+    order = [*latest, *["_waste DESC NULLS LAST"] * ("tool" in by), "_cost DESC NULLS LAST", "_names"]
+    return f"GROUP BY _names ORDER BY {', '.join(order)} LIMIT {limit}"
+
+
+def charge_columns(kind: str) -> dict[str, str]:
+    """The figures of a model or a tool in the `charges` view. A tool's cost is that of asking for it."""
+    own = f"kind = '{kind}'"
+    return {
+        "calls": count_if(own),
+        "failed_calls": count_if("failed"),
+        "cost": total("request_cost" if kind == "tool" else "cost"),
+        "waste": total("waste"),
+        "unpriced_share": f"{count_if('unpriced')} / nullIf({count_if(own)}, 0)",
+        **{name: total(name) for name in ("input_tokens", "cached_input_tokens", "output_tokens")},
+    }
+
+
+def spend_by(database: Database, by: Sequence[Dimension], where: RunFilter, limit: int) -> list[Spend]:
+    """The latest days first, then the groups that cost the most. Tools go by the waste that they caused."""
+    if has_tasks(by):
+        source, columns = "runs WHERE", _run_columns()
     else:
-        key, figures, source = "toString(toDate(started_at))" if by == "day" else by, _OF_TASKS, "tasks WHERE"
-    return database.records(
-        f"""SELECT {key} AS name, {figures}, count() OVER () AS groups, sum(wasted) OVER () AS all_wasted
-        FROM {source} {where.condition()}
-        GROUP BY name ORDER BY {"name DESC" if by == "day" else "spend DESC NULLS LAST, name"} LIMIT {limit}"""
+        kind = "tool" if "tool" in by else "model"
+        source, columns = f"charges WHERE {CHARGES_OF[kind]} AND", charge_columns(kind)
+    source = f"FROM {source} {where.condition()} {_ranked(by, limit)}"
+    return select(database, Spend, source, names=_names(by), groups="count() OVER ()", **columns)
+
+
+def _run_columns() -> dict[str, str]:
+    return {
+        "runs": COUNT,
+        "calls": total("llm_calls"),
+        "cost": metric_sql("spend"),
+        "waste": metric_sql("waste"),
+        "unpriced_share": metric_sql("unpriced_call_share"),
+    }
+
+
+def total_spend(database: Database, where: RunFilter) -> Spend:
+    return spend_by(database, (), where, 1)[0]
+
+
+def first_start(database: Database, where: RunFilter) -> int:
+    return int(
+        database.rows(f"SELECT toUnixTimestamp64Milli(min(started_at)) FROM runs WHERE {where.condition()}")[0][0]
     )
+
+
+def task_costs(
+    database: Database, by: Sequence[Dimension], groups: Sequence[list[str]], where: RunFilter, success: str | None
+) -> list[TaskCosts]:
+    """One for each of `groups`. A task succeeded if the score `success` passed it, and failed none of its turns.
+
+    The cost per success is what the priced tasks with a verdict cost, divided by the successes among them.
+    """
+    columns = {"names": _names(by), "tasks": COUNT, "cost_per_task": metric_sql("cost_per_task")}
+    if success:
+        given = f"name = {literal(success)} AND {RunFilter(since_ms=where.since_ms).condition()}"
+        passed, failed = (
+            f"arrayExists(turn -> turn IN (SELECT trace_id FROM scores WHERE {given} AND {verdict}), trace_ids)"
+            for verdict in ("passed", "NOT passed")
+        )
+        rows = (
+            f"(SELECT *, {failed} AS lost, {passed} AND NOT lost AS won FROM tasks WHERE {where.condition()}) WHERE 1"
+        )
+        spent, priced_wins = total("if(won OR lost, cost_total, NULL)"), count_if("won AND cost_total IS NOT NULL")
+        columns |= {
+            "judged_tasks": count_if("won OR lost"),
+            "successful_tasks": count_if("won"),
+            "cost_per_success": f"{spent} / nullIf({priced_wins}, 0)",
+        }
+    else:
+        rows = f"tasks WHERE {where.condition()}"
+    if by:
+        rows += f" AND _names IN (SELECT arrayJoin([{','.join(map(literals, groups))}])) GROUP BY _names"
+    found = {tuple(row.names): row for row in select(database, TaskCosts, f"FROM {rows}", **columns)}
+    return [found.get(tuple(names), TaskCosts(names=names)) for names in groups]

@@ -2,7 +2,7 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-from tracegrade_scorers.model.graded import Flag, WasteKind
+from tracegrade_scorers.model.graded import Flag, WasteKind, WastePart
 from tracegrade_scorers.model.score import Source, Status
 
 # What scoring made of a trace. "echo" repeats another trace's model call; "empty" is a conversation with no run left.
@@ -31,6 +31,17 @@ class StepRow(TypedDict):
     retry: bool
     repeated: bool
     redundant: bool
+    loop: bool
+
+
+class WasteRow(TypedDict):
+    kind: WastePart
+    model: str
+    provider: str
+    tool: str
+    cause: str | None
+    amount: float
+    calls: int
     loop: bool
 
 
@@ -110,6 +121,8 @@ class StoredRow(GradedRow):
     outcome: Outcome
     score_list: list[ScoreRow]
     last_arrived_at: NotRequired[str]  # of a run
+    waste_list: NotRequired[list[WasteRow]]  # of a run, as graded within its task
+    cross_turn_retries: NotRequired[int | None]  # of a run
     part: NotRequired[int]  # of a conversation
     split_tenant: NotRequired[str]  # of a conversation whose session id several tenants use
     trace_ids: NotRequired[list[str]]  # of a conversation

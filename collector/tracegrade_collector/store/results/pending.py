@@ -1,13 +1,11 @@
-"""Scores that come after their row: the row holds a pending score with a ticket, which the result then replaces.
-
-The row is written again one revision higher. A later scoring of the trace has a far higher one, so it always wins.
-"""
+"""Scores that come after their row: the row holds a pending score with a ticket, which the result then replaces."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from tracegrade_collector.store.engine.database import Database, literal, literals
 from tracegrade_collector.store.results.columns import ScoreRow
+from tracegrade_collector.store.results.revising import REVISING, latest_revisions
 from tracegrade_collector.store.results.rows import run_rows_of, score_values
 from tracegrade_collector.store.schema.tables import TASKS
 from tracegrade_collector.store.spans.arrivals import look_up
@@ -26,14 +24,15 @@ def settle_scores(database: Database, late: Sequence[LateScore]) -> set[str]:
     """Returns the tickets that were found. Another's row is not written yet, or was replaced."""
     settled: set[str] = set()
     if arrived := look_up(database, {score.trace_id for score in late if not score.session_id}):
-        settled |= _settle(database, "run_rows", run_rows_of(arrived), "trace_id", late)
+        with REVISING:
+            settled |= _settle(database, "run_rows", run_rows_of(arrived), "trace_id", late)
     if sessions := {score.session_id for score in late if score.session_id}:
         settled |= _settle(database, "task_rows", f"session_id IN {literals(sessions)}", TASKS.order, late)
     return settled
 
 
 def _settle(database: Database, table: str, condition: str, key: str, late: Sequence[LateScore]) -> set[str]:
-    latest = f"(SELECT * FROM {table} WHERE {condition} ORDER BY revision DESC LIMIT 1 BY {key})"
+    latest = latest_revisions(table, condition, key)
     rows = database.rows(f"SELECT s.reason FROM {latest} ARRAY JOIN score_list AS s WHERE s.status = '{PENDING}'")
     waiting = {row[0] for row in rows}
     due = [score for score in late if score.ticket in waiting]

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection, Iterator, Mapping
 from operator import attrgetter, itemgetter
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import orjson
 
@@ -34,8 +34,6 @@ score_values = itemgetter(*SCORE_FIELDS)
 _cost_cells = itemgetter(*COST_COLUMNS)
 _step_values = itemgetter(*STEP_FIELDS)
 _NO_USAGE = Usage()
-
-Row = dict[str, Any]
 
 
 class Stored(NamedTuple):
@@ -160,6 +158,11 @@ def preview(text: str | None) -> str | None:
     return text if text is None or len(text) <= PREVIEW else text[:PREVIEW] + "…"
 
 
+def names_of(call: ModelCall | None) -> tuple[str, str]:
+    """The model and its provider."""
+    return (call.model or call.response_model or "", call.provider or "") if call else ("", "")
+
+
 def _step_rows(graded: Graded) -> Iterator[StepRow]:
     turns = {run.trace_id: turn for turn, run in enumerate(graded.runs)}
     origin = graded.runs[0].start_ns
@@ -170,6 +173,7 @@ def _step_rows(graded: Graded) -> Iterator[StepRow]:
         call, action, usage = (
             (step, None, step.usage) if isinstance(step, ModelCall) else (step.asked_by, step, _NO_USAGE)
         )
+        model, provider = names_of(call)
         timed = step.start_ns >= EARLIEST_REAL_NS and step.span_id
         yield {
             "turn": turns[item.trace_id],
@@ -177,8 +181,8 @@ def _step_rows(graded: Graded) -> Iterator[StepRow]:
             "span_id": step.span_id or "",
             "step_agent": step.agent or "",
             "tool": action.tool if action else "",
-            "model": (call.model or call.response_model or "") if call else "",
-            "provider": (call.provider or "") if call else "",
+            "model": model,
+            "provider": provider,
             "arguments": _arguments(action.arguments) if action else None,
             "ok": step.ok,
             "error": preview(step.error),

@@ -18,6 +18,7 @@ from tracegrade_collector.store.admin.deletion import erase, held, in_groups
 from tracegrade_collector.store.admin.retention import in_days
 from tracegrade_collector.store.admin.subjects import Subject, duplicates_of, traces_of
 from tracegrade_collector.store.engine.database import StoreError
+from tracegrade_collector.store.migrations.old_waste import WASTE_BY_RUN, attribute_old_waste
 from tracegrade_collector.store.schema.layout import Layout
 from tracegrade_collector.store.spans.arrivals import announce
 from tracegrade_collector.store.spans.external_table import attached_table
@@ -90,6 +91,8 @@ async def write_piece(state: InjectedState, table: str, request: Request) -> Non
 
 @router.post("/api/restore/end")
 def end_restore(state: InjectedState, manifest: backup.Manifest) -> None:
+    if manifest.schema_version < WASTE_BY_RUN:
+        attribute_old_waste(state.database)
     for trace_ids in backup.unscored(state.database, manifest, state.stamps.now() - 1):
         _score_again(state, trace_ids)
     _score_again(state, backup.left_out_of_their_tasks(state.database))

@@ -7,11 +7,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, HTTPException, Query
 
 from tracegrade_collector.analysis.comparison import Strictness, compare
+from tracegrade_collector.analysis.fields import Comparison, Findings, SpendReport
 from tracegrade_collector.analysis.findings import findings
+from tracegrade_collector.analysis.spend import spend_report
+from tracegrade_collector.common.dimensions import DIMENSIONS, parse_dimensions
 from tracegrade_collector.store.queries.metrics import Window, path_figures, releases
-from tracegrade_collector.store.queries.spend import Dimension, spend_by, total_spend
 from tracegrade_collector.web.api import cases, operations
-from tracegrade_collector.web.api.scope import InjectedWindow, period_of
+from tracegrade_collector.web.api.scope import InjectedWindow, RecentRuns, period_of
 from tracegrade_collector.web.app_state import AppState, InjectedState
 
 router = APIRouter(tags=["analysis"])
@@ -23,29 +25,26 @@ Side = Annotated[str | None, Query(description="A service.version, or a window s
 
 
 @router.get("/api/findings")
-def ranked_findings(state: InjectedState, where: InjectedWindow, limit: Limit = 20) -> dict[str, Any]:
+def ranked_findings(state: InjectedState, where: RecentRuns, limit: Limit = 20) -> Findings:
     """Where the money and the failures go, worst first."""
     grave = [rule.name for rule in state.config.rules if rule.grave]
     return findings(state.database, where, int(state.clock() * 1000), limit, grave)
 
 
 @router.get("/api/cost")
-def cost(state: InjectedState, where: InjectedWindow, by: Dimension = "service", limit: Limit = 100) -> dict[str, Any]:
-    """Spend and waste. `cost` is that of the priced calls, and `unpriced_share` the share of calls left out."""
-
-    def figures(row: dict[str, Any]) -> dict[str, Any]:
-        counts = {key: row[key] for key in ("tasks", "calls")}
-        return {**counts, "cost": row["spend"], "waste": row["wasted"], "unpriced_share": row["unpriced_share"]}
-
-    rows, total = spend_by(state.database, by, where, limit), total_spend(state.database, where)
-    if by == "model" and rows:  # a call's waste may be known where its task's is not, and the rows must add up
-        total["wasted"] = rows[0]["all_wasted"]
-    return {
-        "by": by,
-        "rows": [{"name": row["name"] or None, **figures(row)} for row in rows],
-        "groups": rows[0]["groups"] if rows else 0,
-        "total": figures(total),
-    }
+def cost(
+    state: InjectedState,
+    where: RecentRuns,
+    by: Annotated[str, Query(description=f"One or more, with commas, of: {', '.join(DIMENSIONS)}")] = "service",
+    limit: Limit = 100,
+    success: Annotated[str | None, Query(description="The score whose verdict says that a task succeeded")] = None,
+) -> SpendReport:
+    """Spend and waste, by the time and the names of the run that spent it."""
+    try:
+        dimensions = parse_dimensions(by)
+    except ValueError as error:
+        raise HTTPException(400, f"by: {error}") from error
+    return spend_report(state.database, dimensions, where, limit, success)
 
 
 @router.get("/api/paths")
@@ -58,9 +57,9 @@ def paths(state: InjectedState, where: InjectedWindow, limit: Limit = 20_000) ->
 
     rows = path_figures(state.database, where, limit)
     return {
-        **figures(*(rows[0][key] if rows else 0 for key in ("all_runs", "all_cost", "all_unpriced"))),
+        **(figures(rows[0].all_runs, rows[0].all_cost, rows[0].all_unpriced) if rows else figures(0, 0, 0)),
         "paths": [
-            {"path": row["shape"], **figures(row["runs"], row["cost"], row["unpriced_runs"]), "example": row["example"]}
+            {"path": row.shape, **figures(row.runs, row.cost, row.unpriced_runs), "example": row.example}
             for row in rows
         ],
     }
@@ -75,7 +74,7 @@ def comparison(
     tolerance: Annotated[float, Query(ge=0, le=100)] = Strictness.tolerance,
     min_sample: Annotated[int, Query(ge=2)] = Strictness.min_sample,
     ignore: Annotated[list[str] | None, Query(description="Metrics and scores that do not decide")] = None,
-) -> dict[str, Any]:
+) -> Comparison:
     """Two versions within the period, or two windows. With neither side, the two newest versions."""
     if bool(before) != bool(after):
         raise HTTPException(400, "give both sides, or neither for the two newest versions")

@@ -1,4 +1,4 @@
-"""Runs as files."""
+"""Runs and spend as files."""
 
 import csv
 import io
@@ -6,13 +6,15 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 from operator import itemgetter
+from typing import Annotated
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Depends
 from fastapi.responses import StreamingResponse
 
-from tracegrade_collector.store.queries.runs import all_runs
-from tracegrade_collector.store.results.records import StoredRunRecord
+from tracegrade_collector.analysis.fields import SpendReport
+from tracegrade_collector.store.queries.runs import ListedRun, all_runs
 from tracegrade_collector.store.results.rows import COST_COLUMNS, NAMES, cost_values
+from tracegrade_collector.web.api.analysis import cost
 from tracegrade_collector.web.api.records import FAULTS, json_bytes
 from tracegrade_collector.web.api.runs import Filter
 from tracegrade_collector.web.app_state import InjectedState
@@ -24,6 +26,7 @@ _COLUMNS = (
     *("llm_calls", "path", "flags", "input_tokens", "cached_input_tokens", "output_tokens", "retries"),
     *("identical_retries", "repeated_calls", "loops", "human_interventions", "weight", "scores"),
 )
+_FOR_SUMS = ("waste_in_task", "retries_in_task", "weighted_cost", "weighted_waste")
 _column_values = itemgetter(*_COLUMNS)
 # Some spreadsheets read full-width signs as formulas too, and skip leading blanks.
 _FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f]*[=+\-@＝＋－＠]")
@@ -40,7 +43,7 @@ class _JsonLines(StreamingResponse):
 @router.get("/api/runs.csv", response_class=_Csv, status_code=200)
 def runs_as_csv(state: InjectedState, where: Filter) -> _Csv:
     """Every match, in order of arrival. An unknown value is empty; a text that looks like a formula begins with `'`."""
-    header = _csv([[*_COLUMNS, *COST_COLUMNS]])
+    header = _csv([[*_COLUMNS, *COST_COLUMNS, *_FOR_SUMS]])
     batches = (_csv(list(map(_cells, batch))) for batch in all_runs(state.database, where))
     return _Csv(chain(["\ufeff".encode(), header], _started(batches)), headers=_saved_as("runs.csv"))
 
@@ -48,8 +51,19 @@ def runs_as_csv(state: InjectedState, where: Filter) -> _Csv:
 @router.get("/api/runs.jsonl", response_class=_JsonLines, status_code=200)
 def runs_as_json_lines(state: InjectedState, where: Filter) -> _JsonLines:
     """Every match, in order of arrival: one record of `GET /api/runs` a line."""
-    batches = (b"".join(json_bytes(run) + b"\n" for run in batch) for batch in all_runs(state.database, where))
+    batches = (b"".join(json_bytes(run.record) + b"\n" for run in batch) for batch in all_runs(state.database, where))
     return _JsonLines(_started(batches), headers=_saved_as("runs.jsonl"))
+
+
+@router.get("/api/cost.csv", response_class=_Csv, status_code=200)
+def cost_as_csv(report: Annotated[SpendReport, Depends(cost)]) -> _Csv:
+    """The rows of `GET /api/cost`, with a column for each grouping. There is no row of totals."""
+    tokens = ("input_tokens", "cached_input_tokens", "output_tokens")
+    figures = [*report["total"], "failed_calls", *tokens]
+    rows = [[*row["names"].values(), *map(dict(row).get, figures)] for row in report["rows"]]
+    table = [[*report["by"].split(","), *figures], *rows]
+    text = _csv([list(map(_cell, row)) for row in table])
+    return _Csv(iter(["\ufeff".encode() + text]), headers=_saved_as("cost.csv"))
 
 
 def _started(pieces: Iterator[bytes]) -> Iterator[bytes]:
@@ -61,8 +75,11 @@ def _saved_as(name: str) -> dict[str, str]:
     return {"Content-Disposition": f'attachment; filename="{name}"'}
 
 
-def _cells(record: StoredRunRecord) -> list[object]:
-    return [_cell(value) for value in (*_column_values(record), *cost_values(record["cost"]))]
+def _cells(run: ListedRun) -> list[object]:
+    record, waste = run.record, run.in_task.waste
+    weighted = (None, None) if waste is None else (record["weight"] * record["cost"].priced, record["weight"] * waste)
+    values = (*_column_values(record), *cost_values(record["cost"]), waste, run.in_task.retries, *weighted)
+    return list(map(_cell, values))
 
 
 def _cell(value: object) -> object:

@@ -1,12 +1,13 @@
 """Alerts, the live suite's gates, and rescoring."""
 
+from dataclasses import asdict
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, ConfigDict, Field
 
 from tracegrade._shared.errors import TracegradeError
-from tracegrade_collector.alerts.thresholds import Gauge, suite_thresholds
+from tracegrade_collector.alerts.thresholds import Gauge, Measurement, suite_thresholds
 from tracegrade_collector.alerts.watcher import load_alerts
 from tracegrade_collector.pipeline.rescoring import request_rescore, rescore_status
 from tracegrade_collector.store.queries.metrics import Sample, Window, score_figures
@@ -48,10 +49,13 @@ def live_suite(state: InjectedState) -> dict[str, Any]:
         "suite": suite.name,
         "window_seconds": settings.window,
         "on_golden_path": score_figures(state.database, window, GOLDEN_PATH).get(GOLDEN_PATH, Sample()).mean,
-        "gates": [
-            {"name": name, **gauge.measure(threshold)} for name, threshold in suite_thresholds(suite, scope).items()
-        ],
+        "gates": [_gate(name, gauge.measure(threshold)) for name, threshold in suite_thresholds(suite, scope).items()],
     }
+
+
+def _gate(name: str, measured: Measurement) -> dict[str, Any]:
+    fields = asdict(measured)
+    return {"name": name, **fields.pop("bounds"), **fields}
 
 
 class Rescore(BaseModel):

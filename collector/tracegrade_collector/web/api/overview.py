@@ -1,15 +1,24 @@
 """The figures, trends and filters of a time window."""
 
-from dataclasses import replace
+from collections import defaultdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from tracegrade_collector.store.queries.facets import extent, facet_values, has_runs, latest_skipped, old_arrivals
-from tracegrade_collector.store.queries.overview import WHOLE, common_paths, figures_over_time
+from tracegrade_collector.store.queries.facets import (
+    Extent,
+    SkippedTrace,
+    extent,
+    facet_values,
+    has_runs,
+    latest_skipped,
+    old_arrivals,
+)
+from tracegrade_collector.store.queries.overview import WHOLE, CommonPath, common_paths, runs_over_time, tasks_over_time
 from tracegrade_collector.store.queries.runs import RunFilter
-from tracegrade_collector.web.api.records import FAULTS
+from tracegrade_collector.web.api.records import FAULTS, JsonObject
 from tracegrade_collector.web.api.runs import Filter
 from tracegrade_collector.web.app_state import InjectedState
 
@@ -24,32 +33,32 @@ class OverviewFigures(BaseModel):
     """Weighted, and so estimates where `sampled`. What is not known is null. Money is in USD."""
 
     runs: float = 0
-    failed: float = 0
-    failure_rate: float | None = Field(None, description="Of the runs whose outcome is known")
-    tool_failure_rate: float | None = Field(None, description="Of tool calls")
+    failed: float = Field(0, description="Runs whose root span has an error")
+    error_rate: float | None = Field(None, description="Their share of the runs whose root span arrived")
+    tool_error_rate: float | None = Field(None, description="Of tool calls")
+    failure_rate: float | None = Field(None, validation_alias="error_rate", description="The same as `error_rate`")
+    tool_failure_rate: float | None = Field(
+        None, validation_alias="tool_error_rate", description="The same as `tool_error_rate`"
+    )
     p50_ms: float | None = Field(None, description="Of a run's duration; approximate")
     p95_ms: float | None = None
     sampled: bool = False
-    tasks: float = 0
-    retries: float = Field(0, validation_alias="retry_count")
-    looping: float = Field(0, description="Tasks with a loop")
+    retries: float = 0
     cost: float | None = Field(None, description="Of all calls that have a price")
-    unpriced_share: float | None = Field(None, description="Of tasks; those are left out of the next three")
-    cost_per_task: float | None = None
-    waste: float | None = None
+    waste: float | None = Field(None, description="The part of `cost` that was wasted")
     waste_share: float | None = None
+    unpriced_call_share: float | None = Field(None, description="The share of model calls that `cost` leaves out")
+    tasks: float = Field(0, description="Those whose first turn matches. The rest is about them, with all their turns")
+    task_error_rate: float | None = None
+    task_tool_error_rate: float | None = None
+    retries_per_task: float | None = None
+    looping: float = Field(0, description="Tasks with a loop")
+    cost_per_task: float | None = None
+    unpriced_share: float | None = Field(None, description="The share of tasks that `cost_per_task` leaves out")
 
 
 class Bucket(OverviewFigures):
     start: datetime
-
-
-class CommonPath(BaseModel):
-    path: list[str]
-    runs: float
-    failure_rate: float | None
-    cost_per_run: float | None
-    unpriced_share: float
 
 
 class Overview(BaseModel):
@@ -57,19 +66,6 @@ class Overview(BaseModel):
     bucket_seconds: int
     buckets: list[Bucket]
     paths: list[CommonPath]
-
-
-class Extent(BaseModel):
-    runs: int = Field(description="Approximate, and not weighted")
-    first: datetime
-    last: datetime
-
-
-class SkippedTrace(BaseModel):
-    trace_id: str
-    service: str
-    outcome: str
-    reason: str | None
 
 
 class Facets(BaseModel):
@@ -88,14 +84,17 @@ def overview(state: InjectedState, where: Filter) -> Overview:
     start = max(0, end - _DAY_MS) if where.since_ms is None else where.since_ms
     where = replace(where, since_ms=start)
     size = _bucket_ms(end - start)
-    found = figures_over_time(state.database, where, size)
+    found: dict[int, JsonObject] = defaultdict(dict)
+    for over_time in (runs_over_time, tasks_over_time):
+        for figures in over_time(state.database, where, size):
+            found[figures.bucket] |= asdict(figures)
     total = found.pop(WHOLE, {})
     starts = sorted({*range(start - start % size, end, size), *found})
     return Overview(
         total=OverviewFigures(**total),
         bucket_seconds=size // 1000,
         buckets=[Bucket(start=datetime.fromtimestamp(at / 1000, UTC), **found.get(at, {})) for at in starts],
-        paths=[CommonPath(**row) for row in common_paths(state.database, where, 8)] if total else [],
+        paths=common_paths(state.database, where, 8) if total else [],
     )
 
 
@@ -115,6 +114,6 @@ def facets(state: InjectedState, where: Filter) -> Facets:
     return Facets(
         values=facet_values(database, where),
         any_runs=any_runs,
-        elsewhere=Extent(**elsewhere) if elsewhere else None,
-        skipped=[] if any_runs else [SkippedTrace(**row) for row in latest_skipped(database, 5)],
+        elsewhere=elsewhere,
+        skipped=[] if any_runs else latest_skipped(database, 5),
     )

@@ -8,13 +8,16 @@ import orjson
 from fastapi import Response
 from pydantic import BaseModel, Field
 
-from tracegrade_collector.store.queries.runs import COUNTED
+from tracegrade_collector.store.queries.runs import COUNTED, InTask
 from tracegrade_collector.store.results.records import StoredRunRecord
+
+JsonObject = dict[str, Any]
 
 
 class RunPage(BaseModel):
     runs: list[StoredRunRecord]
     total: int | None = Field(description=f"Of all matches; null where there are more than about {COUNTED:,}")
+    in_task: dict[str, InTask] = Field(description="By trace id, each run as graded within its conversation")
     next_offset: int | None
 
 

@@ -22,12 +22,14 @@ SortKey = Literal[
     "duration_ms",
     "cost_total",
     "cost_waste",
+    "waste_in_task",
     "cost_ratio",
     "llm_calls",
     "tool_calls",
     "input_tokens",
     "output_tokens",
     "retries",
+    "retries_in_task",
     "loops",
 ]
 _MOMENT = "An ISO 8601 time, or an age such as 24h"
@@ -87,8 +89,11 @@ def runs(
     offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
 ) -> Response:
     """A page of run records. Long texts and arguments are cut here, and end in `…`."""
-    records, total, more = list_runs(state.database, where, sort, order == "desc", limit, offset)
-    return json_reply({"runs": records, "total": total, "next_offset": offset + limit if more else None})
+    listed, total, more = list_runs(state.database, where, sort, order == "desc", limit, offset)
+    records, in_task = [run.record for run in listed], {run.record["trace_id"]: run.in_task for run in listed}
+    return json_reply(
+        {"runs": records, "in_task": in_task, "total": total, "next_offset": offset + limit if more else None}
+    )
 
 
 @router.get("/api/runs/{trace_id}", response_model=StoredRunRecord)

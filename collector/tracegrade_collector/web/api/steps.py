@@ -7,10 +7,9 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from tracegrade_collector.store.results.columns import StepRow
-from tracegrade_collector.store.results.rows import Row
 from tracegrade_collector.store.spans.arrivals import Arrived
 from tracegrade_collector.store.spans.rows import fetch_traces
-from tracegrade_collector.web.api.records import json_bytes
+from tracegrade_collector.web.api.records import JsonObject, json_bytes
 from tracegrade_collector.web.app_state import AppState
 from tracegrade_scorers.model.run import Action, Run, UserMessage
 from tracegrade_scorers.model.span import Trace
@@ -42,7 +41,7 @@ class StepRecord(BaseModel):
 _SHOWN = frozenset(StepRecord.model_fields)
 
 
-def shown(step: StepRow) -> Row:
+def shown(step: StepRow) -> JsonObject:
     return {name: value for name, value in step.items() if name in _SHOWN}
 
 

@@ -12,9 +12,8 @@ from tracegrade_collector.store.queries.runs import conversation_row, latest_row
 from tracegrade_collector.store.results.columns import StepRow, StoredRow
 from tracegrade_collector.store.results.outside_scores import outside_scores_of
 from tracegrade_collector.store.results.records import StoredRunRecord, record_of, scores_of
-from tracegrade_collector.store.results.rows import Row
 from tracegrade_collector.store.spans.arrivals import look_up
-from tracegrade_collector.web.api.records import FAULTS, json_reply
+from tracegrade_collector.web.api.records import FAULTS, JsonObject, json_reply
 from tracegrade_collector.web.api.steps import StepRecord, arguments_text, readable_traces, row_ids, run_behind, shown
 from tracegrade_collector.web.app_state import InjectedState, TraceId
 from tracegrade_scorers.model.record import ScoreRecord
@@ -65,7 +64,7 @@ def conversation(state: InjectedState, trace_id: TraceId) -> Response:
     for step in task["step_list"]:
         steps_of[trace_ids[step["turn"]]].append(step)
     outside = outside_scores_of(database, trace_ids)
-    turns: list[Row] = []
+    turns: list[JsonObject] = []
     for turn in (stored[turn_id] for turn_id in trace_ids if turn_id in stored):
         steps, trace = steps_of[turn["trace_id"]], traces.get(turn["trace_id"])
         if len(steps) < len(turn["step_list"]):
@@ -83,7 +82,7 @@ def conversation(state: InjectedState, trace_id: TraceId) -> Response:
     return json_reply({"task": record, "turns": turns})
 
 
-def _entries(steps: list[StepRow]) -> Iterator[Row]:
+def _entries(steps: list[StepRow]) -> Iterator[JsonObject]:
     for row_id, step in zip(row_ids(steps), steps, strict=True):
         yield {
             "kind": step["kind"],
@@ -94,12 +93,12 @@ def _entries(steps: list[StepRow]) -> Iterator[Row]:
         }
 
 
-def _previews(turn: StoredRow, steps: list[StepRow]) -> Iterator[Row]:
+def _previews(turn: StoredRow, steps: list[StepRow]) -> Iterator[JsonObject]:
     yield {"kind": "user", "text": turn["input"]}
     yield from _entries(steps)
 
 
-def _whole(run: Run, trace: Trace, steps: list[StepRow]) -> Iterator[Row]:
+def _whole(run: Run, trace: Trace, steps: list[StepRow]) -> Iterator[JsonObject]:
     said = {exchange.call.span_id: exchange.text.strip() for exchange in exchanges_in(build_tree(trace))}
     entries = _entries(steps)
     for step in run.steps:

@@ -13,9 +13,8 @@ from tracegrade_collector.store.queries.runs import conversation_row, latest_row
 from tracegrade_collector.store.results.columns import StepRow, StoredRow
 from tracegrade_collector.store.results.outside_scores import outside_scores_of
 from tracegrade_collector.store.results.records import StoredRunRecord, record_of, scores_of
-from tracegrade_collector.store.results.rows import Row
 from tracegrade_collector.store.spans.arrivals import Arrived, look_up
-from tracegrade_collector.web.api.records import FAULTS, json_reply
+from tracegrade_collector.web.api.records import FAULTS, JsonObject, json_reply
 from tracegrade_collector.web.api.runs import is_cut, restore_texts
 from tracegrade_collector.web.api.steps import StepRecord, arguments_text, readable_traces, row_ids, run_behind, shown
 from tracegrade_collector.web.app_state import AppState, InjectedState, TraceId
@@ -117,11 +116,11 @@ def waterfall(state: InjectedState, trace_id: TraceId) -> Response:
     )
 
 
-def _rows(tree: Tree, steps: list[StepRow]) -> Iterator[Row]:
+def _rows(tree: Tree, steps: list[StepRow]) -> Iterator[JsonObject]:
     """A step with no span follows the last one before it that has one."""
     span_ids = {node.span.span_id for node in tree.nodes}
     on_span: dict[str, StepRow] = {}
-    after: dict[str | None, list[Row]] = defaultdict(list)
+    after: dict[str | None, list[JsonObject]] = defaultdict(list)
     last = None
     for row_id, step in zip(row_ids(steps), steps, strict=True):
         if row_id in span_ids:
@@ -130,7 +129,10 @@ def _rows(tree: Tree, steps: list[StepRow]) -> Iterator[Row]:
             place = {"id": row_id, "offset_ms": step["offset_ms"], "duration_ms": step["duration_ms"]}
             after[last].append(place | _graded(step))
     origin = min((node.span.start_ns for node in tree.nodes if node.span.start_ns >= EARLIEST_REAL_NS), default=0)
-    pending: list[Node | Row] = [*reversed(tree.tops), *({**row, "parent": None} for row in reversed(after[None]))]
+    pending: list[Node | JsonObject] = [
+        *reversed(tree.tops),
+        *({**row, "parent": None} for row in reversed(after[None])),
+    ]
     while pending:
         node = pending.pop()
         if not isinstance(node, Node):
@@ -142,7 +144,7 @@ def _rows(tree: Tree, steps: list[StepRow]) -> Iterator[Row]:
         pending += reversed(node.children)
 
 
-def _span_row(node: Node, origin: int) -> Row:
+def _span_row(node: Node, origin: int) -> JsonObject:
     span = node.span
     timed = span.start_ns >= EARLIEST_REAL_NS
     return {
@@ -158,7 +160,7 @@ def _span_row(node: Node, origin: int) -> Row:
     }
 
 
-def _graded(step: StepRow) -> Row:
+def _graded(step: StepRow) -> JsonObject:
     name = step["tool"] or step["model"] or "model call"
     outcome = {"failed": step["ok"] is False, "error": step["error"]}
     return {"name": name[:200], "role": step["kind"], **outcome, "step": shown(step)}
@@ -173,7 +175,7 @@ def row_content(state: InjectedState, trace_id: TraceId, row_id: str) -> Respons
     ids = row_ids(steps)
     if node is None and (trace is None or row_id not in ids):
         raise HTTPException(404, "no such row, or its span is no longer kept")
-    content: Row = {"inputs": [], "outputs": [], "arguments": None, "result": None}
+    content: JsonObject = {"inputs": [], "outputs": [], "arguments": None, "result": None}
     content |= {"attributes": {}, "resource": {}, "events": []}
     if node:
         span = node.span
@@ -192,7 +194,7 @@ def row_content(state: InjectedState, trace_id: TraceId, row_id: str) -> Respons
     return json_reply(content)
 
 
-def _shown(message: Message) -> Row:
+def _shown(message: Message) -> JsonObject:
     results = [{name: getattr(result, name) for name in ShownResult.model_fields} for result in message.results]
     calls = [*(part for part in message.hosted if isinstance(part, RequestedCall)), *message.calls]
     return {"role": message.role, "text": message.text, "calls": list(map(asdict, calls)), "results": results}

@@ -1,4 +1,4 @@
-// Figures as words. What is not known says so.
+// Figures as words. What is not known says so. Python's `formatting.py` prints the same.
 export const UNKNOWN = "unknown";
 
 const known = (format) => (value, ...rest) => (value === null || value === undefined ? UNKNOWN : format(value, ...rest));
@@ -10,20 +10,24 @@ export const decimal = known((value, digits = 2) => fixed(value, digits));
 export const compact = known((value) => value.toLocaleString("en-US", { notation: "compact", maximumFractionDigits: 1 }));
 export const counted = (value, noun, plural = `${noun}s`) => `${count(value)} ${Math.round(value) === 1 ? noun : plural}`;
 
+const NOISE = 1e-12; // what is left when sums of floats cancel
+
+/** To the cent from a dollar up. Below that, four significant digits, so that small amounts still add up. */
 export const money = known((usd) => {
-  if (usd === 0) return "$0";
-  if (usd < 0.000001) return "<$0.000001";
-  return `$${fixed(usd, usd >= 1 ? 2 : usd >= 0.0001 ? 4 : 6)}`;
+  const size = Math.abs(usd);
+  if (size < NOISE) return "$0";
+  const [whole, fraction] = fixed(size, size >= 1 ? 2 : 3 - size.toExponential().split("e")[1]).split(".");
+  return `${usd < 0 ? "-" : ""}$${whole}.${fraction.replace(/0+$/, "").padEnd(2, "0")}`;
 });
 
 export const percent = known((share) => {
-  if (share > 0 && share < 0.001) return "<0.1%";
-  if (share < 1 && share > 0.999) return ">99.9%";
+  if (share > NOISE && share < 0.001) return "<0.1%";
+  if (share < 1 - NOISE && share > 0.999) return ">99.9%";
   return `${fixed(share * 100, 1).replace(/\.0$/, "")}%`;
 });
 
 export const duration = known((ms) => {
-  if (ms < 1000) return `${fixed(ms, ms && ms < 10 ? 1 : 0)} ms`;
+  if (ms < 999.5) return `${fixed(ms, ms && ms < 10 ? 1 : 0)} ms`;
   if (ms < 120_000) return `${fixed(ms / 1000, 1)} s`;
   return ms < 7_200_000 ? `${fixed(ms / 60_000, 1)} min` : `${fixed(ms / 3_600_000, 1)} h`;
 });

@@ -60,7 +60,7 @@ function Turns({ id, turns }) {
           <${FailedScores} scores=${turn.scores} />
         </header>
         ${all[index].slice(0, most - before(index)).map((entry) => html`<${Entry} entry=${entry} traceId=${turn.trace_id} />`)}
-        ${turn.ok === false && html`<${Notice} tone="bad" title="The run failed.">${turn.error}<//>`}
+        ${turn.ok === false && html`<${Notice} tone="bad" title="The run ended in an error.">${turn.error}<//>`}
       </section>`)}
     ${left > 0 && html`<button onClick=${() => setMost(most + AT_ONCE)}>Show more (${count(left)} left)</button>`}
   </div>`;

@@ -1,4 +1,4 @@
-// Totals, trends, findings and common paths.
+// Totals, trends, findings, common paths and where the money goes.
 import { useData } from "../data.js";
 import { compact, count, counted, decimal, duration, moment, money, percent, roundDuration, roundMoney } from "../format.js";
 import { SCOPE, go, link, only, refined, useTitle } from "../navigation.js";
@@ -8,28 +8,30 @@ import { Chart, MS_STEPS, WHOLE_STEPS } from "../parts/chart.js";
 import { NoRuns, OldArrivals } from "../parts/elsewhere.js";
 import { ScopeFilters, TimeRange, between, windowed } from "../parts/filters.js";
 import { Findings } from "../parts/findings.js";
+import { SpendBreakdowns } from "../parts/spend.js";
 import { html } from "../view.js";
 import { SetupPage } from "./setup.js";
 
 const unpriced = (share, noun) => share > 0 && html`<span class="doubt">${percent(share)} of ${noun} unpriced</span>`;
 
 function Totals({ total, runs }) {
-  const gap = unpriced(total.unpriced_share, "tasks");
+  const gap = unpriced(total.unpriced_call_share, "calls");
   return html`<dl class="tiles">
     <${Tile} label="Runs" value=${html`<a href=${runs({})}>${total.sampled && "≈"}${count(total.runs)}</a>`}>
-      in ${counted(total.tasks, "task")}${total.sampled && ", from a sample"}
+      ${counted(total.tasks, "task")} began${total.sampled && ", from a sample"}
     <//>
-    <${Tile} label="Failure rate" value=${percent(total.failure_rate)}>
-      <a href=${runs({ ok: "false" })}>${counted(total.failed, "failed run")}</a>
-      ${total.tool_failure_rate > 0 && html`<span>${percent(total.tool_failure_rate)} of tool calls fail</span>`}
+    <${Tile} label="Error rate" value=${percent(total.error_rate)}>
+      <a href=${runs({ ok: "false" })}>${counted(total.failed, "run")} with an error</a>
+      ${total.tool_error_rate > 0 && html`<span>${percent(total.tool_error_rate)} of tool calls fail</span>`}
     <//>
     <${Tile} label="Cost per task" value=${money(total.cost_per_task)}>
-      ${total.cost !== null && html`<span>${gap && "at least "}${money(total.cost)} in all</span>`}${gap}
+      ${total.cost !== null && html`<span>${gap && "at least "}${money(total.cost)} in all</span>`}
+      ${unpriced(total.unpriced_share, "tasks")}
     <//>
     <${Tile} label="Wasted spend" value=${percent(total.waste_share)}>
-      ${total.waste !== null && html`<a href=${runs({ sort: "cost_waste" })}>${money(total.waste)} wasted</a>`}${gap}
+      ${total.waste !== null && html`<a href=${runs({ sort: "waste_in_task" })}>${money(total.waste)} wasted</a>`}${gap}
     <//>
-    <${Tile} label="Retries per task" value=${decimal(total.tasks ? total.retries / total.tasks : null)}>
+    <${Tile} label="Retries per task" value=${decimal(total.retries_per_task)}>
       ${counted(total.looping, "task")} with a loop
     <//>
     <${Tile} label="Run time, p95" value=${duration(total.p95_ms)}>
@@ -51,14 +53,15 @@ function Trends({ query, buckets, step }) {
     ...shared,
     format: money,
     tick: roundMoney,
-    missing: "No task here has a known cost.",
-    describe: (index) => [shared.describe(index), " ", unpriced(buckets[index].unpriced_share, "tasks")],
   };
+  const withGap = (key, noun) => (index) => [shared.describe(index), " ", unpriced(buckets[index][key], noun)];
   return html`<div class="charts">
     <${Chart} ...${shared} title="Runs" bars steps=${WHOLE_STEPS} format=${count} tick=${compact}
-      series=${[of("runs", "all", "calm"), of("failed", "failed", "bad")]} />
-    <${Chart} ...${priced} title="Spend" bars series=${[of("cost", "all", "calm"), of("waste", "wasted", "waste")]} />
-    <${Chart} ...${priced} title="Cost per task" series=${[of("cost_per_task", "mean", "accent")]} />
+      series=${[of("runs", "all", "calm"), of("failed", "with an error", "bad")]} />
+    <${Chart} ...${priced} title="Spend" bars describe=${withGap("unpriced_call_share", "calls")}
+      missing="No call here has a price." series=${[of("cost", "all", "calm"), of("waste", "wasted", "waste")]} />
+    <${Chart} ...${priced} title="Cost per task" describe=${withGap("unpriced_share", "tasks")}
+      missing="No task with a known cost began here." series=${[of("cost_per_task", "mean", "accent")]} />
     <${Chart} ...${shared} title="Run time" format=${duration} steps=${MS_STEPS} tick=${roundDuration}
       missing="These runs have no times."
       series=${[of("p95_ms", "p95", "model"), of("p50_ms", "median", "accent")]} />
@@ -66,7 +69,7 @@ function Trends({ query, buckets, step }) {
 }
 
 function CommonPaths({ paths, total, runs }) {
-  const row = ({ path, runs: taken, failure_rate: failures, cost_per_run: cost, unpriced_share: gap }) => html`
+  const row = ({ path, runs: taken, error_rate: errors, cost_per_run: cost, unpriced_share: gap }) => html`
     <tr key=${path.join()}>
       <td class="grow">
         <a class="whole-row" href=${runs(path.length > 100 ? { tool: [...new Set(path)] } : { path: path.join(",") })}>
@@ -76,12 +79,12 @@ function CommonPaths({ paths, total, runs }) {
       <td class="number" title=${counted(taken, "run")}>
         ${percent(taken / total.runs)}<span class="meter"><i style=${{ width: `${(100 * taken) / paths[0].runs}%` }}></i></span>
       </td>
-      <td class="number ${failures ? "bad" : "soft"}"><${Figure} text=${percent(failures)} /></td>
+      <td class="number ${errors ? "bad" : "soft"}"><${Figure} text=${percent(errors)} /></td>
       <td class="number"><${Figure} text=${money(cost)} />${gap < 1 && html`<small>${unpriced(gap, "runs")}</small>`}</td>
     </tr>`;
   return html`<${Card} title="Common paths" kind="flush">
     <table>
-      <thead><tr><th>Tools</th><th class="number">Runs</th><th class="number">Failed</th><th class="number">Mean cost</th></tr></thead>
+      <thead><tr><th>Tools</th><th class="number">Runs</th><th class="number">Errors</th><th class="number">Mean cost</th></tr></thead>
       <tbody>${paths.map(row)}</tbody>
     </table>
   <//>`;
@@ -108,6 +111,7 @@ export function OverviewPage({ query: whole }) {
         <${Findings} asked=${asked} runs=${runs} />
         <${CommonPaths} paths=${data.paths} total=${data.total} runs=${runs} />
       </div>
+      <${SpendBreakdowns} asked=${asked} runs=${runs} />
     </div>`;
   }
   return html`

@@ -57,7 +57,7 @@ function Head({ run }) {
       <${Identity} run=${run} />
     </div>
     ${fault}
-    ${run.ok === false && html`<${Notice} tone="bad" title="The run failed.">${run.error}<//>`}
+    ${run.ok === false && html`<${Notice} tone="bad" title="The run ended in an error.">${run.error}<//>`}
     <${RunTiles} run=${run} />`;
 }
 

@@ -11,13 +11,13 @@ import { Chips, Search } from "../parts/search.js";
 import { html, useRef, useState } from "../view.js";
 import { SetupPage } from "./setup.js";
 
-const OUTCOMES = [["true", "No error"], ["false", "Failed"]];
+const OUTCOMES = [["true", "No error"], ["false", "Error"]];
 const FIGURES = [
-  { sort: "retries", name: "Retries", text: (run) => count(run.retries), wasteful: (run) => run.retries, spare: true },
+  { sort: "retries_in_task", name: "Retries", text: (run) => count(run.inTask.retries), wasteful: (run) => run.inTask.retries, spare: true },
   { sort: "input_tokens", name: "Tokens in", text: (run) => compact(run.input_tokens), spare: true },
   { sort: "duration_ms", name: "Time", text: (run) => duration(run.duration_ms), spare: true },
   { sort: "cost_total", name: "Cost", text: (run) => money(run.cost.total) },
-  { sort: "cost_waste", name: "Waste", text: (run) => money(run.cost.waste), wasteful: (run) => run.cost.waste },
+  { sort: "waste_in_task", name: "Waste", text: (run) => money(run.inTask.waste), wasteful: (run) => run.inTask.waste },
 ];
 
 function SortHead({ query, sort, name, kind }) {
@@ -95,7 +95,7 @@ function Table({ query, latest, stale }) {
         ${FIGURES.map(({ sort, name, spare }) => html`
           <${SortHead} query=${query} sort=${sort} name=${name} kind="number ${spare ? "spare" : ""}" />`)}
       </tr></thead>
-      <tbody ref=${table}>${page.runs.map((run) => html`<${Row} key=${run.trace_id} run=${run} />`)}</tbody>
+      <tbody ref=${table}>${page.runs.map((run) => html`<${Row} key=${run.trace_id} run=${{ ...run, inTask: page.in_task[run.trace_id] }} />`)}</tbody>
     </table>
     <${Pager} query=${query} page=${page} />
   </div>`;

@@ -1,23 +1,34 @@
 // Where the money and the failures go.
 import { useData } from "../data.js";
-import { counted, percent } from "../format.js";
+import { counted, money, percent } from "../format.js";
 import { html, useState } from "../view.js";
-import { Awaited, Card } from "./basics.js";
+import { Awaited, Card, Fold } from "./basics.js";
 
 const FIRST = 5;
+const ERRORS = 3;
 
 /** [a link's words, its filters] */
-function runsBehind({ kind, tool, score }) {
-  if (tool) return ["Runs with this tool", { tool, sort: "cost_waste" }];
+function runsBehind({ kind, tool, score, service }) {
+  if (tool) return ["Runs with this tool", { tool, sort: "waste_in_task" }];
   if (score) return ["All that failed it", { failed_score: score }];
-  return kind === "run_error" ? ["All failed runs", { ok: "false" }] : [];
+  if (kind === "cost_outlier") return ["Runs by cost", { service, sort: "cost_total" }];
+  return kind === "run_error" ? ["All runs with an error", { ok: "false" }] : [];
 }
 
-function Finding({ title, kind, tool, score, error, runs, examples, waste, unpriced_share: gap, list }) {
-  const [words, filters] = runsBehind({ kind, tool, score });
+const ErrorLine = ({ error, calls, waste }) => html`<p class="cause">
+  <code class="clipped" title=${error}>${error ?? "(no message)"}</code>
+  <span>${counted(calls, "call")}${waste > 0 && `, ${money(waste)}`}</span>
+</p>`;
+
+function Finding({ title, kind, tool, score, service, error, errors = [], runs, examples, waste, unpriced_share: gap, list }) {
+  const [words, filters] = runsBehind({ kind, tool, score, service });
   return html`<li class=${kind === "run_error" || kind === "score" ? "failure" : "waste"}>
     <strong>${title}</strong>
-    ${error && html`<code class="clipped" title=${error}>${error}</code>`}
+    ${errors.slice(0, ERRORS).map((each) => html`<${ErrorLine} key=${each.error} ...${each} />`)}
+    ${errors.length > ERRORS && html`<${Fold} summary=${counted(errors.length - ERRORS, "more error")} kind="causes">
+      ${errors.slice(ERRORS).map((each) => html`<${ErrorLine} key=${each.error} ...${each} />`)}
+    <//>`}
+    ${error && !errors.length && html`<code class="clipped" title=${error}>${error}</code>`}
     <p class="facts">
       <span>${counted(runs, "run")}</span>
       ${gap > 0 && waste !== null && html`<span class="doubt">${percent(gap)} unpriced</span>`}
@@ -31,7 +42,7 @@ export function Findings({ asked, runs }) {
   const { data, error, stale } = useData(`/api/findings?${asked}&limit=20`, 15);
   const [all, setAll] = useState(false);
   const findings = data?.findings ?? [];
-  const key = ({ kind, tool, model, score, error }) => JSON.stringify([kind, tool, model, score, error]);
+  const key = ({ kind, tool, model, score, service, error }) => JSON.stringify([kind, tool, model, score, service, error]);
   const toggle = html`<button class="link" onClick=${() => setAll(!all)}>${all ? "Fewer" : `Show ${findings.length}`}</button>`;
   return html`<${Card} title="Findings" kind="flush" aside=${findings.length > FIRST && toggle}>
     ${!data && html`<${Awaited} error=${error} />`}

@@ -1,0 +1,1 @@
+"""A provider's usage export, set against what was traced."""
