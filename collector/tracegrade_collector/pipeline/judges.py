@@ -10,6 +10,7 @@ from tracegrade_collector.store.engine.database import StoreError
 from tracegrade_collector.store.state.ledger import JudgeBill, booked_on, hour_of, save_booked, save_paid
 from tracegrade_scorers.checks.judge.check import JudgeCheck
 from tracegrade_scorers.config.scoring import ScorerEntry
+from tracegrade_scorers.formatting import money
 from tracegrade_scorers.model.graded import Graded
 from tracegrade_scorers.model.score import Score
 
@@ -63,7 +64,7 @@ class DailyCappedJudge(JudgeCheck):
             if score.status != "unknown":  # which means that the booked money is spent
                 return score
             if not self._book_more(allowed):
-                return Score(reason=f"the judge's cap of ${self.cap:g} a day is reached")
+                return Score(reason=f"the judge's cap of {money(self.cap)} a day is reached")
 
     def _turn_the_day(self) -> None:
         today = datetime.fromtimestamp(self._context.clock(), UTC).date().isoformat()

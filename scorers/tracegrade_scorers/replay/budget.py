@@ -6,6 +6,7 @@ from typing import Any
 
 from tracegrade._shared.errors import LimitExceeded
 from tracegrade_scorers.config.model import Config
+from tracegrade_scorers.formatting import money
 from tracegrade_scorers.grading.single_call import cost_of_call
 
 
@@ -31,7 +32,7 @@ class Budget:
             self._under_way.pop(run, None)
             left = self.usd - self._spent - (self._spent_on_judges() or 0.0) - sum(self._under_way.values())
             if left <= 1e-12 or expected > left + 1e-12:
-                self.exhausted = self.exhausted or f"the budget of ${self.usd:g} was reached"
+                self.exhausted = self.exhausted or f"the budget of {money(self.usd)} was reached"
                 raise LimitExceeded(self.exhausted)
             self._under_way[run] = expected
 

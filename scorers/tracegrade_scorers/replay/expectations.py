@@ -10,6 +10,7 @@ from tracegrade._shared.terminal import one_line
 from tracegrade_scorers.checks.judge.verdicts import Judge
 from tracegrade_scorers.checks.matching import PathMatch, fits, match_path
 from tracegrade_scorers.checks.matching_values import differences, fold, has_words, leaf_texts
+from tracegrade_scorers.formatting import money
 from tracegrade_scorers.gate.results import Miss
 from tracegrade_scorers.model.graded import Cost, Graded
 from tracegrade_scorers.model.run import Action
@@ -40,7 +41,7 @@ def check_expectations(
         if cost.total is None:
             misses.append(Miss("cost", f"the cost is unknown ({cost.unknown_reason}), so maxCost cannot hold"))
         elif cost.total > expected.max_cost + 1e-12:
-            misses.append(Miss("cost", f"cost more than maxCost, ${expected.max_cost:g}"))
+            misses.append(Miss("cost", f"cost more than maxCost, {money(expected.max_cost)}"))
     return misses, credit
 
 

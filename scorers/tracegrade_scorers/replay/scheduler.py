@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from tracegrade_scorers.formatting import money
 from tracegrade_scorers.gate.results import Attempt, CaseResults
 
 
@@ -67,7 +68,7 @@ class Scheduler:
                     self._changed.wait()
                 else:
                     if self._waiting:
-                        self.partial = self.partial or f"the budget of ${self.budget:g} was reached"
+                        self.partial = self.partial or f"the budget of {money(self.budget)} was reached"
                     self._end()
             return None
 
@@ -96,7 +97,7 @@ class Scheduler:
             if self.budget is not None:
                 self._charge(attempt)
             if attempt.undecided == "budget":
-                self.partial = self.partial or f"the budget of ${self.budget:g} was reached"
+                self.partial = self.partial or f"the budget of {money(self.budget)} was reached"
             self.on_attempt(attempt)
             self._changed.notify_all()
 

@@ -4,7 +4,9 @@ import csv
 import io
 import json
 import random
+import re
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 from pytest import approx
@@ -50,6 +52,9 @@ def test_a_conversation_that_crosses_midnight_is_billed_to_both_months(local):
     [row] = read_csv(month("2026-12", "--csv"))
     assert (row["tenant"], row["model"], float(row["cost"])) == ("'=acme", "gpt-4o", approx(9))
     assert list(by_name(local, "month", since="2026-01-01")) == ["2026-12", "2026-11"]
+    manual = (Path(__file__).parents[3] / "docs/reference/sql.md").read_text("utf-8")
+    by_tenant, by_tool = re.findall(r"(?ms)^(SELECT .*?);$", manual)
+    assert (local.sql(by_tenant), local.sql(by_tool)) == ([["=acme", approx(9), 0]], [])
 
 
 @pytest.mark.parametrize(

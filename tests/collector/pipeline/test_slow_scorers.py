@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.command import tracegrade
 from tests.support.model_server import ModelServer, Reply
 from tests.support.production import config_of, eventually, play, reconfigure, task
 from tracegrade._shared.errors import TracegradeError
@@ -118,3 +119,11 @@ def test_a_judge_keeps_to_its_daily_cap_across_restarts(local, monkeypatch):
         local.clock.now += 86400
         assert judged(1) == 6
         assert json.dumps(model.requests[0]).count("\\n\\nCriterion") == 1
+
+        spend = local.get("/api/cost", since="7d")
+        assert [(paid["name"], paid["model"], paid["calls"], paid["cost"]) for paid in spend["judges"]] == [
+            ("polite", "arbiter", calls, pytest.approx(calls * 0.01)) for calls in (5, 1)
+        ]
+        assert spend["total"]["cost"] == pytest.approx(11 * 0.0026)
+        shown = tracegrade("cost", "--url", local.url).stdout
+        assert "judges spent $0.06 in all: polite $0.06." in shown

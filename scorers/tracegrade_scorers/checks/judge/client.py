@@ -15,6 +15,7 @@ from tracegrade._shared.semconv_messages import as_semconv, text_of
 from tracegrade._shared.usage import Usage, usage_from
 from tracegrade._shared.values import as_dict
 from tracegrade_scorers.config.model import Config
+from tracegrade_scorers.formatting import money
 from tracegrade_scorers.grading.grade import grade
 from tracegrade_scorers.model.run import ModelCall, Run
 
@@ -74,7 +75,7 @@ class JudgeClient:
         most = self._price(Usage(size + 8, self.settings.max_tokens)) or 0.0
         with self._lock:
             if self.max_cost is not None and (self.spent or 0.0) + self._reserved + most > self.max_cost:
-                raise SpendingCapReached(f"the judge's spending cap of ${self.max_cost:g} is reached")
+                raise SpendingCapReached(f"the judge's spending cap of {money(self.max_cost)} is reached")
             self._reserved += most
         try:
             text, usage = self._read(self._post(self._body(system, messages, schema)))
