@@ -7,7 +7,7 @@ The store turns that into weighted SQL. The others exist only in the report of a
 from dataclasses import dataclass
 from typing import Literal
 
-from tracegrade_scorers.formatting import Unit
+from tracegrade._shared.formatting import Unit
 
 View = Literal["runs", "tasks"]
 

@@ -4,14 +4,14 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
+from tracegrade._shared.formatting import percent, period
 from tracegrade_collector.analysis.comparison import Strictness, compare
 from tracegrade_collector.analysis.fields import Comparison
 from tracegrade_collector.store.engine.database import Database
 from tracegrade_collector.store.queries.metrics import Window, releases
 from tracegrade_scorers.config.alerts import Alerts
-from tracegrade_scorers.formatting import percent, period
 
-# The test is made all day long, so it starts only on strong evidence. It ends on weaker, so that it does not flap.
+# The test repeats all day, so an alert needs strong evidence to start. Less keeps it going, so it does not flap.
 _TO_START, _TO_GO_ON = 0.0005, 0.05
 
 DriftBaseline = dict[str, Any]

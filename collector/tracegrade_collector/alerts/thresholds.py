@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from tracegrade._shared.formatting import Unit, counted, figure, percent, period
 from tracegrade_collector.store.engine.database import Database
 from tracegrade_collector.store.queries.aggregates import measure_of
 from tracegrade_collector.store.queries.metrics import Measured, Sample, Window, measure, score_figures
 from tracegrade_scorers.config.alerts import Alerts, Threshold
 from tracegrade_scorers.config.scoring import Selection
-from tracegrade_scorers.formatting import Unit, counted, figure, percent, period
 from tracegrade_scorers.gate.thresholds import GATES, holds
 from tracegrade_scorers.metrics import METRICS, metric_named
 from tracegrade_scorers.suite.loading import Suite

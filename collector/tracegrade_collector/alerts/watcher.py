@@ -14,6 +14,7 @@ from typing import Any
 import orjson
 
 from tracegrade._shared.caseless import caseless
+from tracegrade._shared.formatting import counted, period
 from tracegrade._shared.terminal import one_line
 from tracegrade_collector.alerts.drift import drifts
 from tracegrade_collector.alerts.thresholds import Gauge, name_of
@@ -23,7 +24,6 @@ from tracegrade_collector.store.engine.database import Database, StoreError
 from tracegrade_collector.store.queries.watch import breaches, last_arrivals
 from tracegrade_collector.store.state.values import load_state, save_state
 from tracegrade_scorers.config.alerts import Alerts, Threshold
-from tracegrade_scorers.formatting import counted, period
 
 logger = logging.getLogger(__name__)
 

@@ -5,15 +5,15 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
+from tracegrade._shared.formatting import figure, percent
 from tracegrade_collector.analysis.differences import Difference, difference
 from tracegrade_collector.analysis.fields import ComparedMetric, Comparison, Movement, Side, Transition, Transitions
 from tracegrade_collector.store.engine.database import Database
 from tracegrade_collector.store.queries.metrics import Measured, Sample, measure, score_figures, transition_figures
 from tracegrade_collector.store.queries.runs import RunFilter
-from tracegrade_scorers.formatting import figure, percent
 from tracegrade_scorers.metrics import SCORE_PREFIX, metric_named, spellings
 
-MOST_UNKNOWN = 0.05  # of the tasks, beyond which a metric decides nothing in their favour
+MOST_UNKNOWN = 0.05  # a metric that is unknown for more of the tasks than this cannot pass
 _FEWEST_VERDICTS = 10  # a score may apply to few of the tasks, and a rate's interval holds for small samples
 _LEAST_SHIFT = 0.03
 _SHOWN_TRANSITIONS = 12
@@ -31,7 +31,7 @@ _Verdict = Literal["regressed", "passed", "inconclusive"]
 @dataclass(frozen=True, kw_only=True)
 class Strictness:
     significance: float = 0.05  # for all metrics together, and again for all transitions together
-    tolerance: float = 0.1  # the relative worsening that is let pass, however sure
+    tolerance: float = 0.1  # the relative worsening that is tolerated, even if significant
     min_sample: int = 30
     ignore: Collection[str] = ()
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+from tracegrade._shared.formatting import counted, money, percent
 from tracegrade_collector.analysis.fields import Finding, FindingError, Findings
 from tracegrade_collector.store.engine.database import Database
 from tracegrade_collector.store.queries.findings import (
@@ -18,7 +19,6 @@ from tracegrade_collector.store.queries.findings import (
 )
 from tracegrade_collector.store.queries.runs import RunFilter
 from tracegrade_collector.store.queries.spend import Spend, first_start, spend_by, task_costs, total_spend
-from tracegrade_scorers.formatting import counted, money, percent
 
 _DAY_MS = 86_400_000
 _ALL = 10**6

@@ -7,10 +7,10 @@ import typer
 from tracegrade._shared.collector_address import DEFAULT_URL
 from tracegrade._shared.collector_client import Client, Url
 from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.formatting import Unit, counted, figure, percent
 from tracegrade_collector.analysis.fields import Comparison, Movement
 from tracegrade_collector.commands import shared
 from tracegrade_collector.commands.screen import Screen, print_json
-from tracegrade_scorers.formatting import Unit, counted, figure, percent
 from tracegrade_scorers.metrics import SCORE_PREFIX, metric_named, spellings
 
 _ENDINGS = {"passed": (0, "green"), "regressed": (1, "red"), "inconclusive": (3, "yellow")}

@@ -12,13 +12,13 @@ import typer
 from tracegrade._shared.collector_address import DEFAULT_URL
 from tracegrade._shared.collector_client import Client, Url
 from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.formatting import counted, money, percent
 from tracegrade._shared.terminal import printable
 from tracegrade_collector.analysis.fields import SpendFigures, SpendReport
 from tracegrade_collector.commands import shared
 from tracegrade_collector.commands.invoice import check_invoice, print_invoice
 from tracegrade_collector.commands.screen import Screen, money_column, print_json
 from tracegrade_collector.common.dimensions import DIMENSIONS, Dimension, has_tasks, parse_dimensions
-from tracegrade_scorers.formatting import counted, money, percent
 
 _SINCE = "7d"
 _ROWS, _MOST_ROWS = 30, 50_000

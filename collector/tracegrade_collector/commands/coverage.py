@@ -9,9 +9,9 @@ import typer
 from tracegrade._shared.collector_address import DEFAULT_URL
 from tracegrade._shared.collector_client import Client, Url
 from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.formatting import counted, money, percent
 from tracegrade_collector.commands import shared
 from tracegrade_collector.commands.screen import Screen, print_json
-from tracegrade_scorers.formatting import counted, money, percent
 
 
 @shared.scoped(since="7d")

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from tracegrade._shared.collector_client import Client
 from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.formatting import UNKNOWN
 from tracegrade_collector.analysis.fields import SpendReport
 from tracegrade_collector.analysis.invoices.exports import Export, read_export
 from tracegrade_collector.analysis.invoices.reconciliation import GROUPING, Cause, Reconciliation, reconcile
 from tracegrade_collector.commands.screen import Screen, money_column
-from tracegrade_scorers.formatting import UNKNOWN
 
 _CAUSES: dict[Cause, tuple[str, str]] = {
     "untraced_traffic": ("untraced traffic", "calls were billed that no run has, such as another application's."),

@@ -8,9 +8,9 @@ import typer
 from tracegrade._shared.collector_address import DEFAULT_URL
 from tracegrade._shared.collector_client import Client, CollectorError, Url
 from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.formatting import counted
 from tracegrade_collector.commands import shared
 from tracegrade_collector.commands.screen import Screen, print_json
-from tracegrade_scorers.formatting import counted
 
 _LINE_SECONDS = 10
 

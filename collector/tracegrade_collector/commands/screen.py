@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from tracegrade._shared.formatting import money
 from tracegrade._shared.terminal import one_line
-from tracegrade_scorers.formatting import money
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -40,7 +40,7 @@ class Screen:
         self.width = self._console.width
 
     def say(self, text: str = "", style: str = "", indent: int = 0, lead: str = "") -> None:
-        """`lead` stands in the indent of the first line."""
+        """`lead` is printed in the indent of the first line."""
         from rich.text import Text
 
         for line in Text(_writable(one_line(text, 2000)), style).wrap(self._console, max(20, self.width - indent)):
@@ -49,7 +49,7 @@ class Screen:
             lead = ""
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[str]], styles: Sequence[str] = ()) -> None:
-        """Figures go right and are never cut. The first column wraps."""
+        """Figures are right-aligned and never cut. The first column wraps."""
         from rich.table import Table
 
         table = Table(box=None, header_style="dim", pad_edge=False)

@@ -11,8 +11,8 @@ import typer
 
 from tracegrade._shared.collector_client import Client
 from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.formatting import counted
 from tracegrade_collector.common.time_parsing import parse_moment
-from tracegrade_scorers.formatting import counted
 
 Command = Callable[..., None]
 

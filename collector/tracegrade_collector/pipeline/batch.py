@@ -32,7 +32,7 @@ class BatchItem:
         return self.stored.first_arrived if self.stored else self.arrived.stamps[0]
 
     def sessions(self) -> set[Session]:
-        """The one that it was in, and the one that it is in now."""
+        """The conversation that it was in, and the one that it is in now."""
         old = [(self.stored.service, self.stored.session_id)] if self.stored and self.stored.outcome == "run" else []
         new = [session_of(self.run.graded.runs[0])] if self.run else []
         return {session for session in old + new if session[1]}

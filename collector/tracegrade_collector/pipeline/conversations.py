@@ -71,7 +71,7 @@ def _read_turns(context: Context, plan: TaskPlan, trace_ids: list[str]) -> tuple
             row = plan.earlier[trace_id]
             if len(trace.spans) >= row.spans:
                 expired.remove(trace_id)
-            # Late spans may have spoilt it, or changed whose it is. It is then scored again in its own turn.
+            # Late spans may have made it unreadable, or changed its session. It is then scored again by itself.
             with suppress(Exception):
                 run = read_run(trace, context.config)
                 if run and (*session_of(run), run.tenant or "") == (row.service, row.session_id, row.tenant):

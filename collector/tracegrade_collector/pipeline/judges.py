@@ -5,12 +5,12 @@ import threading
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from tracegrade._shared.formatting import money
 from tracegrade_collector.store.context import Context
 from tracegrade_collector.store.engine.database import StoreError
 from tracegrade_collector.store.state.ledger import JudgeBill, booked_on, hour_of, save_booked, save_paid
 from tracegrade_scorers.checks.judge.check import JudgeCheck
 from tracegrade_scorers.config.scoring import ScorerEntry
-from tracegrade_scorers.formatting import money
 from tracegrade_scorers.model.graded import Graded
 from tracegrade_scorers.model.score import Score
 

@@ -12,6 +12,7 @@ from opentelemetry.context import Context, create_key, get_value
 from opentelemetry.trace import Span
 
 from tracegrade._shared.errors import LimitExceeded, TracegradeError
+from tracegrade._shared.formatting import money
 
 LIMITS_KEY = create_key("tracegrade.limits")
 ENVIRONMENT_LIMIT = "TRACEGRADE_LIMIT_USD"
@@ -35,7 +36,7 @@ class Limit:
         if counts and self._most_calls is not None and self._calls >= self._most_calls:
             raise LimitExceeded(f"the limit of {self._most_calls} model calls was reached")
         if self.usd is not None and self._spent >= self.usd - 1e-12:
-            raise LimitExceeded(f"the limit of ${self.usd:g} was reached: ${self._spent:.4g} has been spent")
+            raise LimitExceeded(f"the limit of {money(self.usd)} was reached: {money(self._spent)} has been spent")
         if self.usd is not None and self._unknown:
             raise LimitExceeded(f"the limit of ${self.usd:g} cannot be kept, because {self._unknown}")
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tracegrade._shared.errors import LimitExceeded
+from tracegrade._shared.formatting import money
 from tracegrade_scorers.config.model import Config
-from tracegrade_scorers.formatting import money
 from tracegrade_scorers.grading.single_call import cost_of_call
 
 

@@ -6,11 +6,11 @@ import unicodedata
 from collections.abc import Sequence
 
 from tracegrade._shared.caseless import caseless
+from tracegrade._shared.formatting import money
 from tracegrade._shared.terminal import one_line
 from tracegrade_scorers.checks.judge.verdicts import Judge
 from tracegrade_scorers.checks.matching import PathMatch, fits, match_path
 from tracegrade_scorers.checks.matching_values import differences, fold, has_words, leaf_texts
-from tracegrade_scorers.formatting import money
 from tracegrade_scorers.gate.results import Miss
 from tracegrade_scorers.model.graded import Cost, Graded
 from tracegrade_scorers.model.run import Action

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from tracegrade_scorers.formatting import money
+from tracegrade._shared.formatting import money
 from tracegrade_scorers.gate.results import Attempt, CaseResults
 
 

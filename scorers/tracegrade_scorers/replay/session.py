@@ -13,13 +13,13 @@ from typing import Any
 
 from tracegrade._shared.caseless import caseless
 from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.formatting import counted
 from tracegrade._shared.interception import guarding
 from tracegrade._shared.known_signs import learn_signs
 from tracegrade_scorers.checks.custom import FunctionCheck, Scorer, load_scorer
 from tracegrade_scorers.checks.judge.verdicts import Judge
 from tracegrade_scorers.checks.registry import load_checks
 from tracegrade_scorers.config.model import Config
-from tracegrade_scorers.formatting import counted
 from tracegrade_scorers.gate.adaptive import worth_repeating
 from tracegrade_scorers.gate.baseline import load_baseline
 from tracegrade_scorers.gate.report import Report, conclude, heading

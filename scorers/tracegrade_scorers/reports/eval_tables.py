@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from tracegrade._shared.formatting import counted, duration, money
 from tracegrade._shared.terminal import one_line
-from tracegrade_scorers.formatting import counted, duration, money
 from tracegrade_scorers.gate.report_fields import (
     BaselineComparison,
     GroupSummary,

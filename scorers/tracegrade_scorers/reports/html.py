@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from tracegrade_scorers.formatting import duration, money
+from tracegrade._shared.formatting import duration, money
 from tracegrade_scorers.gate.report_fields import PathCount, ReportData, tasks_in
 from tracegrade_scorers.reports import wording as say
 from tracegrade_scorers.reports.eval_tables import tables

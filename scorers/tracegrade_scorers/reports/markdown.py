@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from tracegrade._shared.formatting import counted
 from tracegrade._shared.terminal import one_line
-from tracegrade_scorers.formatting import counted
 from tracegrade_scorers.gate.report_fields import ReportData
 from tracegrade_scorers.reports import wording as say
 from tracegrade_scorers.reports.eval_tables import tables

@@ -8,8 +8,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from tracegrade._shared.formatting import counted, money
 from tracegrade._shared.terminal import one_line
-from tracegrade_scorers.formatting import counted, money
 from tracegrade_scorers.model.graded import Graded
 from tracegrade_scorers.reports.steps_table import count, outcome, waste_parts
 from tracegrade_scorers.reports.wording import path

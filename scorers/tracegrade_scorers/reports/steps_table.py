@@ -8,9 +8,9 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from tracegrade._shared.formatting import counted, money
 from tracegrade._shared.terminal import one_line
 from tracegrade._shared.values import as_text
-from tracegrade_scorers.formatting import counted, money
 from tracegrade_scorers.model.graded import Graded, GradedStep
 from tracegrade_scorers.model.run import Action, ModelCall, UserMessage
 from tracegrade_scorers.reports.wording import WASTE_PARTS

@@ -3,8 +3,8 @@
 import json
 from itertools import groupby
 
-from tracegrade_scorers import formatting
-from tracegrade_scorers.formatting import UNKNOWN, counted
+from tracegrade._shared import formatting
+from tracegrade._shared.formatting import UNKNOWN, counted
 from tracegrade_scorers.gate.report_fields import (
     Call,
     CaseSummary,

@@ -10,10 +10,10 @@ import pytest
 from tests.support.command import tracegrade
 from tests.support.production import play, task
 from tests.support.traces import Script
+from tracegrade._shared.formatting import money
 from tracegrade._shared.server_extra import SERVER_MODULES
 from tracegrade_collector.analysis.differences import difference
 from tracegrade_collector.store.queries.metrics import Sample
-from tracegrade_scorers.formatting import money
 from tracegrade_scorers.suite.coverage import coverage
 from tracegrade_scorers.suite.loading import suite_of
 

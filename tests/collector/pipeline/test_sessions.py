@@ -7,6 +7,8 @@ import pytest
 
 from tests.collector.traces import chat, root, trace_id
 from tests.support.command import tracegrade
+from tracegrade_collector.store.queries.metrics import score_figures
+from tracegrade_collector.store.queries.runs import RunFilter
 from tracegrade_collector.store.spans.arrivals import look_up
 from tracegrade_collector.store.spans.rows import outlines
 from tracegrade_scorers.reading.otlp.protobuf import request_from_spans
@@ -57,6 +59,16 @@ def test_sampling_keeps_whole_conversations_under_every_name_for_a_session(local
     assert all(sessions[id] == session for id, session in local.sql("SELECT trace_id, session_id FROM runs"))
     assert local.sql("SELECT DISTINCT turns, weight, round(cost_total, 6) FROM tasks") == [[4, 4, 0.014]]
     assert local.value("SELECT sum(weight) FROM tasks") == pytest.approx(chats, rel=0.2)
+
+
+def test_a_scores_pass_rate_counts_each_tenants_task_once(local):
+    turns = {1: ("acme", "1001"), 2: ("zenith", "1001"), 3: ("acme", "7"), 4: (None, "7")}
+    local.send([span for number, whose in turns.items() for span in tenant_turn(number, *whose)])
+    local.advance()
+    for number in turns:
+        local.http.post("/api/scores", json={"trace_id": trace_id(number), "name": "thumb", "value": number > 1})
+    thumb = score_figures(local.database, RunFilter())["thumb"]
+    assert (thumb.units, thumb.wx) == (3, 2)
 
 
 def test_a_turn_with_no_tenant_joins_its_session_while_only_one_tenant_uses_it(local):

@@ -8,7 +8,7 @@ from importlib.resources import files
 
 import pytest
 
-from tracegrade_scorers.formatting import duration, money, percent
+from tracegrade._shared.formatting import duration, money, percent
 
 
 def test_small_amounts_keep_their_digits():

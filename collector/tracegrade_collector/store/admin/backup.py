@@ -55,7 +55,7 @@ def plan_backup(database: Database, now_ms: int) -> tuple[Manifest, list[Piece]]
     if (store := load_state(database, _STORE_ID)) is None:
         save_state(database, _STORE_ID, store := uuid.uuid4().hex)
     oldest_span, oldest_run = (
-        database.rows(f"SELECT toUnixTimestamp64Milli(minOrNull({column})) FROM {table}")[0][0]
+        database.value(f"SELECT toUnixTimestamp64Milli(minOrNull({column})) FROM {table}")
         for table, column in (("span_rows", "ArrivedAt"), ("run_rows", "first_arrived_at"))
     )
     manifest = Manifest(
@@ -115,11 +115,11 @@ def unscored(database: Database, manifest: Manifest, now_ms: int) -> Iterator[li
         arrived = look_up(database, {trace_id for trace_id, _ in rows})
         done = stored_traces(database, arrived)
         yield [t.trace_id for t in arrived if t.trace_id not in done or done[t.trace_id].last_arrived < t.stamps[-1]]
-        after = rows[-1][1]
+        _, after = rows[-1]
 
 
 def left_out_of_their_tasks(database: Database) -> list[str]:
     """Turns that were deleted and have come back. Their task was graded without them, and is newer than its backup."""
     turns = "SELECT cityHash64(arrayJoin(trace_ids)) FROM task_rows FINAL WHERE outcome = 'run'"
     unlisted = f"session_id != '' AND cityHash64(trace_id) GLOBAL NOT IN ({turns})"
-    return [row[0] for row in database.rows(f"SELECT trace_id FROM runs WHERE {unlisted}")]
+    return database.column(f"SELECT trace_id FROM runs WHERE {unlisted}")

@@ -25,8 +25,8 @@ def held(database: Database, trace_ids: Collection[str]) -> set[str]:
     found: set[str] = set()
     for table, column in _id_columns().items():
         for group in in_groups(set(trace_ids) - found):
-            rows = database.rows(f"SELECT DISTINCT {column} FROM {table.name} WHERE {column} IN {literals(group)}")
-            found.update(row[0] for row in rows)
+            ids = database.column(f"SELECT DISTINCT {column} FROM {table.name} WHERE {column} IN {literals(group)}")
+            found.update(ids)
     return found
 
 
@@ -68,8 +68,8 @@ def erase(database: Database, layout: Layout, trace_ids: Collection[str]) -> set
 
 def erase_orphans(database: Database, layout: Layout, written: Collection[str]) -> set[str]:
     """As `erase`, for those of these traces, and their tasks' other turns, that were erased while they were scored."""
-    rows = database.rows(f"SELECT DISTINCT arrayJoin(trace_ids) FROM task_rows FINAL WHERE {_with_turn(written)}")
-    suspects = {*written, *(row[0] for row in rows)}
+    turns = database.column(f"SELECT DISTINCT arrayJoin(trace_ids) FROM task_rows FINAL WHERE {_with_turn(written)}")
+    suspects = {*written, *turns}
     return erase(database, layout, suspects - {trace.trace_id for trace in look_up(database, suspects)})
 
 

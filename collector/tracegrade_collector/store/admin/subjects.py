@@ -34,7 +34,7 @@ def traces_of(database: Database, subject: Subject, values: Collection[str]) -> 
 
 def _naming(database: Database, subject: Subject, values: Collection[str]) -> set[str]:
     wanted = literals(values)
-    found = {row[0] for row in database.rows(f"SELECT DISTINCT trace_id FROM run_rows WHERE {subject} IN {wanted}")}
+    found = set(database.column(f"SELECT DISTINCT trace_id FROM run_rows WHERE {subject} IN {wanted}"))
     holds = f"""text IN {literals([*values, *(f'"{value}"' for value in values)])} OR (key = 'metadata'
         AND arrayExists(pair -> pair.2 IN {wanted}, JSONExtractKeysAndValues(text, 'String')))"""
     for run, trace_ids in _read_attributes(database, holds, "1"):
@@ -72,7 +72,5 @@ def duplicates_of(database: Database, trace_ids: Collection[str]) -> set[str]:
     """The traces that only repeat a model call of these. They hold the same prompt, and seldom the user."""
     calls = f"SELECT key FROM trace_links WHERE kind IN ('call', 'lone_call') AND trace_id IN {literals(trace_ids)}"
     sharing = f"SELECT trace_id FROM trace_links WHERE kind IN ('lone_call', 'lone_reply') AND key GLOBAL IN ({calls})"
-    rows = database.rows(
-        f"SELECT trace_id FROM skipped_traces WHERE outcome = 'echo' AND trace_id GLOBAL IN ({sharing})"
-    )
-    return {row[0] for row in rows}
+    echoes = f"SELECT trace_id FROM skipped_traces WHERE outcome = 'echo' AND trace_id GLOBAL IN ({sharing})"
+    return set(database.column(echoes))

@@ -35,6 +35,15 @@ class Database(ABC):
     def rows(self, sql: str) -> list[list[Any]]:
         return self._lines(f"{sql} FORMAT JSONCompactEachRow")
 
+    def column(self, sql: str) -> list[Any]:
+        """The values of a query that selects one column."""
+        return [value for (value,) in self.rows(sql)]
+
+    def value(self, sql: str) -> Any:
+        """The result of a query that gives exactly one row of one column."""
+        (value,) = self.column(sql)
+        return value
+
     def records(self, sql: str) -> list[dict[str, Any]]:
         return self._lines(f"{sql} FORMAT JSONEachRow")
 

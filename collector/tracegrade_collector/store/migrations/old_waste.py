@@ -7,8 +7,9 @@ call caused, but not which paid for which. Dividing the one in proportion to the
 from collections import defaultdict
 from collections.abc import Iterator
 
-from tracegrade_collector.store.engine.database import Database, instant, literal
+from tracegrade_collector.store.engine.database import Database
 from tracegrade_collector.store.results.columns import StepRow
+from tracegrade_collector.store.results.rows import arrived_after
 from tracegrade_collector.store.results.waste import TurnShare, WasteKey, revise_turns
 from tracegrade_collector.store.spans.arrivals import look_up
 from tracegrade_scorers.model.graded import WastePart
@@ -44,8 +45,8 @@ def _wasteful_tasks(
         ORDER BY first_arrived_at, trace_id LIMIT {_TASKS_AT_ONCE}"""
     ):
         yield [(trace_ids, steps) for _, _, trace_ids, steps in rows]
-        arrival, trace_id = instant(rows[-1][0]), literal(rows[-1][1])
-        after = f"first_arrived_at >= {arrival} AND (first_arrived_at > {arrival} OR trace_id > {trace_id})"
+        arrived_ms, trace_id, _, _ = rows[-1]
+        after = arrived_after(arrived_ms, trace_id)
 
 
 def _shares(turns: int, steps: list[StepRow]) -> list[TurnShare]:

@@ -43,7 +43,7 @@ SCHEMA_VERSION = len(MIGRATIONS)
 def migrate(engine: Engine, migrations: Sequence[Path] = MIGRATIONS) -> None:
     """A store that is not ours to use is refused before anything in it changes."""
     there = dict(map(tuple, engine.rows("SELECT name, engine FROM system.tables WHERE database = currentDatabase()")))
-    found = engine.rows(f"SELECT max(version) FROM {_VERSIONS}")[0][0] if _VERSIONS in there else 0
+    found = engine.value(f"SELECT max(version) FROM {_VERSIONS}") if _VERSIONS in there else 0
     if found > len(migrations):
         raise TracegradeError(
             f"the store has schema version {found}, from a newer Tracegrade; this one knows {len(migrations)}. Upgrade"

@@ -14,7 +14,7 @@ _USUAL_DAYS = 7
 _DAY_MS = 86_400_000
 _EXAMPLES = 3
 _ERRORS_EACH = 10
-# Ids, numbers, addresses and quoted values do not make an error another one. A status code does.
+# Ids, numbers, addresses and quoted values are ignored when errors are grouped. A status code is not.
 _VARYING = literal(r"""\B'[^']*'\B|\B"[^"]*"\B|[^\s@]+@[^\s@]+|[\w.:/#-]*\d[\w.:/#-]*""")
 _STATUS = literal(r"(?i)(?:^|(?:http|status|code|error)\D{0,8})([45]\d\d)\b")
 _SUBJECT = "if(tool = '', model, tool)"

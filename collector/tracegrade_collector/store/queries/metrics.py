@@ -105,12 +105,14 @@ def score_figures(database: Database, where: RunFilter, name: str | None = None)
     value = "coalesce(toFloat64(passed), value)" if name else "toFloat64(passed)"
     rows = database.rows(
         f"""SELECT name, {_sample("outcome", "task_weight")} FROM (
-            SELECT name, avg({value}) AS outcome, max(weight) AS task_weight
-            FROM scores WHERE {where.condition()} AND {f"name = {literal(name)}" if name else "passed IS NOT NULL"}
-            GROUP BY name, service, if(session_id = '', trace_id, session_id))
+            SELECT name, avg({value}) AS outcome, max(weight) AS task_weight FROM (
+                SELECT name, passed, value, weight, service, tenant, if(session_id = '', trace_id, session_id) AS task,
+                    uniqExactIf(tenant, tenant != '') OVER (PARTITION BY name, service, task) AS tenants
+                FROM scores WHERE {where.condition()} AND {f"name = {literal(name)}" if name else "passed IS NOT NULL"})
+            GROUP BY name, service, task, if(tenants > 1, tenant, ''))
         GROUP BY name ORDER BY count() DESC, name LIMIT 50"""
     )
-    return {row[0]: Sample(*row[1]) for row in rows}
+    return {name: Sample(*sums) for name, sums in rows}
 
 
 def transition_figures(database: Database, where: RunFilter, tasks: Sample) -> dict[tuple[str, str], Sample]:

@@ -95,7 +95,7 @@ class OutsideSql:
         """Refuse what reaches outside, and narrow the system tables that clients need to our database."""
         tokens = list(_TOKEN.finditer(sql))
         words = [token.group().strip("`") for token in tokens] + ["", ""]
-        others = {row[0] for row in self._engine.rows("SHOW DATABASES")} - {self._engine.name}
+        others = set(self._engine.column("SHOW DATABASES")) - {self._engine.name}
         others |= {"system", "information_schema", "INFORMATION_SCHEMA"}
         pieces, done = [], 0
         for index, token in enumerate(tokens):
@@ -134,7 +134,7 @@ class OutsideSql:
 
     @cached_property
     def _table_functions(self) -> set[str]:
-        names = {row[0] for row in self._engine.rows("SELECT lower(name) FROM system.table_functions")}
+        names = set(self._engine.column("SELECT lower(name) FROM system.table_functions"))
         return names - _TABLE_FUNCTIONS - _ALSO_SCALAR
 
 

@@ -8,7 +8,7 @@ from tracegrade_collector.store.engine.database import Database, instant, litera
 from tracegrade_collector.store.results.columns import StoredRow
 from tracegrade_collector.store.results.outside_scores import outside_scores_of
 from tracegrade_collector.store.results.records import StoredRunRecord, record_of
-from tracegrade_collector.store.results.rows import NAMES, run_rows_of
+from tracegrade_collector.store.results.rows import NAMES, arrived_after, run_rows_of
 from tracegrade_collector.store.spans.arrivals import Arrived
 from tracegrade_collector.store.spans.links import find_links, link_key
 
@@ -104,9 +104,9 @@ def list_runs(database: Database, where: RunFilter, sort: str, descending: bool,
     if len(found) <= limit:
         found = keys("1") if seen else []
     if found or not counted:
-        total = found[0][2] if found else None
+        total = next((count for _, _, count in found), None)
     else:
-        total = database.rows(f"SELECT count() FROM run_rows FINAL WHERE {matches}")[0][0] if offset else 0
+        total = database.value(f"SELECT count() FROM run_rows FINAL WHERE {matches}") if offset else 0
     return Page(_records_at(database, found[:limit]), total, len(found) > limit)
 
 
@@ -118,8 +118,8 @@ def all_runs(database: Database, where: RunFilter) -> Iterator[list[ListedRun]]:
         WHERE outcome = 'run' AND {where.condition()} AND {after} ORDER BY first_arrived_at, trace_id LIMIT {_BATCH}"""
     ):
         yield _records_at(database, keys)
-        trace_id, arrival = literal(keys[-1][0]), instant(keys[-1][1])
-        after = f"first_arrived_at >= {arrival} AND (first_arrived_at > {arrival} OR trace_id > {trace_id})"
+        trace_id, arrived_ms = keys[-1]
+        after = arrived_after(arrived_ms, trace_id)
 
 
 def _records_at(database: Database, keys: list[list[Any]]) -> list[ListedRun]:
@@ -170,7 +170,7 @@ def conversation_row(database: Database, run: StoredRow) -> StoredRow | None:
 
 
 def recent_counts(database: Database, since_ms: int, cursor: int) -> dict[str, int]:
-    """Of what arrived since then; `unseen` is the traces that arrived after the scoring loop's cursor."""
+    """Counts of what arrived since then; `unseen` is the traces that arrived after the scoring loop's cursor."""
     since = instant(since_ms)
     outcomes = dict(
         map(

@@ -93,9 +93,7 @@ def total_spend(database: Database, where: RunFilter) -> Spend:
 
 
 def first_start(database: Database, where: RunFilter) -> int:
-    return int(
-        database.rows(f"SELECT toUnixTimestamp64Milli(min(started_at)) FROM runs WHERE {where.condition()}")[0][0]
-    )
+    return int(database.value(f"SELECT toUnixTimestamp64Milli(min(started_at)) FROM runs WHERE {where.condition()}"))
 
 
 def task_costs(

@@ -21,7 +21,7 @@ class LateScore(NamedTuple):
 
 
 def settle_scores(database: Database, late: Sequence[LateScore]) -> set[str]:
-    """Returns the tickets that were found. Another's row is not written yet, or was replaced."""
+    """Returns the tickets that were found. The rows of the others are not written yet, or were replaced."""
     settled: set[str] = set()
     if arrived := look_up(database, {score.trace_id for score in late if not score.session_id}):
         with REVISING:
@@ -33,8 +33,8 @@ def settle_scores(database: Database, late: Sequence[LateScore]) -> set[str]:
 
 def _settle(database: Database, table: str, condition: str, key: str, late: Sequence[LateScore]) -> set[str]:
     latest = latest_revisions(table, condition, key)
-    rows = database.rows(f"SELECT s.reason FROM {latest} ARRAY JOIN score_list AS s WHERE s.status = '{PENDING}'")
-    waiting = {row[0] for row in rows}
+    reasons = database.column(f"SELECT s.reason FROM {latest} ARRAY JOIN score_list AS s WHERE s.status = '{PENDING}'")
+    waiting = set(reasons)
     due = [score for score in late if score.ticket in waiting]
     if due:
         results = ",".join("(" + ",".join(map(_spelt, score_values(score.row))) + ")" for score in due)
@@ -60,5 +60,7 @@ def traces_left_pending(database: Database, before_ns: int, limit: int) -> Colle
     """Those with a score that has waited since before then. For a conversation, its first trace."""
     stale = f"FINAL WHERE revision < {before_ns} AND has(score_list.status, '{PENDING}') LIMIT {limit}"
     return {
-        row[0] for table in ("run_rows", "task_rows") for row in database.rows(f"SELECT trace_id FROM {table} {stale}")
+        trace_id
+        for table in ("run_rows", "task_rows")
+        for trace_id in database.column(f"SELECT trace_id FROM {table} {stale}")
     }

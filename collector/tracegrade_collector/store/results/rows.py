@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 import orjson
 
 from tracegrade._shared.usage import Usage
-from tracegrade_collector.store.engine.database import Database, instant, literals, time_text
+from tracegrade_collector.store.engine.database import Database, instant, literal, literals, time_text
 from tracegrade_collector.store.results.columns import (
     SCORE_FIELDS,
     STEP_FIELDS,
@@ -58,7 +58,7 @@ def stored_traces(database: Database, arrived: Collection[Arrived]) -> dict[str,
             revision, outcome, service, session_id, tenant, weight, spans
         FROM run_rows WHERE {run_rows_of(arrived)} ORDER BY revision SETTINGS use_skip_indexes = 0"""
     )
-    return {row[0]: Stored(*row[1:]) for row in rows}
+    return {trace_id: Stored(*fields) for trace_id, *fields in rows}
 
 
 def run_rows_of(arrived: Collection[Arrived]) -> str:
@@ -206,3 +206,9 @@ def _arguments(arguments: object) -> str | None:
         return None if arguments is None else preview(orjson.dumps(arguments).decode())
     except TypeError:  # too deep, or a number too large, for JSON
         return "…"
+
+
+def arrived_after(arrived_ms: int, trace_id: str) -> str:
+    """The condition for the rows that follow this one, in the order of the table's key."""
+    at = instant(arrived_ms)
+    return f"first_arrived_at >= {at} AND (first_arrived_at > {at} OR trace_id > {literal(trace_id)})"

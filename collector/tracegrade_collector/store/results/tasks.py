@@ -27,5 +27,5 @@ def stored_tasks(database: Database, starts: Collection[tuple[int, str]]) -> dic
         AND toUnixTimestamp64Milli(first_arrived_at) IN {literals(times)}
         AND session_id IN {literals({session_id for _, session_id in starts})} ORDER BY revision"""
     )
-    latest = {TaskKey(*row[:5]): set(row[5]) for row in rows}
+    latest = {TaskKey(*key): set(trace_ids) for *key, trace_ids in rows}
     return {key: trace_ids for key, trace_ids in latest.items() if trace_ids}

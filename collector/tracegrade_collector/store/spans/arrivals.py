@@ -33,7 +33,7 @@ def arrivals_between(database: Database, after: int, until: int, limit: int) -> 
 
 
 def latest_stamp(database: Database) -> int:
-    return int(database.rows("SELECT toUnixTimestamp64Milli(max(ArrivedAt)) FROM arrivals")[0][0])
+    return int(database.value("SELECT toUnixTimestamp64Milli(max(ArrivedAt)) FROM arrivals"))
 
 
 def announce(database: Database, trace_ids: Iterable[str], stamp: int) -> None:

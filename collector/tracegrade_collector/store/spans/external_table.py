@@ -81,7 +81,7 @@ def _checked(engine: Engine, name: str) -> str:
 
 
 def _misses_shards(database: Database, cluster: str, place: str) -> bool:
-    shards = database.rows(f"SELECT uniq(shard_num) FROM system.clusters WHERE cluster = {literal(cluster)}")[0][0]
+    shards = database.value(f"SELECT uniq(shard_num) FROM system.clusters WHERE cluster = {literal(cluster)}")
     return shards > 1 and database.rows(f"SELECT engine FROM system.tables WHERE {place}") != [["Distributed"]]
 
 

@@ -50,7 +50,8 @@ def find_links(
             f"""SELECT DISTINCT kind, key, trace_id, toUnixTimestamp64Milli(first_arrived_at), task_at FROM trace_links
             WHERE kind IN {literals(kinds)} AND key IN {literals(keys)} {f"LIMIT {each} BY key" if each else ""}"""
         ):
-            found[row[1]].append(TraceLink(*row))
+            link = TraceLink(*row)
+            found[link.key].append(link)
     return found
 
 

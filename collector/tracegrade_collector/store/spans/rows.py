@@ -20,6 +20,7 @@ from tracegrade_scorers.reading.assembly.identity import (
 _SLOT_NS = 10**10
 _INSERT_BYTES = 32 * 2**20
 # With thousands of ids the bloom filter matches nearly everything, and costs more than it saves.
+_EVENTS_AND_LINKS = slice(-3, -1)  # in a row of the fields of Span
 _BY_KEY = "SETTINGS use_skip_indexes = 0, max_threads = 1, max_block_size = 2048"
 
 
@@ -119,7 +120,8 @@ def fetch_traces(database: Database, arrived: Collection[Arrived]) -> dict[str, 
             FROM log_rows WHERE {rows_of(with_logs)} ORDER BY ArrivedAt, Position
             LIMIT 1 BY TraceId, Digest {_BY_KEY}"""
         ):
-            traces[row[0]].logs.append(LogRecord(*row))
+            record = LogRecord(*row)
+            traces[record.trace_id].logs.append(record)
     return dict(traces)
 
 
@@ -157,8 +159,11 @@ def _spans(database: Database, arrived: Collection[Arrived]) -> Iterator[Span]:
         {_BY_KEY}, output_format_json_named_tuples_as_objects = 0"""
     )
     for row in rows:
-        row[14] = tuple(Event(*event) for event in row[14]) if row[14] else ()
-        row[15] = tuple(Link(*link) for link in row[15]) if row[15] else ()
+        events, links = row[_EVENTS_AND_LINKS]
+        row[_EVENTS_AND_LINKS] = (
+            tuple(Event(*event) for event in events) if events else (),
+            tuple(Link(*link) for link in links) if links else (),
+        )
         yield Span(*row)
 
 

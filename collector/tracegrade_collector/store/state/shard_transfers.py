@@ -45,4 +45,4 @@ def share_between(database: Database, shard: Shard, after: int, until: int, limi
 
 
 def handovers_after(database: Database, stamp: int) -> int:
-    return int(database.rows(f"SELECT uniq(TraceId) FROM handovers WHERE ArrivedAt > {instant(stamp)}")[0][0])
+    return int(database.value(f"SELECT uniq(TraceId) FROM handovers WHERE ArrivedAt > {instant(stamp)}"))

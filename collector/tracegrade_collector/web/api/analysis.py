@@ -49,7 +49,7 @@ def cost(
 
 @router.get("/api/paths")
 def paths(state: InjectedState, where: InjectedWindow, limit: Limit = 20_000) -> dict[str, Any]:
-    """Runs by path, the dearest first. A path is a list of lists of parallel calls, without retries."""
+    """Runs by path, the most expensive first. A path is a list of lists of parallel calls, without retries."""
 
     def figures(runs: float, cost: float, unpriced: float) -> dict[str, Any]:
         known = cost > 0 or unpriced < runs

@@ -61,7 +61,7 @@ def row_ids(steps: Sequence[StepRow]) -> list[str]:
 
 
 def readable_traces(state: AppState, arrived: Sequence[Arrived]) -> dict[str, Trace]:
-    """Those whose spans are still kept; none if they are too large to be read at once."""
+    """The traces whose spans are still kept; none if they are too large to be read at once."""
     if sum(trace.size for trace in arrived) > state.config.collector.limits.trace_bytes:
         return {}
     return {trace_id: trace for trace_id, trace in fetch_traces(state.database, arrived).items() if trace.spans}

@@ -9,13 +9,13 @@ from typing import Any
 import httpx
 
 from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.formatting import money
 from tracegrade._shared.messages import messages_from
 from tracegrade._shared.model_requests import own_traffic
 from tracegrade._shared.semconv_messages import as_semconv, text_of
 from tracegrade._shared.usage import Usage, usage_from
 from tracegrade._shared.values import as_dict
 from tracegrade_scorers.config.model import Config
-from tracegrade_scorers.formatting import money
 from tracegrade_scorers.grading.grade import grade
 from tracegrade_scorers.model.run import ModelCall, Run
 
