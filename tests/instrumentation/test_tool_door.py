@@ -64,14 +64,23 @@ def test_the_common_shapes_of_a_failed_result(spans, result, ok, capture):
     assert records(spans)[0]["actions"][0]["ok"] is ok
 
 
-def test_a_loop_stays_one_run_under_another_instrumentors_model_spans(spans, model):
+@pytest.mark.parametrize(
+    ("attributes", "is_current"),
+    [
+        ({"openinference.span.kind": "LLM"}, True),
+        ({"llm.invocation_parameters": "{}"}, True),
+        ({"gen_ai.operation.name": "chat"}, True),
+        ({"llm.request.type": "chat", "gen_ai.request.model": "gpt-4o"}, False),
+    ],
+)
+def test_a_loop_stays_one_run_under_another_instrumentors_model_spans(spans, model, attributes, is_current):
     model.play(SCRIPT)
     tools, messages = make_tools(), [{"role": "user", "content": QUESTION}]
     while True:
-        attributes = {"openinference.span.kind": "LLM"}
-        with trace.get_tracer("other").start_as_current_span("ChatCompletion", attributes=attributes) as span:
+        span = trace.get_tracer("other").start_span("ChatCompletion", attributes=attributes)
+        with span, trace.use_span(span if is_current else trace.INVALID_SPAN):
             response = openai_client(model).chat.completions.create(model="gpt-4o", messages=messages)
-            span.set_attribute("output.value", response.to_json())
+            span.set_attributes({"openinference.span.kind": "LLM", "llm.token_count.prompt": 1000})
         messages.append(reply := response.choices[0].message)
         if not reply.tool_calls:
             break
@@ -80,6 +89,14 @@ def test_a_loop_stays_one_run_under_another_instrumentors_model_spans(spans, mod
         messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
     [record] = records(spans)
     assert (record["llm_calls"], record["input_tokens"], record["output"]) == (4, 5200, ANSWER)
+
+
+def test_an_open_span_for_another_model_is_still_a_run_of_its_own(spans, model):
+    model.play([Reply(ANSWER)])
+    theirs = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "grok-4"}
+    with trace.get_tracer("other").start_span("chat", attributes=theirs):
+        openai_client(model).chat.completions.create(model="gpt-4o", messages=[])
+    assert len(records(spans)) == 2
 
 
 def their_span(name, kind, parent=None, **attributes):

@@ -15,14 +15,13 @@ from tracegrade._shared import attribute_names
 from tracegrade._shared.attribute_names import OPERATION
 from tracegrade._shared.json_values import to_json
 from tracegrade._shared.semconv_messages import SemconvMessage, last_text, parts_of, text_of
+from tracegrade._tracing import lone_model_spans
 from tracegrade._tracing.content import policy
-from tracegrade._tracing.tracer import SCOPE, scope_of, tracer
+from tracegrade._tracing.tracer import tracer
 
 _MAX_WAITING = 1000
 _TOOL_PATIENCE_SECONDS = 300
 _RETRY_PATIENCE_SECONDS = 60
-_MODEL_OPERATIONS = ("chat", "text_completion", "generate_content")
-_MODEL_KEYS = ("gen_ai.request.model", "llm.request.type", "llm.model_name")
 
 
 class ImplicitRun:
@@ -80,13 +79,10 @@ _waiting: dict[ImplicitRun, None] = {}
 _lock = threading.RLock()
 
 
-def join(messages: list[SemconvMessage], started: int | None = None) -> ImplicitRun | None:
+def join(messages: list[SemconvMessage], model: object, started: int | None = None) -> ImplicitRun | None:
     """The implicit run that a model call belongs to. None if the call has a parent span already."""
-    current = get_current_span()
-    if current.get_span_context().is_valid:
-        if not _is_lone_model_span(current):
-            return None
-        current.set_attribute(attribute_names.RECORDED_ELSEWHERE, True)
+    if not lone_model_spans.take_over(model):
+        return None
     request = last_text(messages, "user")
     replies = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
     answered = _keys(parts_of(messages[replies[-1] + 1 if replies else 0 :], "tool_call_response"))
@@ -155,16 +151,6 @@ def close_waiting(*, idle_only: bool) -> None:
         patience = _RETRY_PATIENCE_SECONDS if implicit_run.error else _TOOL_PATIENCE_SECONDS
         if not idle_only or time.time_ns() - implicit_run.last_active > patience * 1e9:
             implicit_run.close()
-
-
-def _is_lone_model_span(span: Span) -> bool:
-    """Another instrumentor's span for this same call, in a trace of its own."""
-    if getattr(span, "parent", True) is not None or scope_of(span) == SCOPE:
-        return False
-    attributes = getattr(span, "attributes", None) or {}
-    if OPERATION in attributes:
-        return attributes[OPERATION] in _MODEL_OPERATIONS
-    return attributes.get("openinference.span.kind") == "LLM" or any(key in attributes for key in _MODEL_KEYS)
 
 
 def _keys(parts: list[SemconvMessage]) -> set[str]:

@@ -81,7 +81,7 @@ class ModelSpan:
 
     def _start(self, name: str, messages: list[SemconvMessage], started: int | None) -> None:
         if self._request[OPERATION] not in SIDE_OPERATIONS:
-            self._implicit_run = implicit_runs.join(messages, started)
+            self._implicit_run = implicit_runs.join(messages, self._request.get("gen_ai.request.model"), started)
             if isinstance(seen := get_value(RECORDED_BY_PROVIDER), list):
                 seen.append(self)
         self._turn = self._implicit_run.turn if self._implicit_run else 0

@@ -23,6 +23,10 @@ def tracer() -> Tracer:
 def use_provider(provider: TracerProvider) -> None:
     global _tracer
     _tracer = provider.get_tracer(SCOPE)
+    if hasattr(provider, "add_span_processor"):
+        from tracegrade._tracing.root_watcher import RootWatcher  # importing tracegrade does not load the SDK
+
+        provider.add_span_processor(RootWatcher())
 
 
 def scope_of(span: object) -> str | None:

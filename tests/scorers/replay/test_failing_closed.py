@@ -299,3 +299,8 @@ def test_the_budget_holds_in_another_process():
     agent = f"cmd:{shlex.quote(TRACEGRADE)} run runaway.py"
     result = gate([case()], agent, "--budget", 0.05, PYTHONPATH=str(Path(__file__).parents[3]))
     assert (result.returncode, len(Path("calls").read_text())) == (3, 14)
+
+
+def test_no_http_client_is_first_imported_while_an_agent_runs():
+    write({"shop.py": "import sys\ndef agent(message): return str('genai_prices' in sys.modules)"}, ".")
+    assert gate([case(expectedActions=[], expectedOutput="True")], "shop.py:agent").returncode == 0

@@ -5,6 +5,7 @@ import inspect
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import ExitStack, closing
+from importlib import import_module
 from typing import Any
 
 from opentelemetry import baggage, context, trace
@@ -52,6 +53,8 @@ class PythonAgent:
             stack.enter_context(capturing_spans(self._collect))
             self._agent: Any = replayable(load_object(agent) if isinstance(agent, str) else agent)
             _load_named_functions()
+            # Now, because it imports httpx2, and an SDK that finds that half imported fails the call that it is making.
+            import_module("genai_prices")
             self._extras = _extras_taken(self._agent)
             # Calling it runs none of its code, and the loop has a time limit of its own.
             self._cannot_block = not isinstance(self._agent, type) and _is_plain_coroutine(_entry(self._agent))
