@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
+from importlib import import_module
 from typing import Any
 
 from tracegrade._shared.usage import Usage
@@ -167,3 +168,8 @@ def _listed_model(model: str, provider: str | None) -> Any:
             except (LookupError, ValueError):
                 continue
     return None
+
+
+def load_list_prices() -> None:
+    """Call it before an agent runs in this process: this imports httpx2, and an SDK fails on one half imported."""
+    import_module("genai_prices")

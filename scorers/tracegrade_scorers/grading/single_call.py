@@ -8,6 +8,7 @@ from typing import Any
 from tracegrade_scorers.config.loading import load_config
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.grading.grade import grade
+from tracegrade_scorers.grading.prices import load_list_prices
 from tracegrade_scorers.model.span import Span, Trace, attribute_text
 from tracegrade_scorers.reading.assembly.assemble import read_run
 
@@ -27,4 +28,5 @@ def cost_of_call(attributes: Mapping[str, Any], config: Config) -> float | str:
 
 def load_pricing() -> Callable[[Mapping[str, Any]], float | str]:
     """With the prices of the config file that the agent's process finds."""
+    load_list_prices()
     return partial(cost_of_call, config=load_config())

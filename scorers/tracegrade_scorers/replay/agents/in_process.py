@@ -5,7 +5,6 @@ import inspect
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import ExitStack, closing
-from importlib import import_module
 from typing import Any
 
 from opentelemetry import baggage, context, trace
@@ -17,6 +16,7 @@ from tracegrade._shared.otel_internals import attributes_of, events_of
 from tracegrade._shared.service_name import default_service
 from tracegrade._shared.tool_functions import named_functions, plain_function, wrap_named_functions
 from tracegrade_scorers.checks.user_code import load_object
+from tracegrade_scorers.grading.prices import load_list_prices
 from tracegrade_scorers.model.span import Event, Span, Trace, attribute_text
 from tracegrade_scorers.replay.agents.base import TRACE_STATE, AgentRequest, answer_text, text_in
 from tracegrade_scorers.replay.agents.environment import in_environment
@@ -53,8 +53,7 @@ class PythonAgent:
             stack.enter_context(capturing_spans(self._collect))
             self._agent: Any = replayable(load_object(agent) if isinstance(agent, str) else agent)
             _load_named_functions()
-            # Now, because it imports httpx2, and an SDK that finds that half imported fails the call that it is making.
-            import_module("genai_prices")
+            load_list_prices()
             self._extras = _extras_taken(self._agent)
             # Calling it runs none of its code, and the loop has a time limit of its own.
             self._cannot_block = not isinstance(self._agent, type) and _is_plain_coroutine(_entry(self._agent))
