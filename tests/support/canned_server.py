@@ -5,7 +5,8 @@ import struct
 import threading
 import zlib
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.loopback import LoopbackServer, QuietHandler
 
 
 @dataclass
@@ -26,42 +27,20 @@ class Received:
     port: int
 
 
-class CannedServer:
+class CannedServer(LoopbackServer):
     """Among a stream's chunks, a `threading.Event` holds back the rest until it is set."""
 
     def __init__(self):
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.canned = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        super().__init__(_Handler)
         self.play()
 
     def play(self, *replies):
         self.replies, self.received = [each if isinstance(each, Canned) else Canned(each) for each in replies], []
 
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-        return self
 
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def log_message(self, *_):
-        pass
-
-    def handle(self):
-        try:
-            super().handle()
-        except ConnectionError:
-            self.close_connection = True
-
+class _Handler(QuietHandler):
     def do_POST(self):
-        canned = self.server.canned
+        canned = self.server.owner
         canned.received.append(Received(self.path, self.headers, self._body(), self.client_address[1]))
         reply = canned.replies.pop(0) if canned.replies else Canned({"error": "the script has ended"}, status=400)
         self.send_response(reply.status)

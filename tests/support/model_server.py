@@ -10,9 +10,9 @@ The script is a list, used in order, or a function from the request's JSON to a 
 
 import itertools
 import json
-import threading
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.loopback import LoopbackServer, QuietHandler
 
 _numbers = itertools.count(1)
 
@@ -28,44 +28,22 @@ class Reply:
     break_after: int | None = None  # drop the connection after this many stream events
 
 
-class ModelServer:
+class ModelServer(LoopbackServer):
     def __init__(self, script=()):
         self.play(script)
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.model = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        super().__init__(_Handler)
 
     def play(self, script):
         self.requests = []
         replies = None if callable(script) else iter(script)
         self.answer = script if replies is None else lambda request: next(replies, Reply("script ended", status=400))
 
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-        return self
 
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def log_message(self, *_):
-        pass
-
-    def handle(self):
-        try:
-            super().handle()
-        except ConnectionError:
-            self.close_connection = True
-
+class _Handler(QuietHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        self.server.model.requests.append(request)
-        reply = self.server.model.answer(request)
+        self.server.owner.requests.append(request)
+        reply = self.server.owner.answer(request)
         if reply.status != 200:
             error = {"type": "api_error", "code": reply.status, "message": reply.text or "scripted failure"}
             return self._send(reply.status, {"type": "error", "error": error})
