@@ -13,6 +13,7 @@ from tests.collector.web.scripts import chat, hostile, plain, recent, retried, s
 from tests.support.collector import local  # noqa: F401
 from tests.support.production import reconfigure
 from tracegrade_collector.store.queries import runs as stored_runs
+from tracegrade_collector.store.schema.tables import TABLES
 
 
 @pytest.fixture
@@ -80,6 +81,16 @@ def test_any_window_has_a_bounded_number_of_buckets(collector, window):
     assert len(collector.http.get(f"/api/overview?{window}").raise_for_status().json()["buckets"]) <= 62
 
 
+@pytest.mark.parametrize("since", ["1970-01-01", "1970-01-02", "1970-08-23", "1973-03-04"])
+def test_a_window_may_begin_and_end_at_any_date(collector, since):
+    score(collector, plain("Hello"))
+    counts = [
+        collector.get("/api/overview", since=since, until=until)["total"]["runs"]
+        for until in ("1974-01-01", "2286-01-01", "2299-01-01")
+    ]
+    assert counts == [0, 1, 1]
+
+
 def test_paging_is_exact_whatever_the_order_of_arrival(collector, monkeypatch):
     monkeypatch.setattr(stored_runs, "COUNTED", 10)
     monkeypatch.setattr(stored_runs, "_REPLACED", 0)
@@ -131,7 +142,8 @@ def test_a_tool_call_known_only_from_messages_follows_the_call_that_asked(collec
 def test_steps_outlive_their_spans(collector):
     turns = chat()
     score(collector, *turns)
-    collector.database.execute("TRUNCATE TABLE span_rows")
+    layout = collector.database.layout
+    collector.database.execute(f"TRUNCATE TABLE {layout.local(TABLES['span_rows'])}{layout.on_cluster}")
     waterfall = collector.get(f"/api/traces/{turns[0].trace_id}/waterfall")
     assert (waterfall["spans"], [row["name"] for row in waterfall["rows"]]) == ("gone", ["gpt-4o", "refund", "gpt-4o"])
     second = collector.get(f"/api/runs/{turns[0].trace_id}/conversation")["turns"][1]["entries"]

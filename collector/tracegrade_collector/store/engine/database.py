@@ -71,7 +71,9 @@ def literals(values: Iterable[str | int]) -> str:
 
 
 def instant(ms: int) -> str:
-    return f"fromUnixTimestamp64Milli(toInt64({ms}), 'UTC')"
+    # A constant time reaches the other shards as its seconds, which they can read only if there are nine or ten digits.
+    number = f"toInt64({ms})" if 10**11 <= ms < 10**13 else f"materialize(toInt64({ms}))"
+    return f"fromUnixTimestamp64Milli({number}, 'UTC')"
 
 
 def time_text(ns: int) -> str:
