@@ -106,6 +106,21 @@ def test_a_later_process_sends_the_spool(collector, dead_url, tmp_path, hangs, e
     assert not list((tmp_path / "spool").iterdir())
 
 
+def test_no_file_is_claimed_once_the_process_has_given_up(dead_url, tmp_path):  # noqa: F811
+    source = """
+        tracegrade.init()
+        run(1)
+        processor = tracegrade._export.provider.processor
+        processor.shutdown(0.3)
+        claims = []
+        processor._spans._backlog.oldest = lambda: claims.append(1)
+        processor.shutdown(0.3)
+        print(len(claims))
+    """
+    assert program(source, dead_url, TRACEGRADE_SPOOL_DIR=str(tmp_path)).stdout == "0\n"
+    assert len(Spool(tmp_path, "traces")) == 2
+
+
 def test_a_replay_neither_sends_nor_fills_the_spool(collector, tmp_path):
     Spool(tmp_path, "traces").add(Batch(b"from production", 1))
     program("tracegrade.init(); run(1)", collector.url, TRACEGRADE_SPOOL_DIR=str(tmp_path), TRACEGRADE_REPLAY="1")

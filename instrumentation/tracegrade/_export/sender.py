@@ -31,6 +31,7 @@ _MAX_BATCH_BYTES = 2 * 2**20
 _FIRST_RETRY_SECONDS, _MAX_RETRY_SECONDS, _MAX_RETRY_AFTER_SECONDS = 0.25, 5.0, 60.0
 _QUIET_OUTAGE_SECONDS = 10
 _EXIT_SECONDS = 1.5
+_PAUSE_AT_EXIT_SECONDS = 30
 
 Encode = Callable[[list[Any]], Batch]
 
@@ -58,6 +59,9 @@ class Sender:
         # Reentrant, because a signal handler or the garbage collector can end a span at any point.
         self._lock = threading.RLock()
         self._progress = threading.Condition(self._lock)
+        # Held while the backlog changes, so that the process does not end halfway. `put` never waits for it.
+        self._backlog_lock = threading.RLock()
+        self._paused_until = 0.0
         self._wake = threading.Event()
         self._bytes = self._accepted = self._settled = 0
         self._dropped = self._dropped_at_flush = self._dropped_and_reported = 0
@@ -159,10 +163,10 @@ class Sender:
             return False
         batch = self._encoded(items)
         is_over = not batch.count or (not self._has_backlog and self._send(batch))
-        with self._lock:
+        with self._backlog_lock:
             is_ours, self._in_hand = self._in_hand is items, []
-        if is_ours and not is_over:
-            self._keep(batch)
+            if is_ours and not is_over:
+                self._keep(batch)
         with self._lock:
             self._settled += len(items)
             self._progress.notify_all()
@@ -170,7 +174,9 @@ class Sender:
 
     def _send_oldest(self) -> bool:
         """True if the backlog has become shorter."""
-        batch = self._backlog.oldest() if time.monotonic() >= self._retry_at else None
+        with self._backlog_lock:
+            is_due = time.monotonic() >= max(self._retry_at, self._paused_until)
+            batch = self._backlog.oldest() if is_due else None
         is_over = batch is not None and self._send(batch)
         (self._backlog.remove_oldest if is_over else self._backlog.release)()
         has_backlog = len(self._backlog) > 0
@@ -246,15 +252,16 @@ class Sender:
 
     def _spool_the_rest(self) -> None:
         """On the exiting thread, since the sending one may be stuck in a request."""
-        with self._lock:
-            items, self._in_hand = self._in_hand, []
-        self._backlog.release()
-        if items:
-            self._keep(self._encoded(items))
-        while items := self._take():
-            self._keep(self._encoded(items))
+        with self._backlog_lock:
+            # A file that is claimed as the process ends would be closed to others until the claim expires.
+            self._paused_until = time.monotonic() + _PAUSE_AT_EXIT_SECONDS
+            self._backlog.release()
             with self._lock:
-                self._settled += len(items)
+                in_hand, self._in_hand = self._in_hand, []
+                queued = list(iter(self._take, []))
+                self._settled += sum(map(len, queued))
+            for items in filter(None, (in_hand, *queued)):
+                self._keep(self._encoded(items))
 
     def _drop(self, count: int, cause: str) -> None:
         if count:
