@@ -20,7 +20,7 @@ from tracegrade_collector.alerts.drift import drifts
 from tracegrade_collector.alerts.thresholds import Gauge, name_of
 from tracegrade_collector.alerts.webhook import post, webhook_url
 from tracegrade_collector.store.context import Context
-from tracegrade_collector.store.engine.database import Database, StoreError
+from tracegrade_collector.store.engine.database import DAY_MS, Database, StoreError
 from tracegrade_collector.store.queries.watch import breaches, last_arrivals
 from tracegrade_collector.store.state.values import load_state, save_state
 from tracegrade_scorers.config.alerts import Alerts, Threshold
@@ -31,7 +31,7 @@ _STATE = "alerts"
 _KEPT_EVENTS = 200
 _GIVE_UP_SECONDS = 86_400
 _LONGEST_PAUSE_SECONDS = 600
-_FORGET_SERVICE_MS = 30 * 86_400_000
+_FORGET_SERVICE_MS = 30 * DAY_MS
 _DRIFT_CHECKS_A_WINDOW = 12
 
 State = dict[str, Any]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tracegrade._shared.formatting import counted, money, percent
 from tracegrade_collector.analysis.fields import Finding, FindingError, Findings
-from tracegrade_collector.store.engine.database import Database
+from tracegrade_collector.store.engine.database import DAY_MS, Database
 from tracegrade_collector.store.queries.findings import (
     FailedScore,
     Outliers,
@@ -20,7 +20,6 @@ from tracegrade_collector.store.queries.findings import (
 from tracegrade_collector.store.queries.runs import RunFilter
 from tracegrade_collector.store.queries.spend import Spend, first_start, spend_by, task_costs, total_spend
 
-_DAY_MS = 86_400_000
 _ALL = 10**6
 
 
@@ -59,7 +58,7 @@ def _days(where: RunFilter, first_ms: int, now_ms: int) -> float:
     """Days before the first run do not thin a figure out, and a few minutes of traffic are not blown up to a day."""
     end = min(where.until_ms or now_ms, now_ms)
     asked = end - (where.since_ms or 0)
-    return max(min(asked, max(end - first_ms, _DAY_MS)), 1000) / _DAY_MS
+    return max(min(asked, max(end - first_ms, DAY_MS)), 1000) / DAY_MS
 
 
 def _of_tools_and_models(database: Database, where: RunFilter, whole: _Whole, limit: int) -> Iterator[Finding]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tracegrade._shared.collector_address import DEFAULT_URL
+from tracegrade._shared.collector_address import DEFAULT_URL, PROTOBUF
 from tracegrade._shared.collector_client import Client, Url
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.terminal import printable
@@ -46,7 +46,7 @@ def import_files(
     with Client(url) as client:
 
         def post(path: str, body: bytes) -> bytes:
-            headers = {"Content-Type": "application/x-protobuf"}
+            headers = {"Content-Type": PROTOBUF}
             return client.request("POST", path, "INGEST", content=body, headers=headers).content
 
         client.request("GET", "/healthz")  # fail before a large file is read

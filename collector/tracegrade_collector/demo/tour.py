@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 import tracegrade
+from tracegrade._shared.collector_address import PROTOBUF
 from tracegrade._shared.collector_client import Client
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.server_extra import SERVER_HINT
@@ -46,7 +47,7 @@ class Tour:
         traces = self._introduce()
         with Client(url) as client:
             request = request_from_spans(span for trace in traces for span in trace.spans)
-            headers = {"Content-Type": "application/x-protobuf"}
+            headers = {"Content-Type": PROTOBUF}
             client.request("POST", "/v1/traces", "INGEST", content=request.SerializeToString(), headers=headers)
             runs = self._score(traces)
             for release, report in zip((GOOD, REGRESSED), self._gate(), strict=True):

@@ -9,12 +9,12 @@ from google.protobuf.message import Message
 from google.rpc import status_pb2
 from starlette.requests import ClientDisconnect
 
-from tracegrade._shared.collector_address import DROPPED_HEADER, Signal
+from tracegrade._shared.collector_address import DROPPED_HEADER, PROTOBUF, Signal
 from tracegrade_collector.ingest.decompression import unpack
 from tracegrade_collector.ingest.intake import Intake
 from tracegrade_collector.ingest.refusals import RETRY_SECONDS, Refusal, TooLarge, TooSlow, Unavailable, Unsupported
 
-_PROTOBUF, _JSON = "application/x-protobuf", "application/json"
+_JSON = "application/json"
 _PREFIXES = ("", "/api/public/otel", "/otel", "/api/v1/otel")  # ours, Langfuse's and LangSmith's two
 _SIGNALS: tuple[Signal, ...] = ("traces", "logs", "metrics")
 INGEST_PATHS: dict[str, Signal] = {f"{prefix}/v1/{signal}": signal for prefix in _PREFIXES for signal in _SIGNALS}
@@ -33,8 +33,8 @@ def _endpoint(intake: Intake, signal: Signal) -> Callable[[Request], Awaitable[R
         is_json = content_type == _JSON
         try:
             with intake.admit() as hold:
-                if content_type not in (_PROTOBUF, _JSON, "application/protobuf"):
-                    raise Unsupported(f"Content-Type must be {_PROTOBUF} or {_JSON}")
+                if content_type not in (PROTOBUF, _JSON, "application/protobuf"):
+                    raise Unsupported(f"Content-Type must be {PROTOBUF} or {_JSON}")
                 body = await _body(request, intake, hold)
                 dropped = request.headers.get(DROPPED_HEADER, "")
                 return _response(await intake.export(signal, body, is_json, dropped), is_json)
@@ -84,4 +84,4 @@ async def _body(request: Request, intake: Intake, hold: Callable[[int], None]) -
 def _response(message: Message, is_json: bool, status: int = 200) -> Response:
     if is_json:
         return Response(MessageToJson(message, indent=None), status, media_type=_JSON)
-    return Response(message.SerializeToString(), status, media_type=_PROTOBUF)
+    return Response(message.SerializeToString(), status, media_type=PROTOBUF)

@@ -12,6 +12,7 @@ from itertools import groupby
 from tracegrade_collector.store.admin.deletion import in_groups
 from tracegrade_collector.store.admin.retention import in_days
 from tracegrade_collector.store.context import Context
+from tracegrade_collector.store.engine.database import DAY_MS
 from tracegrade_collector.store.results.rows import Stored, stored_traces
 from tracegrade_collector.store.results.tasks import TaskKey, stored_tasks
 from tracegrade_collector.store.schema.tables import TASK_DAYS
@@ -83,7 +84,7 @@ def _touched_periods(context: Context, batch: Mapping[str, ScoredTurn]) -> Itera
     keys = {session: link_key(*session) for session in turns}
     links = find_links(context.database, ["task"], keys.values())
     spans_days = in_days(context.config.collector.retention.spans_days)
-    length_ms = int((TASK_DAYS if spans_days > TASK_DAYS else spans_days / 2) * 86_400_000)
+    length_ms = int((TASK_DAYS if spans_days > TASK_DAYS else spans_days / 2) * DAY_MS)
     new_links = []
     for session, key in keys.items():
         known = {link.trace_id: link.first_arrived for link in links.get(key, ())}

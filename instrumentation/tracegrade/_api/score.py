@@ -10,10 +10,11 @@ from opentelemetry.trace import Span, get_tracer_provider
 
 from tracegrade._export import provider
 from tracegrade._shared import attribute_names
+from tracegrade._shared.attribute_names import SCOPE
 from tracegrade._tracing import implicit_runs
 from tracegrade._tracing.content import policy
 from tracegrade._tracing.error_guard import suppress_internal_errors, warn_once
-from tracegrade._tracing.tracer import SCOPE, tracer
+from tracegrade._tracing.tracer import tracer
 
 
 def human_intervention(reason: str) -> None:

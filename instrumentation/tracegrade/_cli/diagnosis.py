@@ -17,7 +17,7 @@ from tracegrade._export.backlog import Spool
 from tracegrade._export.destination import Destination, configured_endpoint, resolve
 from tracegrade._export.settings import export_switched_off, read_content_settings, spool_folder
 from tracegrade._export.transport import open_transport
-from tracegrade._shared.collector_address import DEFAULT_URL, URL_VARIABLE, url_from_environment
+from tracegrade._shared.collector_address import DEFAULT_URL, PROTOBUF, URL_VARIABLE, url_from_environment
 from tracegrade._shared.collector_client import Client
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._tracing.content import policy
@@ -123,7 +123,7 @@ def _collector(destination: Destination, api_url: str | None = None) -> Iterator
         if destination.protocol != "grpc":
             with _connect(destination.url) as client:
                 # An empty request is valid OTLP, and stores nothing.
-                headers = {**destination.headers(), "content-type": "application/x-protobuf"}
+                headers = {**destination.headers(), "content-type": PROTOBUF}
                 yield _ingest(destination, client.send("POST", destination.url, "INGEST", headers=headers).status_code)
             api_url = api_url or destination.url
         elif open_transport(destination, _TIMEOUT_SECONDS).send(b"", {}).status == "accepted":

@@ -8,8 +8,7 @@ from urllib.parse import urlsplit
 
 from opentelemetry.util.re import parse_env_headers
 
-from tracegrade._shared.collector_address import DEFAULT_URL, Signal, base_url, checked_url
-from tracegrade._shared.connection import otlp_setting
+from tracegrade._shared.collector_address import DEFAULT_URL, Signal, base_url, checked_url, otlp_setting
 from tracegrade._tracing.error_guard import warn_once
 
 _DEFAULT_GRPC_URL = "http://127.0.0.1:4317"

@@ -4,6 +4,7 @@ import math
 import os
 import time
 from pathlib import Path
+from weakref import ref
 
 from opentelemetry.context import Context, get_current
 from opentelemetry.sdk.resources import Resource
@@ -14,13 +15,15 @@ from tracegrade._export.destination import Destination
 from tracegrade._export.scrubbing import scrubbed, scrubbed_attributes
 from tracegrade._export.sender import Sender, remaining
 from tracegrade._shared import attribute_names
+from tracegrade._shared.attribute_names import SCOPE
 from tracegrade._shared.interception import is_replaying, span_listeners
 from tracegrade._shared.otel_internals import attributes_of, replace_content, with_resource
 from tracegrade._shared.otlp_encoding import LogEvent, encode_events, encode_spans
 from tracegrade._tracing import implicit_runs
 from tracegrade._tracing.context import inherited
 from tracegrade._tracing.error_guard import note_fault, suppress_internal_errors
-from tracegrade._tracing.tracer import SCOPE, adopted_scopes, scope_of
+from tracegrade._tracing.lone_model_spans import latest_root
+from tracegrade._tracing.tracer import adopted_scopes, scope_of
 
 _SPAN_OVERHEAD_BYTES = 2048
 
@@ -57,6 +60,8 @@ class Processor(SpanProcessor):
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         try:
+            if span.parent is None:
+                latest_root.set(ref(span))  # some instrumentors never make their span the current one
             current = get_current()
             parent = current if parent_context is None else parent_context
             # Some libraries build a parent context from a span alone.

@@ -141,9 +141,8 @@ class Sender:
         attach(untraced_context())
         is_own_traffic.set(True)
         while True:
-            self._wake.wait(
-                min(self._delay, max(remaining(self._retry_at), 0.01)) if self._has_backlog else self._delay
-            )
+            until_retry = max(self._seconds_until_retry(), 0.01)
+            self._wake.wait(min(self._delay, until_retry) if self._has_backlog else self._delay)
             self._wake.clear()
             is_last = self._stopped
             with suppress_internal_errors:
@@ -154,6 +153,9 @@ class Sender:
             if is_last:
                 self._drop(0 if self.spool else len(self._backlog), self._cause)
                 return
+
+    def _seconds_until_retry(self) -> float:
+        return remaining(max(self._retry_at, self._paused_until))
 
     def _send_queued(self) -> bool:
         """False if nothing is queued. Behind a backlog, a batch waits its turn."""
@@ -175,8 +177,7 @@ class Sender:
     def _send_oldest(self) -> bool:
         """True if the backlog has become shorter."""
         with self._backlog_lock:
-            is_due = time.monotonic() >= max(self._retry_at, self._paused_until)
-            batch = self._backlog.oldest() if is_due else None
+            batch = self._backlog.oldest() if self._seconds_until_retry() <= 0 else None
         is_over = batch is not None and self._send(batch)
         (self._backlog.remove_oldest if is_over else self._backlog.release)()
         has_backlog = len(self._backlog) > 0

@@ -16,7 +16,8 @@ from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from tracegrade._export.destination import Destination
-from tracegrade._shared.connection import PROTOBUF, connect, otlp_setting, reply_text
+from tracegrade._shared.collector_address import PROTOBUF, otlp_setting
+from tracegrade._shared.connection import connect, reply_text
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.model_requests import is_own_traffic
 

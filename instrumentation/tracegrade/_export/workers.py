@@ -22,6 +22,7 @@ from tracegrade._adapters.patching import when_imported
 from tracegrade._adapters.threads import POOL_METHODS, carry_first_argument
 from tracegrade._export import provider
 from tracegrade._shared import interception
+from tracegrade._shared.collector_address import PROTOBUF
 from tracegrade._shared.interception import host, is_replaying, span_listeners
 from tracegrade._shared.tool_functions import wrap_named_functions
 
@@ -93,4 +94,4 @@ def _send_span(span: Any) -> None:
     """At once, since a worker may be ended without warning."""
     from tracegrade._shared.otlp_encoding import encode_spans
 
-    interception.post(f"{host.url}/v1/traces", encode_spans([span]).SerializeToString(), "application/x-protobuf")
+    interception.post(f"{host.url}/v1/traces", encode_spans([span]).SerializeToString(), PROTOBUF)

@@ -9,6 +9,7 @@ from tracegrade._shared.errors import TracegradeError
 
 DEFAULT_URL = "http://127.0.0.1:4318"
 URL_VARIABLE = "TRACEGRADE_URL"
+PROTOBUF = "application/x-protobuf"
 SECOND_TOKEN_HEADER = "x-api-key"
 DROPPED_HEADER = "x-tracegrade-dropped"  # how many spans a sender has had to drop since its last accepted request
 
@@ -48,3 +49,9 @@ def secret_from_environment(variable: str) -> str:
 
 
 Signal = Literal["traces", "logs", "metrics"]
+
+
+def otlp_setting(signal: Signal, name: str) -> str:
+    """OpenTelemetry's variable for this signal, or else the one for all of them. Empty if neither is set."""
+    variables = f"OTEL_EXPORTER_OTLP_{signal.upper()}_{name}", f"OTEL_EXPORTER_OTLP_{name}"
+    return next((value for variable in variables if (value := os.environ.get(variable, "").strip())), "")

@@ -1,22 +1,14 @@
 """An HTTP connection to a collector, for the commands and for sending spans alike."""
 
-import os
 import ssl
 from contextlib import suppress
 
 import httpx
 
-from tracegrade._shared.collector_address import Signal, is_loopback
+from tracegrade._shared.collector_address import PROTOBUF, Signal, is_loopback, otlp_setting
 from tracegrade._shared.errors import TracegradeError
 
-PROTOBUF = "application/x-protobuf"
 CA_VARIABLE = "OTEL_EXPORTER_OTLP_CERTIFICATE"
-
-
-def otlp_setting(signal: Signal, name: str) -> str:
-    """OpenTelemetry's variable for this signal, or else the one for all of them. Empty if neither is set."""
-    variables = f"OTEL_EXPORTER_OTLP_{signal.upper()}_{name}", f"OTEL_EXPORTER_OTLP_{name}"
-    return next((value for variable in variables if (value := os.environ.get(variable, "").strip())), "")
 
 
 def connect(url: httpx.URL, timeout: httpx.Timeout, signal: Signal = "traces") -> httpx.Client:

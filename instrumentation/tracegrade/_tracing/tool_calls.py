@@ -12,7 +12,7 @@ from opentelemetry.context import Context, create_key, get_current, get_value, s
 from opentelemetry.trace import NonRecordingSpan, Span, get_current_span
 
 from tracegrade._shared import attribute_names
-from tracegrade._shared.attribute_names import ARGUMENTS, CALL_ID, OPERATION, RESULT
+from tracegrade._shared.attribute_names import ARGUMENTS, CALL_ID, OPERATION, RESULT, SCOPE
 from tracegrade._shared.caseless import caseless
 from tracegrade._shared.interception import Stubbed, StubbedError, ToolRefused, current_replay, intercept
 from tracegrade._shared.otel_internals import set_plain_attributes
@@ -20,7 +20,7 @@ from tracegrade._tracing import implicit_runs
 from tracegrade._tracing.content import digest, policy, sign_checks
 from tracegrade._tracing.error_guard import note_fault
 from tracegrade._tracing.operations import Operation, Rerouted
-from tracegrade._tracing.tracer import SCOPE, is_pause, mark_reported_failure, scope_of, tracer
+from tracegrade._tracing.tracer import is_pause, mark_reported_failure, scope_of, tracer
 
 # An attribute of a function that `@tool` has wrapped: the tool's name.
 DECORATED_AS = "_tracegrade_tool"

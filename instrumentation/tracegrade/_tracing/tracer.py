@@ -5,7 +5,7 @@ import traceback
 from opentelemetry import trace
 from opentelemetry.trace import Span, StatusCode, Tracer, TracerProvider
 
-from tracegrade._shared.attribute_names import SCOPE as SCOPE
+from tracegrade._shared.attribute_names import SCOPE
 from tracegrade._shared.control_flow import HANDOFFS, PAUSES
 from tracegrade._tracing.content import policy
 
@@ -23,10 +23,6 @@ def tracer() -> Tracer:
 def use_provider(provider: TracerProvider) -> None:
     global _tracer
     _tracer = provider.get_tracer(SCOPE)
-    if hasattr(provider, "add_span_processor"):
-        from tracegrade._tracing.root_watcher import RootWatcher  # importing tracegrade does not load the SDK
-
-        provider.add_span_processor(RootWatcher())
 
 
 def scope_of(span: object) -> str | None:

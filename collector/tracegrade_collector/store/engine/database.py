@@ -12,6 +12,8 @@ from tracegrade._shared.errors import TracegradeError
 
 _ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\0": "\\0"})
 
+DAY_MS = 86_400_000
+
 
 class StoreError(TracegradeError):
     """`code` is ClickHouse's own, or None when it could not be reached."""

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from tracegrade_collector.store.engine.database import Database, instant, literal, literals
+from tracegrade_collector.store.engine.database import DAY_MS, Database, instant, literal, literals
 from tracegrade_collector.store.queries.aggregates import COUNT, count_if, mean, metric_sql, percentile, select, total
 from tracegrade_collector.store.queries.runs import RunFilter
 from tracegrade_collector.store.schema.tables import TASK_DAYS
@@ -11,7 +11,6 @@ from tracegrade_collector.store.schema.tables import TASK_DAYS
 OUTLIER_TIMES = 10  # the median cost of a service's runs
 _FEWEST_FOR_A_MEDIAN = 5
 _USUAL_DAYS = 7
-_DAY_MS = 86_400_000
 _EXAMPLES = 3
 _ERRORS_EACH = 10
 # Ids, numbers, addresses and quoted values are ignored when errors are grouped. A status code is not.
@@ -130,7 +129,7 @@ def failed_scores(database: Database, where: RunFilter, limit: int) -> list[Fail
     matching = f"SELECT trace_id FROM runs WHERE {where.condition()}"
     # The view of scores has neither a run's outcome nor its texts.
     of_runs = where.condition() if where.ok is None and not where.text else f"trace_id IN ({matching})"
-    begun = instant(max(0, (where.since_ms or 0) - (TASK_DAYS + 1) * _DAY_MS))
+    begun = instant(max(0, (where.since_ms or 0) - (TASK_DAYS + 1) * DAY_MS))
     verdicts = f"""
         SELECT name, passed, reason, weight, started_at, trace_id, false AS of_task FROM scores
         WHERE level = 'run' AND {of_runs}
@@ -155,7 +154,7 @@ def failed_scores(database: Database, where: RunFilter, limit: int) -> list[Fail
 
 def cost_outliers(database: Database, where: RunFilter, limit: int) -> list[Outliers]:
     """By service. What is usual comes from all its runs in the period and the week before, whatever the filter."""
-    lately = RunFilter(since_ms=max(0, (where.since_ms or 0) - _USUAL_DAYS * _DAY_MS), until_ms=where.until_ms)
+    lately = RunFilter(since_ms=max(0, (where.since_ms or 0) - _USUAL_DAYS * DAY_MS), until_ms=where.until_ms)
     usual = f"""SELECT service, assumeNotNull({percentile("round(cost_total, 8)", 0.5)}) AS median FROM runs
         WHERE {lately.condition()} AND cost_total > 0
         GROUP BY service HAVING count() >= {_FEWEST_FOR_A_MEDIAN} AND median > 0"""

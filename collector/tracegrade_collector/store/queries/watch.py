@@ -3,10 +3,9 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from tracegrade_collector.store.engine.database import Database, instant, literals
+from tracegrade_collector.store.engine.database import DAY_MS, Database, instant, literals
 from tracegrade_collector.store.queries.aggregates import select
 
-_DAY_MS = 86_400_000
 _SCORING_DELAY_MS = 3_600_000
 
 
@@ -34,7 +33,7 @@ def last_arrivals(database: Database, since_ms: int) -> dict[str, int]:
 
 def breaches(database: Database, rules: Collection[str], since_ms: int) -> list[Breach]:
     """By rule and service, among the runs and conversations that had a span since then."""
-    recent = f"first_arrived_at >= {instant(since_ms - _DAY_MS)} AND last_arrived_at >= {instant(since_ms)}"
+    recent = f"first_arrived_at >= {instant(since_ms - DAY_MS)} AND last_arrived_at >= {instant(since_ms)}"
     columns = "s.name AS rule, s.reason AS why, service, trace_id, first_arrived_at"
     failed = f"""FINAL ARRAY JOIN score_list AS s
         WHERE outcome = 'run' AND s.name IN {literals(rules)} AND NOT s.passed"""
@@ -44,7 +43,7 @@ def breaches(database: Database, rules: Collection[str], since_ms: int) -> list[
         f"""FROM (
             SELECT {columns} FROM run_rows {failed} AND {recent}
             UNION ALL
-            SELECT {columns} FROM task_rows {failed} AND first_arrived_at >= {instant(since_ms - 30 * _DAY_MS)}
+            SELECT {columns} FROM task_rows {failed} AND first_arrived_at >= {instant(since_ms - 30 * DAY_MS)}
                 AND (service, session_id) IN (SELECT service, session_id FROM run_rows WHERE {recent}))
         GROUP BY rule, service ORDER BY rule, service LIMIT 200""",
         rule="rule",

@@ -17,7 +17,7 @@ from tracegrade_collector.store.admin import backup
 from tracegrade_collector.store.admin.deletion import erase, held, in_groups
 from tracegrade_collector.store.admin.retention import in_days
 from tracegrade_collector.store.admin.subjects import Subject, duplicates_of, traces_of
-from tracegrade_collector.store.engine.database import StoreError
+from tracegrade_collector.store.engine.database import DAY_MS, StoreError
 from tracegrade_collector.store.migrations.old_waste import WASTE_BY_RUN, attribute_old_waste
 from tracegrade_collector.store.schema.layout import Layout
 from tracegrade_collector.store.spans.arrivals import announce
@@ -80,7 +80,7 @@ def begin_restore(state: InjectedState, manifest: backup.Manifest) -> dict[str, 
         raise HTTPException(409, str(error)) from error
     kept, now = state.config.collector.retention, state.stamps.now()
     ages = {"spans": (manifest.oldest_span, kept.spans_days), "runs": (manifest.oldest_run, kept.runs_days)}
-    return {"expired": [kind for kind, (at, days) in ages.items() if at and now - at > in_days(days) * 86_400_000]}
+    return {"expired": [kind for kind, (at, days) in ages.items() if at and now - at > in_days(days) * DAY_MS]}
 
 
 @router.post("/api/restore/piece")

@@ -2,6 +2,8 @@
 
 from fastapi import APIRouter, HTTPException, Response
 
+from tracegrade._shared.collector_address import PROTOBUF
+
 router = APIRouter(tags=["otlp"])
 
 _SIGNALS = {"traces": "Trace", "logs": "Logs"}
@@ -20,7 +22,7 @@ def not_received() -> None:
 
 def _message(name: str) -> dict[str, object]:
     return {
-        "application/x-protobuf": {"schema": {"title": name, "type": "string", "format": "binary"}},
+        PROTOBUF: {"schema": {"title": name, "type": "string", "format": "binary"}},
         "application/json": {"schema": {"title": name, "type": "object"}},
     }
 

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
+from tracegrade_collector.store.engine.database import DAY_MS
 from tracegrade_collector.store.queries.facets import (
     Extent,
     SkippedTrace,
@@ -24,7 +25,6 @@ from tracegrade_collector.web.app_state import InjectedState
 
 router = APIRouter(tags=["overview"], responses=FAULTS)
 
-_DAY_MS = 86_400_000
 _BUCKET_SECONDS = (1, 5, 15, 60, 120, 300, 900, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 86400)
 _MOST_BUCKETS = 60
 
@@ -81,7 +81,7 @@ class Facets(BaseModel):
 def overview(state: InjectedState, where: Filter) -> Overview:
     """Totals, trends and the most common paths. Without `since`, of the 24 hours before `until`."""
     end = int(state.clock() * 1000) if where.until_ms is None else where.until_ms
-    start = max(0, end - _DAY_MS) if where.since_ms is None else where.since_ms
+    start = max(0, end - DAY_MS) if where.since_ms is None else where.since_ms
     where = replace(where, since_ms=start)
     size = _bucket_ms(end - start)
     found: dict[int, JsonObject] = defaultdict(dict)
@@ -100,7 +100,7 @@ def overview(state: InjectedState, where: Filter) -> Overview:
 
 def _bucket_ms(span_ms: int) -> int:
     least = span_ms / _MOST_BUCKETS
-    whole_days = -(-int(least) // _DAY_MS) * _DAY_MS
+    whole_days = -(-int(least) // DAY_MS) * DAY_MS
     return next((seconds * 1000 for seconds in _BUCKET_SECONDS if seconds * 1000 >= least), whole_days)
 
 

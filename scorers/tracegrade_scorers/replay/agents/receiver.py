@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from tracegrade._shared.collector_address import DEFAULT_URL
+from tracegrade._shared.collector_address import DEFAULT_URL, PROTOBUF
 from tracegrade._shared.errors import LimitExceeded, TracegradeError
 from tracegrade._shared.interception import StubbedError, ToolRefused
 from tracegrade_scorers.model.span import LogRecord, Span, Trace
@@ -126,7 +126,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _reply(self, status: int, document: dict[str, Any] | None) -> None:
         body = b"" if document is None else json.dumps(document, default=str).encode()
         self.send_response(status)
-        self.send_header("Content-Type", "application/x-protobuf" if document is None else "application/json")
+        self.send_header("Content-Type", PROTOBUF if document is None else "application/json")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
