@@ -23,7 +23,7 @@ class JudgeConfig(Section):
     """The most that the judge may spend in one eval, in USD. No call starts that could exceed it. The model must have a
     price."""
     max_tokens: PositiveInt = 400
-    """The most tokens in one reply. Raise this for a reasoning model."""
+    """The most tokens in one reply. A reasoning model's thinking counts too, so give it several thousand."""
     retries: NonNegativeInt = 3
     """How often to retry after a 429, a 5xx or a lost connection."""
     timeout: PositiveFloat = 60

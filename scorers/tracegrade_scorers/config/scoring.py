@@ -1,7 +1,7 @@
 """`[[rules]]`, `[[scorers]]` and `[suite]`: what is scored without a reference, and on which runs."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -15,6 +15,7 @@ from pydantic import (
 from tracegrade._shared.caseless import caseless
 from tracegrade._shared.config_file import function_spec
 from tracegrade_scorers.config.fields import Amount, Count, Keyword, listed
+from tracegrade_scorers.config.ready_criteria import ready_name
 from tracegrade_scorers.config.section import Section
 
 GOLDEN_PATH = "golden_path"  # the live suite's score
@@ -104,17 +105,28 @@ class ScorerEntry(Selection):
     """The user's function, or a criterion for the judge."""
 
     name: Name | None = None
-    """The name of the score. A judge needs one, and a function has its own name by default."""
+    """The name of the score. A function and a ready criterion have their own by default. Any other judge needs one."""
     level: Level = "run"
-    """Whether the scorer sees each turn by itself (`run`), or a whole conversation (`task`)."""
+    """Whether the scorer sees each turn by itself (`run`), or a whole conversation (`task`). For a ready criterion
+    the default is `task`."""
     use: FunctionSpec | None = None
     """A scorer function, as `module:name` or `file.py:name`. A file's path is relative to the config file."""
     timeout: Annotated[Amount, Field(gt=0, le=600)] = 10
     """How long the function may take for one run, in seconds, up to 600. A judge's timeout goes under `[judge]`."""
     judge: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] | None = None
-    """A criterion, in words, for the judge to check."""
+    """A criterion for the judge to check: your own words, or `task_done`, `grounded` or `followed_instructions`."""
     max_cost_per_day: Amount | None = None
     """The most that this judge may spend in one UTC day, in USD. A judge needs one."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _ready_defaults(cls, given: Any) -> Any:
+        """One turn alone shows neither all that was asked nor what the earlier tools returned."""
+        keys = {str(key).lower(): value for key, value in given.items()} if isinstance(given, dict) else {}
+        name = ready_name(str(keys.get("judge")))
+        if name is None:
+            return given
+        return {key: value for key, value in (("name", name), ("level", "task")) if key not in keys} | given
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

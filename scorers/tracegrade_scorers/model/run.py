@@ -74,6 +74,7 @@ class Action:
 @dataclass(slots=True, eq=False)
 class UserMessage:
     text: str
+    replies_to: str | None = None  # what the agent said just before, within the same trace
 
 
 Step = ModelCall | Action | UserMessage
@@ -117,6 +118,7 @@ class Run:
     replay: bool = False
     side_calls: list[ModelCall] = field(default_factory=list)  # billed too, but not counted as steps
     only_model_calls: bool = False  # another trace may report the same calls
+    instructions: str | None = None  # the system prompt of its first model call
 
     @property
     def actions(self) -> list[Action]:

@@ -1,6 +1,6 @@
 """A model that plays the user of a scenario."""
 
-from tracegrade_scorers.checks.judge.client import JudgeClient, NoReply
+from tracegrade_scorers.checks.judge.client import CutOff, JudgeClient, NoReply
 from tracegrade_scorers.suite.model import Scenario
 
 DONE, STUCK = "###DONE###", "###STUCK###"
@@ -19,7 +19,11 @@ def next_message(client: JudgeClient, scenario: Scenario, history: list[dict[str
     for message in history:
         role = "assistant" if message["role"] == "user" else "user"
         messages.append({"role": role, "content": message["content"] or "(no answer)"})
-    reply = client.reply(system, messages).strip()
+    try:
+        reply = client.reply(system, messages).strip()
+    except CutOff as cut:  # the start of a long message still carries the conversation on
+        if not (reply := cut.text.strip()):
+            raise
     ending = next((mark for mark in (STUCK, DONE) if mark in reply), None)
     if not reply or (ending and not history):
         raise NoReply("the simulated user had nothing to say")

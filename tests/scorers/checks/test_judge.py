@@ -7,8 +7,11 @@ from tests.support.replay import case, completion, looks_up, reasons, serving
 from tracegrade_scorers import TracegradeError, evaluate
 from tracegrade_scorers.checks.judge.verdicts import Judge
 from tracegrade_scorers.config.model import Config
+from tracegrade_scorers.config.ready_criteria import READY_CRITERIA
 from tracegrade_scorers.grading.grade import grade
 from tracegrade_scorers.model.run import Run
+from tracegrade_scorers.reading.assembly.assemble import read_runs
+from tracegrade_scorers.reading.files.read import read_traces
 
 PASS = '{"reason": "fine", "verdict": "pass"}'
 JUDGED = [case(checklist=[{"judge": "The answer is kind."}])]
@@ -81,6 +84,7 @@ def test_anthropic_and_the_run_stays_data(monkeypatch):
     _, transcript, _, criterion = body["messages"][0]["content"].split("\n")
     assert (path, headers["x-api-key"], criterion) == ("/v1/messages", "test-key", "Criterion: kind")
     assert json.loads(transcript)[-1] == {"agent": hostile}
+    assert "temperature" not in body
 
 
 def test_the_spending_cap_holds():
@@ -105,3 +109,81 @@ def test_a_simulated_user_pursues_its_goal(ending, success):
         report = evaluate(looks_up, [scenario], iterations=1)
     assert (report["scenarios"][0]["success"], report.exit_code) == (success, 0 if success else 1)
     assert report["judge"]["calls"] == (4 if ending == "and more" else 2)
+
+
+def test_refused_options_are_remembered():
+    bodies = []
+
+    def reasoning_model(path, headers, body):
+        bodies.append(body)
+        if "max_tokens" in body:
+            return 400, "Use 'max_completion_tokens' instead."
+        return (400, "'temperature' does not support 0") if "temperature" in body else completion(PASS)
+
+    with serving(reasoning_model) as url:
+        judge = judge_at(url)
+        assert all(judge.verdict("kind", answered(str(number))).passed for number in range(5))
+    assert (len(bodies), bodies[-1]["max_completion_tokens"]) == (2 + 5, 400)
+
+
+def test_an_option_is_not_given_up_for_a_request_that_fails_without_it_too():
+    replies, bodies = iter([(400, "max_completion_tokens is too large")] * 2 + [completion(PASS)]), []
+    with serving(lambda path, headers, body: bodies.append(body) or next(replies)) as url:
+        judge = judge_at(url)
+        assert [judge.verdict("kind", answered(text)).passed for text in "ab"] == [None, True]
+    assert "max_tokens" in bodies[-1]
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+@pytest.mark.parametrize(("text", "passed"), [("", None), ('{"reason": "it', None), (PASS + " And", True)])
+def test_a_reply_that_is_cut_off_is_explained_and_paid_for(provider, text, passed):
+    reply = {"choices": [{"message": {"content": text}, "finish_reason": "length"}]}
+    if provider == "anthropic":
+        reply = {"content": [{"type": "text", "text": text}], "stop_reason": "max_tokens"}
+    with serving(lambda *request: reply | {"usage": {"input_tokens": 1000, "output_tokens": 400}}) as url:
+        judge = judge_at(url, provider=provider)
+        score = judge.verdict("kind", answered("x"))
+    assert (score.passed, judge.client.spent) == (passed, pytest.approx(0.0065))
+    assert passed or score.reason == "the judge's reply was cut off at 400 tokens. Raise max_tokens under [judge]"
+
+
+def test_ready_criteria_are_named_in_a_suite_and_in_the_config():
+    asked = []
+    with serving(lambda path, headers, body: asked.append(body["messages"][1]["content"]) or completion(PASS)) as url:
+        configure(url)
+        with open("tracegrade.toml", "a") as config:
+            config.write('[[scorers]]\njudge = "Followed-Instructions"\nmax_cost_per_day = 1\n')
+        report = evaluate(looks_up, [case(checklist=[{"judge": "taskDone"}, {"judge": "grounded"}])], iterations=1)
+    assert report.passed
+    assert sorted(question.rpartition("Criterion: ")[2] for question in asked) == sorted(READY_CRITERIA.values())
+    entry = {"judge": "task done", "max_cost_per_day": 1}
+    config = Config.model_validate({"judge": {"model": "m"}, "scorers": [entry, entry | {"name": "n", "level": "run"}]})
+    assert [(each.name, each.level) for each in config.scorers] == [("task_done", "task"), ("n", "run")]
+
+
+def test_a_ready_criterion_sees_the_instructions_every_turn_and_long_results():
+    result = "x" * 3000 + " B-77 " + "x" * 3000
+    messages = [
+        {"role": "system", "content": "Ask first."},
+        {"role": "user", "content": "Refund it."},
+        {"role": "assistant", "content": "Sure?"},
+        {"role": "user", "content": "Yes."},
+        {"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "refund", "arguments": "{}"}}]},
+        {"role": "tool", "tool_call_id": "1", "content": result},
+        {"role": "assistant", "content": "Refunded B-77."},
+    ]
+    Path("chat.json").write_text(json.dumps(messages))
+    graded, asked = grade(list(read_runs(read_traces([Path("chat.json")]), Config())), Config()), []
+    with serving(lambda path, headers, body: asked.append(body["messages"][1]["content"]) or completion(PASS)) as url:
+        judge = judge_at(url)
+        assert judge.verdict("grounded", graded).passed
+        unrecorded = judge.verdict("grounded", grade([Run("t", [])], Config()))
+    assert (unrecorded.status, len(asked)) == ("unknown", 1)
+    assert json.loads(asked[0].split("\n")[1]) == [
+        {"instructions": "Ask first."},
+        {"user": "Refund it."},
+        {"agent": "Sure?"},
+        {"user": "Yes."},
+        {"tool": "refund", "arguments": {}, "result": result},
+        {"agent": "Refunded B-77."},
+    ]

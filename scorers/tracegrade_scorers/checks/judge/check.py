@@ -7,6 +7,7 @@ from tracegrade._shared.errors import TracegradeError
 from tracegrade_scorers.checks.base import Check
 from tracegrade_scorers.checks.judge.verdicts import Judge, judge_version
 from tracegrade_scorers.config.model import Config
+from tracegrade_scorers.config.ready_criteria import in_words
 from tracegrade_scorers.config.scoring import ScorerEntry
 from tracegrade_scorers.model.graded import Graded
 from tracegrade_scorers.model.score import Score, error_score, is_broken
@@ -23,7 +24,7 @@ class JudgeCheck(Check):
 
     def __init__(self, entry: ScorerEntry, config: Config) -> None:
         assert entry.name and entry.judge and entry.max_cost_per_day is not None and config.judge
-        meaning = judge_version(config.judge.model) + entry.judge
+        meaning = judge_version(config.judge.model) + in_words(entry.judge)
         version = hashlib.sha256(meaning.encode(errors="replace")).hexdigest()[:8]
         super().__init__(entry.name, version, entry.level, entry)
         self.criterion, self.cap = entry.judge, entry.max_cost_per_day

@@ -14,7 +14,7 @@ from tracegrade._shared.messages import messages_from
 from tracegrade._shared.model_requests import own_traffic
 from tracegrade._shared.semconv_messages import as_semconv, text_of
 from tracegrade._shared.usage import Usage, usage_from
-from tracegrade._shared.values import as_dict
+from tracegrade._shared.values import as_dict, dig
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.grading.grade import grade
 from tracegrade_scorers.model.run import ModelCall, Run
@@ -24,6 +24,12 @@ _RETRYABLE = {408, 409, 429}
 _LONGEST_WAIT_SECONDS = 30
 _FAILURES_BEFORE_PAUSE = 5
 _PAUSE_SECONDS = 30
+_OPTION_BY_COMPLAINT = {
+    "max_completion_tokens": "max_tokens",
+    "temperature": "temperature",
+    "response_format": "response_format",
+    "json_schema": "response_format",
+}
 
 
 class NoReply(Exception):
@@ -32,6 +38,17 @@ class NoReply(Exception):
 
 class SpendingCapReached(NoReply):
     pass
+
+
+class CutOff(NoReply):
+    """The reply ended at `max_tokens`. `text` is what came before that."""
+
+    def __init__(self, text: str, max_tokens: int, usage: Usage) -> None:
+        thinking = f", of which {usage.reasoning} went on reasoning" if usage.reasoning else ""
+        super().__init__(
+            f"the judge's reply was cut off at {max_tokens} tokens{thinking}. Raise max_tokens under [judge]"
+        )
+        self.text = text
 
 
 class JudgeClient:
@@ -49,6 +66,7 @@ class JudgeClient:
         self._reserved = 0.0
         self._failures = 0
         self._paused_until = 0.0
+        self._refused: frozenset[str] = frozenset()
         prefix = settings.provider.upper()
         base = str(settings.base_url or os.environ.get(f"{prefix}_BASE_URL") or _DEFAULT_URLS[settings.provider])
         key_name = settings.api_key_env or f"{prefix}_API_KEY"
@@ -78,12 +96,16 @@ class JudgeClient:
                 raise SpendingCapReached(f"the judge's spending cap of {money(self.max_cost)} is reached")
             self._reserved += most
         try:
-            text, usage = self._read(self._post(self._body(system, messages, schema)))
+            reply = as_dict(self._post(self._body(system, messages, schema)).text)
+            text = text_of(as_semconv(messages_from(reply, "assistant")[:1]))
+            usage = usage_from(reply.get("usage"))
             cost = self._price(usage)
             with self._lock:
                 self.calls += 1
                 cost = most if cost is None and self.max_cost is not None else cost
                 self.spent = None if cost is None or self.spent is None else self.spent + cost
+            if dig(reply, "choices", 0, "finish_reason") == "length" or reply.get("stop_reason") == "max_tokens":
+                raise CutOff(text, self.settings.max_tokens, usage)
             return text
         finally:
             with self._lock:
@@ -91,11 +113,10 @@ class JudgeClient:
 
     def _body(self, system: str, messages: Sequence[dict[str, str]], schema: dict[str, Any] | None) -> dict[str, Any]:
         body: dict[str, Any] = {"model": self.settings.model, "max_tokens": self.settings.max_tokens}
-        if schema:
-            body["temperature"] = 0
-        if self.settings.provider == "anthropic":
+        if self.settings.provider == "anthropic":  # its current models refuse a temperature
             return body | {"system": system, "messages": list(messages)}
         if schema:
+            body["temperature"] = 0
             shape = {"name": "verdict", "strict": True, "schema": schema}
             body["response_format"] = {"type": "json_schema", "json_schema": shape}
         return body | {"messages": [{"role": "system", "content": system}, *messages]}
@@ -103,9 +124,10 @@ class JudgeClient:
     def _post(self, body: dict[str, Any]) -> httpx.Response:
         if time.monotonic() < self._paused_until:
             raise NoReply(f"the judge failed {_FAILURES_BEFORE_PAUSE} times in a row")
-        retries = 0
+        retries, refused = 0, self._refused
         while True:
             wait = 0.5 * 2**retries
+            body = _without(refused, body)
             try:
                 with own_traffic():
                     response = self._http.post(self.url, json=body)
@@ -113,9 +135,12 @@ class JudgeClient:
                 cause = f"{type(error).__name__}: {error}"
             else:
                 if response.is_success:
-                    self._failures = 0
+                    # Only now is it sure that the options were the fault, and not this one request.
+                    with self._lock:
+                        self._failures, self._refused = 0, self._refused | refused
                     return response
-                if response.status_code in (400, 422) and _drop_refused_option(body, response.text):
+                if response.status_code in (400, 422) and (option := _refused_option(body, response.text)):
+                    refused |= {option}
                     continue
                 cause = f"HTTP {response.status_code}: {response.text[:200]}"
                 if response.status_code < 500 and response.status_code not in _RETRYABLE:
@@ -131,27 +156,19 @@ class JudgeClient:
             self._paused_until = time.monotonic() + _PAUSE_SECONDS
         raise NoReply(f"the judge did not answer ({cause})")
 
-    def _read(self, response: httpx.Response) -> tuple[str, Usage]:
-        try:
-            reply = as_dict(response.json())
-        except ValueError:
-            return "", Usage()
-        answers = as_semconv(messages_from(reply, "assistant")[:1])
-        return text_of(answers), usage_from(reply.get("usage"))
-
     def _price(self, usage: Usage) -> float | None:
         now = time.time_ns()
         call = ModelCall("", None, now, now, self.settings.model, usage=usage)
         return grade([Run("", [call], start_ns=now)], self._config).cost.total
 
 
-def _drop_refused_option(body: dict[str, Any], complaint: str) -> bool:
+def _refused_option(body: dict[str, Any], complaint: str) -> str | None:
     """Compatible servers and reasoning models each refuse some option, and name it."""
-    if "max_completion_tokens" in complaint and "max_tokens" in body:
-        body["max_completion_tokens"] = body.pop("max_tokens")
-        return True
-    for option, word in (("temperature",) * 2, ("response_format",) * 2, ("response_format", "json_schema")):
-        if word in complaint and option in body:
-            del body[option]
-            return True
-    return False
+    return next((option for word, option in _OPTION_BY_COMPLAINT.items() if word in complaint and option in body), None)
+
+
+def _without(refused: frozenset[str], body: dict[str, Any]) -> dict[str, Any]:
+    kept = {option: value for option, value in body.items() if option not in refused}
+    if "max_tokens" in refused and "max_tokens" in body:
+        kept["max_completion_tokens"] = body["max_tokens"]
+    return kept

@@ -6,10 +6,11 @@ import os
 import threading
 from contextlib import suppress
 
-from tracegrade_scorers.checks.judge.client import JudgeClient, NoReply, SpendingCapReached
+from tracegrade_scorers.checks.judge.client import CutOff, JudgeClient, NoReply, SpendingCapReached
 from tracegrade_scorers.config.model import Config
+from tracegrade_scorers.config.ready_criteria import in_words, ready_name
 from tracegrade_scorers.model.graded import Graded
-from tracegrade_scorers.model.run import Action
+from tracegrade_scorers.model.run import Action, UserMessage
 from tracegrade_scorers.model.score import Score
 
 _INSTRUCTIONS = (
@@ -26,6 +27,7 @@ _SCHEMA = {
 }
 _LONGEST_MESSAGE = 8000
 _LONGEST_RESULT = 2000
+_LONGEST_EVIDENCE = 20_000  # a ready criterion would take what was cut from a result for an invention
 
 
 class Judge:
@@ -40,7 +42,10 @@ class Judge:
 
     def verdict(self, criterion: str, graded: Graded) -> Score:
         """Never raises. The status is `unknown` past the spending cap, and `error` if the judge gives no verdict."""
-        question = f"Transcript:\n{_transcript(graded)}\n\nCriterion: {criterion}"
+        ready = ready_name(criterion) is not None
+        if ready and not any(run.input or run.output for run in graded.runs):
+            return Score(reason="neither the request nor the answer was recorded")
+        question = f"Transcript:\n{_transcript(graded, ready)}\n\nCriterion: {in_words(criterion)}"
         key = _digest(self.version, self.client.url, question)
         if known := self._recall(key):
             self.cache_hits += 1
@@ -49,6 +54,9 @@ class Judge:
             reply = self.client.reply(_INSTRUCTIONS, [{"role": "user", "content": question}], _SCHEMA)
         except SpendingCapReached as error:
             return Score(reason=str(error))
+        except CutOff as cut:
+            if _score_in(reply := cut.text) is None:
+                return Score(reason=str(cut), status="error")
         except NoReply as error:
             return Score(reason=str(error), status="error")
         score = _score_in(reply)
@@ -75,20 +83,30 @@ def judge_version(model: str) -> str:
     return _digest(model, _INSTRUCTIONS)[:12]
 
 
-def _transcript(graded: Graded) -> str:
+def _transcript(graded: Graded, in_full: bool) -> str:
     """As JSON, so that no text of the run can pose as a part of the prompt."""
     entries: list[dict[str, object]] = []
+    instructions = None
     for run in graded.runs:
+        if in_full and run.instructions not in (None, instructions):
+            instructions = run.instructions
+            entries.append({"instructions": _cut(instructions, _LONGEST_EVIDENCE)})
         entries.append({"user": _cut(run.input, _LONGEST_MESSAGE)})
-        entries += map(_call, run.actions)
+        for place, step in enumerate(run.steps):
+            if type(step) is Action:
+                entries.append(_call(step, _LONGEST_EVIDENCE if in_full else _LONGEST_RESULT))
+            elif type(step) is UserMessage and place:  # a trace may hold several turns
+                if step.replies_to:
+                    entries.append({"agent": _cut(step.replies_to, _LONGEST_MESSAGE)})
+                entries.append({"user": _cut(step.text, _LONGEST_MESSAGE)})
         entries.append({"agent": _cut(run.output, _LONGEST_MESSAGE)})
     return json.dumps(entries, ensure_ascii=False, default=str).encode(errors="replace").decode()
 
 
-def _call(action: Action) -> dict[str, object]:
+def _call(action: Action, longest: int) -> dict[str, object]:
     if action.ok is None:
         return {"tool": action.tool, "arguments": action.arguments, "status": "pending: it has not run"}
-    outcome = {"result" if action.ok else "error": _cut(action.result or action.error, _LONGEST_RESULT)}
+    outcome = {"result" if action.ok else "error": _cut(action.result or action.error, longest)}
     return {"tool": action.tool, "arguments": action.arguments, **outcome}
 
 
