@@ -16,7 +16,7 @@ from tracegrade_collector.store.results.rows import (
     insert_line,
 )
 from tracegrade_collector.store.results.tasks import TaskKey
-from tracegrade_collector.store.results.waste import revise_turns, turn_shares
+from tracegrade_collector.store.results.turn_shares import revise_turns, turn_shares
 from tracegrade_collector.store.spans.arrivals import Arrived, in_chunks, look_up
 from tracegrade_collector.store.spans.rows import fetch_traces
 from tracegrade_scorers.grading.grade import grade

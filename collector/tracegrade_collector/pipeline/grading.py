@@ -8,7 +8,7 @@ from tracegrade._shared.attribute_names import EVALUATION_EVENT
 from tracegrade_collector.pipeline.plausibility import check_parents, check_times, check_tokens, reason_for
 from tracegrade_collector.store.results.columns import GradedRow, Outcome
 from tracegrade_collector.store.results.rows import graded_row
-from tracegrade_collector.store.results.waste import TurnShare, turn_shares
+from tracegrade_collector.store.results.turn_shares import TurnShare, turn_shares
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.grading.grade import grade
 from tracegrade_scorers.model.graded import Graded

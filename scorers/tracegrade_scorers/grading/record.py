@@ -50,6 +50,8 @@ def run_record(graded: Graded) -> RunRecord:
         "loops": graded.loops,
         "human_interventions": graded.human_interventions,
         "flags": graded.flags,
+        "signals": graded.signals,
+        "unchecked_signals": graded.unchecked_signals,
         "cost": graded.cost,
         "agents": _by_agent(graded.steps),
         "scores": {name: score_record(score) for name, score in graded.scores.items()},

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from tracegrade_scorers.model.run import Action, ModelCall, Run, Step
 from tracegrade_scorers.model.score import Score
+from tracegrade_scorers.model.signal import Signal, SignalName
 
 Flag = Literal["loop", "stuck", "over_3x", "all_waste", "limit_exceeded"]
 WasteKind = Literal["retry", "failed_tool", "redundant"]
@@ -78,6 +79,8 @@ class Graded:
     human_interventions: int
     flags: list[Flag]
     scores: dict[str, Score] = field(default_factory=dict)
+    signals: list[Signal] = field(default_factory=list)
+    unchecked_signals: list[SignalName] = field(default_factory=list)  # for lack of content, or of its language
 
     @property
     def actions(self) -> list[Action]:

@@ -7,6 +7,7 @@ from typing_extensions import TypedDict
 
 from tracegrade_scorers.model.graded import Cost, Flag
 from tracegrade_scorers.model.run import ActionStatus
+from tracegrade_scorers.model.signal import Signal, SignalName
 
 
 class ActionRecord(TypedDict):
@@ -72,6 +73,8 @@ class RunRecord(TypedDict):
     loops: int
     human_interventions: int
     flags: list[Flag]
+    signals: list[Signal]
+    unchecked_signals: Annotated[list[SignalName], Field(description="Those that could be neither found nor ruled out")]
     cost: Cost
     agents: list[AgentShare]
     scores: dict[str, ScoreRecord]

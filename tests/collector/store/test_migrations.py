@@ -14,7 +14,7 @@ from tests.support.collector import CLUSTER, SERVER, database_on, embedded_only,
 from tracegrade_collector.store.admin import backup as backup_module
 from tracegrade_collector.store.engine.connection import open_engine
 from tracegrade_collector.store.engine.database import StoreError
-from tracegrade_collector.store.migrations.runner import MIGRATIONS, migrate, statements
+from tracegrade_collector.store.migrations.runner import MIGRATIONS, VIEWS, migrate, statements
 from tracegrade_collector.store.results.columns import SCORE_FIELDS, STEP_FIELDS, StoredRow
 from tracegrade_collector.store.schema.layout import Layout
 from tracegrade_collector.store.schema.tables import ATTRIBUTES, SPAN_BYTES, TABLES
@@ -51,11 +51,11 @@ def test_a_released_migration_never_changes():
 
 
 def test_migrations_are_numbered_without_gaps():
-    files = sorted(path.name for path in MIGRATIONS[0].parent.glob("*.sql") if path.name != "macros.sql")
+    files = sorted(path.name for path in MIGRATIONS[0].parent.glob("*.sql") if path.stem not in ("macros", "views"))
     assert [name[:5] for name in files] == [f"{number:04}_" for number in range(1, len(MIGRATIONS) + 1)]
 
 
-@pytest.mark.parametrize("migration", MIGRATIONS, ids=lambda path: path.name)
+@pytest.mark.parametrize("migration", [*MIGRATIONS, VIEWS], ids=lambda path: path.name)
 def test_every_statement_can_be_repeated_and_reaches_the_whole_cluster(migration):
     for statement in statements(migration, Layout("main"), "team"):
         assert REPEATABLE.match(statement), statement
@@ -109,6 +109,8 @@ def test_inserts_fill_exactly_the_columns_that_exist(local, monkeypatch):
     assert written.keys() >= TABLES.keys() - {"arrivals"}  # materialized views fill that one
     for table in TABLES.keys() - {"arrivals"}:
         columns = {name for name, column in columns_of(database, table).items() if not column["default_type"]}
+        if table in ("run_rows", "task_rows"):
+            columns.add("unchecked_signals")  # its default is for the rows from before there were signals
         if isinstance(written[table][0], list):
             assert {len(row) for row in written[table]} == {len(columns)}, table
         else:

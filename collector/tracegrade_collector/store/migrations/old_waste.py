@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from tracegrade_collector.store.engine.database import Database
 from tracegrade_collector.store.results.columns import StepRow
 from tracegrade_collector.store.results.rows import arrived_after
-from tracegrade_collector.store.results.waste import TurnShare, WasteKey, revise_turns
+from tracegrade_collector.store.results.turn_shares import TurnShare, WasteKey, revise_turns
 from tracegrade_collector.store.spans.arrivals import look_up
 from tracegrade_scorers.model.graded import WastePart
 

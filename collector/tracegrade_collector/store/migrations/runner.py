@@ -2,7 +2,7 @@
 
 A migration is a file `NNNN_name.sql` in this folder, and never changes once it is released. It is a Jinja template
 whose statements each end a line with `;`. Every statement must be safe to repeat (IF NOT EXISTS, OR REPLACE), because
-a migration that was interrupted runs again from its start, and two collectors may run it at once.
+an upgrade that was interrupted runs again from its start, and two collectors may run it at once.
 
 One text serves a single server and a cluster, with the macros in `macros.sql` and these placeholders:
 
@@ -18,7 +18,8 @@ For example:
     {{ alter_columns('eval_rows', 'ADD COLUMN IF NOT EXISTS note String') }}
     CREATE OR REPLACE VIEW evals {{ on_cluster }} AS SELECT * FROM eval_rows FINAL;
 
-A view keeps the columns that it was created with, so replace the views over a table that gains one. Change a
+A view keeps the columns that it was created with, so the views over results are defined once, in `views.sql`, which
+runs after the migrations. A change to that file therefore needs a migration too, if only an empty one. Change a
 materialized view with `ALTER TABLE name {{ on_cluster }} MODIFY QUERY`, as dropping it would miss inserts.
 """
 
@@ -38,6 +39,7 @@ _FOLDER = Path(__file__).parent
 _VERSIONS = "schema_versions"
 MIGRATIONS = tuple(sorted(_FOLDER.glob("[0-9][0-9][0-9][0-9]_*.sql")))
 SCHEMA_VERSION = len(MIGRATIONS)
+VIEWS = _FOLDER / "views.sql"
 
 
 def migrate(engine: Engine, migrations: Sequence[Path] = MIGRATIONS) -> None:
@@ -49,12 +51,14 @@ def migrate(engine: Engine, migrations: Sequence[Path] = MIGRATIONS) -> None:
             f"the store has schema version {found}, from a newer Tracegrade; this one knows {len(migrations)}. Upgrade"
         )
     _check_fit(engine, there)
-    for version, migration in enumerate(migrations[found:], found + 1):
-        for statement in statements(migration, engine.layout, engine.name):
+    if found == len(migrations):
+        return
+    for script in (*migrations[found:], VIEWS):
+        for statement in statements(script, engine.layout, engine.name):
             engine.execute(statement)
-        if version == WASTE_BY_RUN:
-            attribute_old_waste(engine)
-        engine.insert_records(_VERSIONS, [{"version": version}])
+    if 0 < found < WASTE_BY_RUN:
+        attribute_old_waste(engine)
+    engine.insert_records(_VERSIONS, [{"version": version} for version in range(found + 1, len(migrations) + 1)])
 
 
 def statements(migration: Path, layout: Layout, database: str) -> list[str]:

@@ -11,6 +11,7 @@ from tracegrade_collector.store.results.records import StoredRunRecord, record_o
 from tracegrade_collector.store.results.rows import NAMES, arrived_after, run_rows_of
 from tracegrade_collector.store.spans.arrivals import Arrived
 from tracegrade_collector.store.spans.links import find_links, link_key
+from tracegrade_scorers.model.signal import ANY_SIGNAL
 
 COUNTED = 10_000  # matches are counted up to here
 _REPLACED = 200  # room for rows that a re-score has replaced and no merge has dropped yet
@@ -29,6 +30,7 @@ class RunFilter:
     names: Mapping[str, str] = field(default_factory=dict)  # by a column of NAMES
     ok: bool | None = None
     flags: Sequence[str] = ()
+    signals: Sequence[str] = ()
     tools: Sequence[str] = ()
     path: Sequence[str] | None = None
     metadata: Mapping[str, str] = field(default_factory=dict)
@@ -40,6 +42,7 @@ class RunFilter:
     def condition(self) -> str:
         parts = [f"{name} = {literal(self.names[name])}" for name in NAMES if name in self.names]
         parts += [f"has(flags, {literal(flag)})" for flag in self.flags]
+        parts += [has_signal(name) for name in self.signals]
         parts += [f"has(path, {literal(tool)})" for tool in self.tools]
         parts += [f"metadata[{literal(key)}] = {literal(value)}" for key, value in self.metadata.items()]
         if self.ok is not None:
@@ -58,6 +61,10 @@ class RunFilter:
         if self.until_ms is not None:
             parts.append(f"started_at < {instant(self.until_ms)}")
         return " AND ".join(parts) or "1"
+
+
+def has_signal(name: str) -> str:
+    return "notEmpty(signals)" if name == ANY_SIGNAL else f"has(signals, {literal(name)})"
 
 
 @dataclass(frozen=True)

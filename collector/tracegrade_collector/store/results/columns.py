@@ -4,6 +4,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from tracegrade_scorers.model.graded import Flag, WasteKind, WastePart
 from tracegrade_scorers.model.score import Source, Status
+from tracegrade_scorers.model.signal import SignalName
 
 # What scoring made of a trace. "echo" repeats another trace's model call; "empty" is a conversation with no run left.
 Outcome = Literal["run", "not_run", "replay", "echo", "sampled_out", "set_aside", "empty"]
@@ -55,6 +56,19 @@ class ScoreRow(TypedDict):
     source: Source
 
 
+class SignalRow(TypedDict):
+    name: SignalName
+    trace_id: str
+    span_id: str | None
+    evidence: str
+
+
+class SignalColumns(TypedDict):
+    signals: list[SignalName]  # each name once
+    unchecked_signals: list[SignalName]
+    signal_list: list[SignalRow]
+
+
 STEP_FIELDS = tuple(StepRow.__annotations__)
 SCORE_FIELDS = tuple(ScoreRow.__annotations__)
 
@@ -77,7 +91,7 @@ class CostColumns(TypedDict):
     cost_unknown_reason: str | None
 
 
-class GradedRow(CostColumns):
+class GradedRow(CostColumns, SignalColumns):
     """What grading says of a run or a conversation. A name that is not known is the empty string."""
 
     trace_id: str

@@ -11,6 +11,7 @@ from tracegrade_collector.store.results.rows import cost_of, score_of
 from tracegrade_scorers.grading.record import action_record, score_record
 from tracegrade_scorers.model.record import ActionRecord, RunRecord, ScoreRecord
 from tracegrade_scorers.model.score import Score
+from tracegrade_scorers.model.signal import Signal
 
 
 class StoredRunRecord(RunRecord):
@@ -54,6 +55,8 @@ def record_of(row: StoredRow, outside: Mapping[str, Score]) -> StoredRunRecord:
         "loops": row["loops"],
         "human_interventions": row["human_interventions"],
         "flags": row["flags"],
+        "signals": [Signal(**signal) for signal in row["signal_list"]],
+        "unchecked_signals": row["unchecked_signals"],
         "cost": cost_of(row),
         "agents": details["agents"],
         "scores": scores_of(row, outside),

@@ -1,7 +1,7 @@
 """Graded runs and conversations to rows."""
 
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from operator import attrgetter, itemgetter
 from typing import NamedTuple, cast
 
@@ -16,6 +16,7 @@ from tracegrade_collector.store.results.columns import (
     GradedRow,
     Outcome,
     ScoreRow,
+    SignalColumns,
     StepRow,
 )
 from tracegrade_collector.store.spans.arrivals import Arrived
@@ -24,6 +25,7 @@ from tracegrade_scorers.model.graded import Cost, Graded
 from tracegrade_scorers.model.record import RunRecord
 from tracegrade_scorers.model.run import EARLIEST_REAL_NS, ModelCall, UserMessage
 from tracegrade_scorers.model.score import Score
+from tracegrade_scorers.model.signal import Signal, SignalName
 
 PREVIEW = 200  # characters; the full text stays in the spans
 NAMES = ("service", "agent", "version", "environment", "session_id", "user", "tenant")  # '' where unknown
@@ -120,6 +122,7 @@ def graded_row(graded: Graded, weight: float) -> GradedRow:
         "loops": record["loops"],
         "human_interventions": record["human_interventions"],
         "flags": record["flags"],
+        **signal_columns(graded.signals, graded.unchecked_signals),
         "details": _details(record),
         "step_list": list(_step_rows(graded)),
         **cast(CostColumns, dict(zip(COST_COLUMNS, cost_values(graded.cost), strict=True))),
@@ -131,6 +134,18 @@ def _details(record: RunRecord) -> str:
     if hosted := [place for place, action in enumerate(record["actions"]) if action["hosted"]]:
         details["hosted_actions"] = hosted
     return orjson.dumps(details).decode()
+
+
+def signal_columns(signals: Sequence[Signal], unchecked: Sequence[SignalName]) -> SignalColumns:
+    names = list(dict.fromkeys([signal.name for signal in signals]))
+    return {
+        "signals": names,
+        "unchecked_signals": [name for name in unchecked if name not in names],
+        "signal_list": [
+            {"name": each.name, "trace_id": each.trace_id, "span_id": each.span_id, "evidence": each.evidence}
+            for each in signals
+        ],
+    }
 
 
 def cost_of(row: CostColumns) -> Cost:

@@ -13,6 +13,7 @@ from tracegrade_collector.store.spans.rows import fetch_traces
 from tracegrade_collector.web.api.records import FAULTS, RunPage, json_reply
 from tracegrade_collector.web.app_state import InjectedState, TraceId
 from tracegrade_scorers.model.run import Run
+from tracegrade_scorers.model.signal import SignalName
 from tracegrade_scorers.reading.assembly.assemble import read_run
 
 router = APIRouter(tags=["runs"], responses=FAULTS)
@@ -46,6 +47,7 @@ async def run_filter(
     session: str | None = None,
     ok: bool | None = None,
     flag: Annotated[list[str] | None, Query()] = None,
+    signal: Annotated[list[SignalName | Literal["any"]] | None, Query()] = None,
     tool: Annotated[list[str] | None, Query()] = None,
     path: Annotated[str | None, Query(description="The whole path, with commas between the tools")] = None,
     metadata: Annotated[list[str] | None, Query(description="KEY=VALUE")] = None,
@@ -66,6 +68,7 @@ async def run_filter(
         names={name: value for name, value in names.items() if value},
         ok=ok,
         flags=flag or (),
+        signals=signal or (),
         tools=tool or (),
         path=None if path is None else [name.strip() for name in path.split(",") if name.strip()],
         metadata=dict(pair.split("=", 1) for pair in metadata or ()),

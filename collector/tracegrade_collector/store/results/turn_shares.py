@@ -1,26 +1,30 @@
-"""Each run's part of its task's waste and retries.
+"""Each run's part of its task's waste, retries and signals.
 
-A later turn can change what an earlier one wasted, as when its retry makes good a call that had failed. The earlier
+A later turn can change those of an earlier one, as when its retry makes good a call that had failed. The earlier
 turn's row is then written again one revision higher, as for a late score.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import NamedTuple
 
 import orjson
 
 from tracegrade_collector.store.engine.database import Database, literal
-from tracegrade_collector.store.results.columns import GradedRow
+from tracegrade_collector.store.results.columns import GradedRow, SignalColumns
 from tracegrade_collector.store.results.revising import REVISING, latest_revisions
-from tracegrade_collector.store.results.rows import names_of, preview, run_rows_of
+from tracegrade_collector.store.results.rows import names_of, preview, run_rows_of, signal_columns
 from tracegrade_collector.store.spans.arrivals import Arrived
 from tracegrade_scorers.model.graded import Graded, WastePart
 from tracegrade_scorers.model.run import Action, ModelCall
 
 _REVISIONS = """Array(Tuple(id String, retries Int32,
-    waste Array(Tuple(String, String, String, String, Nullable(String), Float64, UInt32, Bool))))"""
+    waste Array(Tuple(String, String, String, String, Nullable(String), Float64, UInt32, Bool)),
+    signals Array(String), unchecked Array(String),
+    signal_list Array(Tuple(name String, trace_id String, span_id Nullable(String), evidence String))))"""
+_signal_values = itemgetter(*SignalColumns.__annotations__)
 
 
 class WasteKey(NamedTuple):
@@ -43,6 +47,7 @@ class TurnShare:
     priced: float = 0.0  # what the turn cost at the prices that the amounts were worked out with
     retried_steps: int = 0
     waste: dict[WasteKey, WasteSum] = field(default_factory=lambda: defaultdict(WasteSum))
+    signals: SignalColumns | None = None  # None leaves the stored ones
 
     def waste_list(self, scale: float = 1) -> list[tuple[object, ...]]:
         return [(*key, each.amount * scale, each.calls, each.loop) for key, each in self.waste.items()]
@@ -50,12 +55,16 @@ class TurnShare:
     def columns(self, own: GradedRow) -> dict[str, object]:
         """`own` is the run as graded by itself."""
         own_retries = sum([step["retry"] for step in own["step_list"]])
-        return {"waste_list": self.waste_list(), "cross_turn_retries": self.retried_steps - own_retries}
+        retries = self.retried_steps - own_retries
+        return {"waste_list": self.waste_list(), "cross_turn_retries": retries, **(self.signals or {})}
 
 
 def turn_shares(graded: Graded) -> dict[str, TurnShare]:
     """By trace id."""
     shares = {run.trace_id: TurnShare() for run in graded.runs}
+    for trace_id, share in shares.items():
+        own_signals = [signal for signal in graded.signals if signal.trace_id == trace_id]
+        share.signals = signal_columns(own_signals, graded.unchecked_signals)
     last_errors: dict[str, str | None] = {}
     for item in graded.steps:
         step, share = item.step, shares[item.trace_id]
@@ -89,17 +98,20 @@ def revise_turns(
     with REVISING:
         latest = latest_revisions("run_rows", run_rows_of(arrived), "trace_id")
         changed = {}
-        for trace_id, priced, own_retries, cross_turn_retries, stored in database.rows(
+        for trace_id, priced, own_retries, cross_turn_retries, stored, *stored_signals in database.rows(
             f"""SELECT trace_id, arraySum(s -> if(s.kind = 'model', ifNull(s.cost, 0), 0), step_list),
-                arrayCount(s -> s.retry, step_list), cross_turn_retries, waste_list
+                arrayCount(s -> s.retry, step_list), cross_turn_retries, waste_list,
+                signals, unchecked_signals, signal_list
             FROM {latest} WHERE outcome = 'run' AND {"cross_turn_retries IS NULL" if only_old else 1}"""
         ):
             share = shares[trace_id]
             # Prices may have changed since the run was scored, and its waste has to be a part of its stored cost.
             waste = share.waste_list(priced / share.priced if share.priced else 0)
             retries = share.retried_steps - own_retries
-            if retries != cross_turn_retries or _rounded(waste) != _rounded([each.values() for each in stored]):
-                changed[trace_id] = trace_id, retries, waste
+            signals = list(_signal_values(share.signals)) if share.signals else stored_signals
+            before = cross_turn_retries, _rounded([each.values() for each in stored]), stored_signals
+            if (retries, _rounded(waste), signals) != before:
+                changed[trace_id] = trace_id, retries, waste, *signals
         if changed:
             keys = run_rows_of([trace for trace in arrived if trace.trace_id in changed])
             # As one text, since a statement may have only so many parts.
@@ -107,9 +119,11 @@ def revise_turns(
             database.execute(
                 f"""INSERT INTO run_rows
                 SELECT stored.* REPLACE (
-                    revision + 1 AS revision, new_waste AS waste_list, new_retries AS cross_turn_retries)
+                    revision + 1 AS revision, new_waste AS waste_list, new_retries AS cross_turn_retries,
+                    new_signals AS signals, new_unchecked AS unchecked_signals, new_list AS signal_list)
                 FROM {latest_revisions("run_rows", keys, "trace_id")} AS stored
-                JOIN (SELECT r.id AS id, r.retries AS new_retries, r.waste AS new_waste
+                JOIN (SELECT r.id AS id, r.retries AS new_retries, r.waste AS new_waste, r.signals AS new_signals,
+                        r.unchecked AS new_unchecked, r.signal_list AS new_list
                     FROM (SELECT arrayJoin({revisions}) AS r)) AS revised ON stored.trace_id = revised.id
                 SETTINGS max_partitions_per_insert_block = 0"""
             )
