@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 from tracegrade._shared.values import as_count, as_dict, as_list, as_name, as_text
 from tracegrade_scorers.model.run import Label
+from tracegrade_scorers.model.score import OutsideScore, Score
 from tracegrade_scorers.model.span import Attributes
 
 _LABEL = "tracegrade.label"
@@ -25,3 +26,9 @@ def label_from(attributes: Attributes) -> Label | None:
         success if isinstance(success, bool) else None,
         [as_dict(action) for action in expected],
     )
+
+
+def label_score(label: Label, trace_id: str, given_ns: int) -> OutsideScore | None:
+    if label.success is None:
+        return None
+    return OutsideScore(trace_id, "label", Score(float(label.success), label.success, source="trace"), given_ns)

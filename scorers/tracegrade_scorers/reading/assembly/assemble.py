@@ -14,7 +14,7 @@ from tracegrade_scorers.reading.assembly.identity import identify
 from tracegrade_scorers.reading.assembly.model_calls import Exchange, exchanges_in, side_calls_in
 from tracegrade_scorers.reading.assembly.tree import Node, Tree, build_tree
 from tracegrade_scorers.reading.dialects.base import Role
-from tracegrade_scorers.reading.labels import label_from
+from tracegrade_scorers.reading.labels import label_from, label_score
 from tracegrade_scorers.reading.outside_scores import outside_score_from
 
 _STEP_ROLES = (Role.MODEL, Role.TOOL)
@@ -182,6 +182,8 @@ def _add_events(run: Run, tree: Tree, trace: Trace) -> None:
         for log in trace.logs
         if log.event_name == names.EVALUATION_EVENT
     ]
+    if run.label and not results:
+        results.append(label_score(run.label, run.trace_id, run.start_ns))
     if results:
         in_order = sorted(filter(None, results), key=lambda given: (given.given_ns, repr(given)))
         run.outside_scores = list({given.name: given for given in in_order}.values())

@@ -5,23 +5,23 @@ from typing import Any
 
 from tracegrade._shared.values import as_amount, as_count, as_text, dig
 from tracegrade_scorers.model.run import Label
-from tracegrade_scorers.model.span import Span
-from tracegrade_scorers.reading.files.transcripts import transcript_spans
+from tracegrade_scorers.reading.files.conversion import Record
+from tracegrade_scorers.reading.files.transcripts import transcript_records
 from tracegrade_scorers.reading.labels import label_attributes
 
 _NORMAL_ENDINGS = (None, "user_stop", "agent_stop")
 
 
-def tau_spans(run: dict[str, Any], ordinal: int) -> list[Span]:
+def tau_spans(run: dict[str, Any], ordinal: int) -> list[Record]:
     expected = [
         {"tool": action["name"], "arguments": action.get("kwargs") or {}}
         for action in dig(run, "info", "task", "actions") or ()
     ]
     transcript = {"messages": run["traj"], "service": "tau-bench", "error": dig(run, "info", "error")}
-    return transcript_spans(transcript, ordinal, _label(run, run.get("reward"), expected))
+    return transcript_records(transcript, ordinal, _label(run, run.get("reward"), expected))
 
 
-def tau2_spans(results: dict[str, Any], ordinal: int) -> Iterator[Span]:
+def tau2_spans(results: dict[str, Any], ordinal: int) -> Iterator[Record]:
     tasks = {task["id"]: task for task in results.get("tasks") or ()}
     agent = dig(results, "info", "agent_info") or {}
     # With no customer, the agent does the customer's actions too.
@@ -44,7 +44,7 @@ def tau2_spans(results: dict[str, Any], ordinal: int) -> Iterator[Span]:
             "error": None if ending in _NORMAL_ENDINGS else ending,
         }
         label = _label(simulation, dig(simulation, "reward_info", "reward"), expected)
-        yield from transcript_spans(transcript, 0 if simulation.get("id") else ordinal, label)
+        yield from transcript_records(transcript, 0 if simulation.get("id") else ordinal, label)
 
 
 def _is_customer_tool_use(message: dict[str, Any]) -> bool:

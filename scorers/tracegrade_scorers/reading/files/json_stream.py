@@ -16,6 +16,7 @@ _LONG_LISTS = {
     "batches": (),
     "data": (),
     "simulations": ("info", "tasks"),
+    "samples": ("eval",),
 }
 
 

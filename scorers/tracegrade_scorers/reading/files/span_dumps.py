@@ -26,7 +26,7 @@ def is_log(document: dict[str, Any]) -> bool:
 def span_of(document: dict[str, Any]) -> Span:
     context = _context(document)
     parent = document.get("parent") or {}
-    status = document.get("status") or {"code": document.get("status_code")}
+    status = document.get("status") or {"code": first(document, "status_code", "statusCode")}
     status = status if isinstance(status, dict) else {"code": status}
     scope = first(document, "scope", "instrumentation_scope") or {}
     start = time_ns(first(document, *_START_KEYS))
@@ -76,7 +76,10 @@ def time_ns(value: Any) -> int:
     if not value:
         return 0
     if isinstance(value, str) and not re.fullmatch(r"[\d.]+", value):
-        moment = datetime.fromisoformat(value)
+        try:
+            moment = datetime.fromisoformat(value.strip())
+        except ValueError:
+            raise ValueError(f"{value[:60]!r} is not a time in ISO 8601, such as 2026-12-01T09:30:00Z") from None
         return max(0, (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1) * 1000)
     number = (int(value) if value.isdigit() else float(value)) if isinstance(value, str) else value
     scale = next((10**power for power in (9, 6, 3) if 10**17 <= number * 10**power < 10**19), 1)
@@ -113,7 +116,9 @@ def _resource(document: dict[str, Any]) -> dict[str, str]:
 
 def _event(event: dict[str, Any]) -> Event:
     name = attribute_text(first(event, "name", "event_name"))
-    return Event(name, time_ns(first(event, "timestamp", "time")), _attributes(event.get("attributes")))
+    return Event(
+        name, time_ns(first(event, "timestamp", "time", "time_unix_nano")), _attributes(event.get("attributes"))
+    )
 
 
 def _link(link: dict[str, Any]) -> Link:
