@@ -439,6 +439,7 @@ def test_files_that_cannot_be_read_say_why():
         Path("other.zip"): "no Inspect log",
         Path("cut.eval"): "damaged, cut short",
         Path("spans.parquet"): "to_json",
+        table([without(langsmith_runs()[-1], "name")], "nameless.csv"): "has no name",
         table([{"a": 1}], "other.csv"): "its columns are not",
         table([langsmith_runs()[1] | {"total_cost": "0,01"}]): "line 2: total_cost is '0,01'",
     }
@@ -449,7 +450,9 @@ def test_files_that_cannot_be_read_say_why():
 
 def test_what_is_left_out_is_named(capsys):
     assert graded([LANGFUSE_TRACE], [PHOENIX_SCORE], {"info": {"trace_id": "tr-1"}, "data": {}}) == []
+    assert graded([langsmith_runs()[-1] | {"run_type": "tol"}]) == []
     said = capsys.readouterr().err
+    assert "run of unknown type" in said
     assert all(words in said for words in ("without its observations", "scores of 1 span(s)", "without its spans"))
 
 

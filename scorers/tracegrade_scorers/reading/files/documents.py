@@ -107,7 +107,7 @@ def _exported(document: dict[str, Any]) -> Iterable[Record] | None:
     if phoenix.is_span(document):
         return [phoenix.phoenix_span(document)]
     if langsmith.is_run(document):
-        return langsmith.run_spans(document)
+        return langsmith.run_records(document)
     if langsmith.is_feedback(document):
         return [langsmith.feedback_record(document)]
     return langfuse.records(document) if langfuse.is_export(document) else None

@@ -154,7 +154,7 @@ class _Sample:
         """After an agent's first call, only its last reply and what followed, to keep the size linear."""
         pool = dig(self._sample, "events_data", "messages") or []
         messages = event.get("input") or [
-            each for start, end in event.get("input_refs") or () for each in pool[start:end]
+            each for start, end in event.get("input_refs") or () for each in pool[int(start) : int(end)]
         ]
         if parent.span_id not in self._prompted:
             self._prompted.add(parent.span_id)

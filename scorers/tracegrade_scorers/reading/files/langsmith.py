@@ -18,6 +18,7 @@ from tracegrade_scorers.reading.files.conversion import (
 from tracegrade_scorers.reading.files.span_dumps import time_ns
 
 _UUID_CHARS = 36
+_RUN_TYPES = ("llm", "tool", "chain", "retriever", "embedding", "prompt", "parser")
 
 
 def is_run(document: dict[str, Any]) -> bool:
@@ -36,8 +37,12 @@ def feedback_record(feedback: dict[str, Any]) -> Record:
     return score_log(event, trace_id)
 
 
-def run_spans(run: dict[str, Any], parent: Span | None = None) -> Iterator[Span]:
+def run_records(run: dict[str, Any], parent: Span | None = None) -> Iterator[Record]:
     kind = attribute_text(run["run_type"]).strip().lower()
+    if kind not in _RUN_TYPES:
+        yield Notice("has a LangSmith run of unknown type, which is no model call and no tool call", kind)
+    if kind == "tool" and not run.get("name"):
+        raise ValueError(f"the LangSmith tool run {attribute_text(run['id'])[:60]} has no name")
     extra = as_dict(run.get("extra"))
     metadata = as_dict(extra.get("metadata"))
     parent_id = stable_id(run.get("parent_run_id"), 16) or (parent.span_id if parent else "")
@@ -77,7 +82,7 @@ def run_spans(run: dict[str, Any], parent: Span | None = None) -> Iterator[Span]
     )
     yield span
     for child in as_list(run.get("child_runs")):
-        yield from run_spans(child, span)
+        yield from run_records(child, span)
 
 
 def _trace_id(run: dict[str, Any]) -> str:
