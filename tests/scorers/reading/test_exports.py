@@ -439,6 +439,7 @@ def test_files_that_cannot_be_read_say_why():
         Path("other.zip"): "no Inspect log",
         Path("cut.eval"): "damaged, cut short",
         Path("spans.parquet"): "to_json",
+        table([langsmith_runs()[0] | {"start_time": [1]}], "time.csv"): "is not a time",
         table([without(langsmith_runs()[-1], "name")], "nameless.csv"): "has no name",
         table([{"a": 1}], "other.csv"): "its columns are not",
         table([langsmith_runs()[1] | {"total_cost": "0,01"}]): "line 2: total_cost is '0,01'",

@@ -75,6 +75,8 @@ def time_ns(value: Any) -> int:
     """From ISO 8601 (UTC unless it says otherwise), or from Unix time in the unit that its size implies."""
     if not value:
         return 0
+    if not isinstance(value, str | int | float):
+        raise ValueError(f"{repr(value)[:60]} is not a time")
     if isinstance(value, str) and not re.fullmatch(r"[\d.]+", value):
         try:
             moment = datetime.fromisoformat(value.strip())
