@@ -24,7 +24,7 @@ HERE = Path(__file__).parent
 RELEASES = sorted(path for path in (HERE / "releases").iterdir() if path.is_dir())
 FIRST_RELEASE = HERE / "releases" / "2eb53e6"
 VIEWS = ("runs", "tasks", "steps", "task_steps", "scores", "evals", "skipped_traces", "otel_traces", "otel_logs")
-LATER_VIEWS = ("charges",)  # the first release did not have these
+LATER_VIEWS = ("charges", "reviews")  # the first release did not have these
 EVAL = ("eval", "golden", "--agent", "agent.py:agent", "--iterations", 2, "--json")
 
 

@@ -10,7 +10,7 @@ from typing import Literal
 from tracegrade._shared.collector_address import SECOND_TOKEN_HEADER
 from tracegrade_collector.common.settings import Secrets
 
-Right = Literal["ingest", "read", "admin"]
+Right = Literal["ingest", "read", "review", "admin"]
 SESSION_SECONDS = 7 * 86400
 
 _PLAIN_HEADERS = ("x-clickhouse-key", SECOND_TOKEN_HEADER)
@@ -23,6 +23,10 @@ class Access:
     def refusal(self, right: Right, headers: Iterable[tuple[str, str]]) -> str | None:
         """Why these headers, with names in lower case, do not give that right. None if they do."""
         ingest, read, admin = self._secrets.ingest_token, self._secrets.read_token, self._secrets.admin_token
+        if right == "review":
+            if admin and _holds(_offered(headers := list(headers)), admin):
+                return None
+            right = "ingest" if ingest else "read"
         if right != "admin":
             token = ingest if right == "ingest" else read
             if not token or _holds(_offered(headers), token):

@@ -23,6 +23,7 @@ from tracegrade_collector.web.pages.login import COOKIE
 _OPEN = {"/healthz", "/ping", "/sql/ping", "/login", "/logout", "/favicon.ico"}
 _READS_BY_POST = {"/sql", "/sql/"}
 _ADMIN = ("/api/delete", "/api/restore")
+_REVIEWING = {"/api/reviews", "/api/reviews.csv", "/api/review-queues"}
 
 
 def right_needed(method: str, path: str) -> Right | None:
@@ -31,7 +32,9 @@ def right_needed(method: str, path: str) -> Right | None:
         return None
     if path.startswith(_ADMIN):
         return "admin"
-    return "read" if method in ("GET", "HEAD") or path in _READS_BY_POST else "ingest"
+    if method in ("GET", "HEAD") or path in _READS_BY_POST:
+        return "read"
+    return "review" if path in _REVIEWING else "ingest"
 
 
 def _is_address(host: str) -> bool:
@@ -69,7 +72,8 @@ class Guard:
         right = right_needed(scope["method"], path)
         if right is None or (refusal := self._access.refusal(right, headers.items())) is None:
             return None
-        if right == "read":
+        # A cookie may write only where the browser has named the page that asks, which `_fault` found to be ours.
+        if right == "read" or (right == "review" and "origin" in headers):
             if self._access.is_session(cookie_parser(headers.get("cookie", "")).get(COOKIE, ""), self._clock()):
                 return None
             if scope["method"] == "GET" and "text/html" in headers.get("accept", ""):
@@ -84,7 +88,8 @@ class Guard:
         host, origin = headers.get("host", "").lower(), headers.get("origin")
         if origin is not None and origin.lower().partition("://")[2] != host:
             return "requests from another site's pages are refused"
-        if path.startswith("/sql") and headers.get("sec-fetch-site") in ("cross-site", "same-site"):
+        is_link = scope["method"] in ("GET", "HEAD") and not path.startswith("/sql")
+        if not is_link and headers.get("sec-fetch-site") in ("cross-site", "same-site"):
             return "requests from another site's pages are refused"
         if origin is None and (path in INGEST_PATHS or path == "/healthz"):
             return None  # a browser's POST always has an Origin

@@ -35,6 +35,14 @@ def wilson(rate: float, units: int) -> list[float]:
     return [min(rate, max(0.0, centre - half)), max(rate, min(1.0, centre + half))]
 
 
+def agresti_coull(rate: float, units: float) -> list[float]:
+    """A little wider than Wilson's interval, which misses too often where only one or two events are seen."""
+    padded = units + Z_95**2
+    centre = (rate * units + Z_95**2 / 2) / padded
+    half = Z_95 * math.sqrt(centre * (1 - centre) / padded)
+    return [max(0.0, centre - half), min(1.0, centre + half)]
+
+
 def interval_over_cases(rates: Sequence[float], runs: int) -> list[float] | None:
     """Runs of one case are alike, so the case is the unit. Bernoulli variance is the maximum, so Wilson holds."""
     rate = mean(rates)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 from tracegrade_collector.store.engine.database import Database, literals
 from tracegrade_collector.store.schema.layout import Layout
-from tracegrade_collector.store.schema.tables import ARRIVALS, LINKS, LOGS, RUNS, TABLES, TASKS, VERDICTS, Table
+from tracegrade_collector.store.schema.tables import ARRIVALS, LINKS, LOGS, REVIEWS, RUNS, TABLES, TASKS, VERDICTS, Table
 from tracegrade_collector.store.spans.arrivals import look_up
 from tracegrade_collector.store.spans.links import traces_of_responses
 from tracegrade_collector.store.state.values import load_state, save_state
@@ -57,6 +57,7 @@ def erase(database: Database, layout: Layout, trace_ids: Collection[str]) -> set
             remove(LOGS, f"TraceId = '' AND LogAttributes['gen_ai.response.id'] IN {literals(responses)}")
         for table in (table for table in columns if table not in (ARRIVALS, LINKS, TASKS, RUNS)):
             remove(table, f"{columns[table]} IN {ids}")
+        remove(REVIEWS, _with_turn(group))  # a note may quote any turn
         remove(LINKS, f"trace_id IN {ids}")
         # Every revision of a task's row is deleted, or an earlier one would reappear.
         tasks = database.rows(f"SELECT {_TASK_KEY}, trace_ids FROM task_rows WHERE {_with_turn(group)}")

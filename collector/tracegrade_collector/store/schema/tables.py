@@ -45,7 +45,11 @@ LINKS = Table("trace_links", "kind, key, trace_id", "trace_id", Expiry("first_ar
 VERDICTS = Table("verdict_rows", "trace_id, name, response_id", "trace_id", Expiry("arrived_at", "runs"))
 EVALS = Table("eval_rows", "id")
 STATE = Table("state", "key")
-TABLES = {table.name: table for table in (SPANS, LOGS, ARRIVALS, HANDOVERS, RUNS, TASKS, LINKS, VERDICTS, EVALS, STATE)}
+REVIEWS = Table("review_rows", "trace_id, reviewer, reviewed_at", "trace_id", Expiry("reviewed_at", "runs"))
+FRAMES = Table("queue_frames", "queue, started_at, trace_id", "trace_id", Expiry("drawn_at", "runs"))
+ITEMS = Table("queue_items", "queue, position", "trace_id", Expiry("drawn_at", "runs"))
+_ALL = (SPANS, LOGS, ARRIVALS, HANDOVERS, RUNS, TASKS, LINKS, VERDICTS, EVALS, STATE, REVIEWS, FRAMES, ITEMS)
+TABLES = {table.name: table for table in _ALL}
 
 # The metrics of a report that have a column of their own in `eval_rows`.
 EVAL_METRICS = (

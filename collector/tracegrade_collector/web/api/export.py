@@ -15,6 +15,7 @@ from tracegrade_collector.analysis.fields import SpendReport
 from tracegrade_collector.store.queries.runs import ListedRun, all_runs
 from tracegrade_collector.store.results.rows import COST_COLUMNS, NAMES, cost_values
 from tracegrade_collector.web.api.analysis import cost
+from tracegrade_collector.web.api.csv_files import BYTE_ORDER_MARK, CsvResponse, csv_bytes, csv_file, saved_as
 from tracegrade_collector.web.api.records import FAULTS, json_bytes
 from tracegrade_collector.web.api.runs import Filter
 from tracegrade_collector.web.app_state import InjectedState
@@ -28,42 +29,34 @@ _COLUMNS = (
 )
 _FOR_SUMS = ("waste_in_task", "retries_in_task", "weighted_cost", "weighted_waste")
 _column_values = itemgetter(*_COLUMNS)
-# Some spreadsheets read full-width signs as formulas too, and skip leading blanks.
-_FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f]*[=+\-@＝＋－＠]")
-
-
-class _Csv(StreamingResponse):
-    media_type = "text/csv"
 
 
 class _JsonLines(StreamingResponse):
     media_type = "application/x-ndjson"
 
 
-@router.get("/api/runs.csv", response_class=_Csv, status_code=200)
-def runs_as_csv(state: InjectedState, where: Filter) -> _Csv:
+@router.get("/api/runs.csv", response_class=CsvResponse, status_code=200)
+def runs_as_csv(state: InjectedState, where: Filter) -> CsvResponse:
     """Every match, in order of arrival. An unknown value is empty; a text that looks like a formula begins with `'`."""
-    header = _csv([[*_COLUMNS, *COST_COLUMNS, *_FOR_SUMS]])
-    batches = (_csv(list(map(_cells, batch))) for batch in all_runs(state.database, where))
-    return _Csv(chain(["\ufeff".encode(), header], _started(batches)), headers=_saved_as("runs.csv"))
+    header = csv_bytes([[*_COLUMNS, *COST_COLUMNS, *_FOR_SUMS]])
+    batches = (csv_bytes(map(_cells, batch)) for batch in all_runs(state.database, where))
+    return CsvResponse(chain([BYTE_ORDER_MARK, header], _started(batches)), headers=saved_as("runs.csv"))
 
 
 @router.get("/api/runs.jsonl", response_class=_JsonLines, status_code=200)
 def runs_as_json_lines(state: InjectedState, where: Filter) -> _JsonLines:
     """Every match, in order of arrival: one record of `GET /api/runs` a line."""
     batches = (b"".join(json_bytes(run.record) + b"\n" for run in batch) for batch in all_runs(state.database, where))
-    return _JsonLines(_started(batches), headers=_saved_as("runs.jsonl"))
+    return _JsonLines(_started(batches), headers=saved_as("runs.jsonl"))
 
 
-@router.get("/api/cost.csv", response_class=_Csv, status_code=200)
-def cost_as_csv(report: Annotated[SpendReport, Depends(cost)]) -> _Csv:
+@router.get("/api/cost.csv", response_class=CsvResponse, status_code=200)
+def cost_as_csv(report: Annotated[SpendReport, Depends(cost)]) -> CsvResponse:
     """The rows of `GET /api/cost`, with a column for each grouping. There is no row of totals."""
     tokens = ("input_tokens", "cached_input_tokens", "output_tokens")
     figures = [*report["total"], "failed_calls", *tokens]
     rows = [[*row["names"].values(), *map(dict(row).get, figures)] for row in report["rows"]]
-    table = [[*report["by"].split(","), *figures], *rows]
-    text = _csv([list(map(_cell, row)) for row in table])
-    return _Csv(iter(["\ufeff".encode() + text]), headers=_saved_as("cost.csv"))
+    return csv_file("cost.csv", [[*report["by"].split(","), *figures], *rows])
 
 
 def _started(pieces: Iterator[bytes]) -> Iterator[bytes]:
@@ -71,24 +64,8 @@ def _started(pieces: Iterator[bytes]) -> Iterator[bytes]:
     return chain([next(pieces, b"")], pieces)
 
 
-def _saved_as(name: str) -> dict[str, str]:
-    return {"Content-Disposition": f'attachment; filename="{name}"'}
-
-
 def _cells(run: ListedRun) -> list[object]:
     record, waste = run.record, run.in_task.waste
     weighted = (None, None) if waste is None else (record["weight"] * record["cost"].priced, record["weight"] * waste)
     values = (*_column_values(record), *cost_values(record["cost"]), waste, run.in_task.retries, *weighted)
-    return list(map(_cell, values))
-
-
-def _cell(value: object) -> object:
-    if isinstance(value, bool | list | dict):
-        return json_bytes(value).decode()
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
-
-
-def _csv(rows: list[list[object]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows(rows)
-    return text.getvalue().encode(errors="replace")
+    return list(values)

@@ -1,0 +1,1 @@
+"""The failure rate, and how far the checks and the reviewers can be trusted."""

@@ -1,0 +1,1 @@
+"""Reviews, review queues, and what the failure rate is estimated from."""
