@@ -32,7 +32,7 @@ REPOSITORY = Path(__file__).parents[1]
 # In these objects the keys are the user's own names or numbers, and no fields.
 KEYED_BY_DATA = re.compile(
     r"\.(metadata|\w*scores|scorer_versions|by_(tag|model|expected_steps)|pass_(hat|at)_k\w*|tools|attributes)$"
-    r"|^\.(resource|in_task)$"
+    r"|^\.(resource|in_task|reviewed)$"
 )
 USER_DATA = {"arguments", "result"}
 VARIABLE = re.compile(r"(TRACEGRADE|OTEL|GITHUB|CI|OPENAI|ANTHROPIC)(_[A-Z0-9]+)+")

@@ -9,7 +9,20 @@ from fastapi.responses import JSONResponse
 from tracegrade_collector.common.redaction import Redactor
 from tracegrade_collector.ingest.http_receiver import otlp_router
 from tracegrade_collector.store.engine.database import StoreError
-from tracegrade_collector.web.api import admin, analysis, evals, outcome, page_routes, review_queues, reviews, runs, scores, sql, status, traces
+from tracegrade_collector.web.api import (
+    admin,
+    analysis,
+    evals,
+    outcome,
+    page_routes,
+    review_queues,
+    reviews,
+    runs,
+    scores,
+    sql,
+    status,
+    traces,
+)
 from tracegrade_collector.web.app_state import AppState
 from tracegrade_collector.web.guard import Guard
 from tracegrade_collector.web.pages import login

@@ -16,7 +16,10 @@ _FORMATS = {"timeseries": 0, "table": 1, "traces": 3}
 _SOURCE = model.DataSourceRef(DATASOURCE["type"], DATASOURCE["uid"])
 _UNITS = {
     USD: ("Cost", "Spend", "Waste", "Cost per run", "Cost per task"),
-    SHARE: ("Share", "Errors", "Failed", "Unpriced", "Waste share", "Accuracy", "Reliability", "Scenario success"),
+    SHARE: (
+        *("Share", "Errors", "Failed", "Unpriced", "Waste share", "Accuracy", "Reliability", "Scenario success"),
+        *("Failure rate", "Low", "High"),
+    ),
     MS: ("Duration",),
     "suffix:×": ("Ratio",),
     "bytes": ("On disk",),
@@ -80,9 +83,9 @@ def chart(
     return panel
 
 
-def listing(title: str, about: str, sql: str, width: int = 24) -> Any:
+def listing(title: str, about: str, sql: str, width: int = 24, height: int = 9) -> Any:
     """A column's name decides its unit, and one named `trace_id` links to the trace."""
-    panel = _placed(table.Panel(), title, about, width, 9).no_value("unknown").with_target(Query(sql, "table"))
+    panel = _placed(table.Panel(), title, about, width, height).no_value("unknown").with_target(Query(sql, "table"))
     for unit, columns in _UNITS.items():
         for column in (column for column in columns if f'AS "{column}"' in sql):
             panel.override_by_name(column, [model.DynamicConfigValue("unit", unit)])

@@ -4,7 +4,7 @@ from typing import Any
 
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from deploy.grafana.source import sql
+from deploy.grafana.source import outcome, sql
 from deploy.grafana.source.panels import COUNT, MS, SHARE, USD, board, chart, choices, figure, graph, listing
 from deploy.grafana.source.sql import joined, listed, over_time, window
 from tracegrade_collector.store.queries.aggregates import mean, measure_of, metric_sql, total
@@ -28,8 +28,10 @@ def overview() -> Dashboard:
     failed = "Of the runs whose root span arrived, those in which it has an error."
     cost = _A_TASK + "Tasks with an unknown cost are left out; see Unpriced."
     latency = f'{metric_sql("p50_run_duration_ms")} AS "Median", {metric_sql("p95_run_duration_ms")} AS "p95"'
-    checks = f"toString(name) AS scorer, {mean('passed')} AS passed_share"
+    checks = f"{outcome.score_name()} AS scorer, {mean('passed')} AS passed_share"
+    estimated = "From reviews of tasks that were drawn at random, with a 95% interval. Errors are only a part of it."
     panels = [
+        listing("Failure rate", estimated, outcome.headline(), height=4),
         figure("Runs", "Traces with a model call or a tool call.", "sum(weight)", RUNS, COUNT),
         _metric("error_rate", "Error rate", failed, sql.MAX_ERROR_RATE),
         _metric("cost_per_task", "Cost per task", cost, sql.MAX_COST_PER_TASK),
@@ -67,10 +69,12 @@ def overview() -> Dashboard:
         ),
         chart(
             "Scores that pass",
-            "Rules, scorers, judges and outside verdicts. Those without a verdict are left out.",
+            "Rules, scorers, judges and outside verdicts. Those without a verdict are left out. Unchecked: fewer than "
+            "20 drawn reviews say whether the score can be trusted.",
             over_time(checks, window("scores"), by="scorer"),
             SHARE,
         ),
+        listing("Failure rate by version", estimated, outcome.by_version(), height=6),
         listing(
             "Latest runs with an error",
             failed,

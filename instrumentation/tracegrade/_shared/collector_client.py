@@ -18,7 +18,7 @@ from tracegrade._shared.errors import TracegradeError
 
 Url = Annotated[str, typer.Option(envvar=URL_VARIABLE, help="The collector's HTTP address.")]
 
-Token = Literal["READ", "INGEST", "ADMIN"]
+Token = Literal["READ", "INGEST", "REVIEW", "ADMIN"]
 
 _READ_PATIENCE_SECONDS = 3
 _QUERY_ERROR = "x-clickhouse-exception-code"
@@ -64,7 +64,7 @@ class Client:
         response = self.send(method, path, token, **options)
         if response.is_success:
             return response
-        cause, variable = _cause(response), f"TRACEGRADE_{token}_TOKEN"
+        cause, variable = _cause(response), f"TRACEGRADE_{'INGEST' if token == 'REVIEW' else token}_TOKEN"
         if response.status_code in (401, 403) and "TRACEGRADE_" not in cause and _QUERY_ERROR not in response.headers:
             cause = f"{cause.rstrip('.')}. Set {variable}."
         raise CollectorError(cause, response.status_code)
@@ -91,6 +91,8 @@ class Client:
 
 
 def _credentials(token: Token) -> dict[str, str]:
+    if token == "REVIEW":  # it has no variable of its own
+        return _credentials("ADMIN")
     first, second = secret_from_environment(f"TRACEGRADE_{token}_TOKEN"), ""
     if token == "ADMIN" and not first:  # a collector with no admin token asks for both of the others
         first, second = (secret_from_environment(f"TRACEGRADE_{name}_TOKEN") for name in ("READ", "INGEST"))

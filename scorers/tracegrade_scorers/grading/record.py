@@ -69,6 +69,8 @@ def score_record(score: Score) -> ScoreRecord:
     if score.status == "pending":
         return {"value": None, "passed": None, "reason": None, "status": "pending"}
     record: ScoreRecord = {"value": score.value, "passed": score.passed, "reason": score.reason or score.label}
+    if score.label:
+        record["label"] = score.label
     if is_broken(score):
         record["scorer_failed"] = True
     return record

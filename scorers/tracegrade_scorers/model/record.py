@@ -37,6 +37,7 @@ class ScoreRecord(TypedDict):
     value: float | None
     passed: Annotated[bool | None, Field(description="Null if there is no verdict")]
     reason: str | None
+    label: NotRequired[Annotated[str, Field(description="There only if the score was given with one")]]
     status: NotRequired[Annotated[Literal["pending"], Field(description="There only until the scorer has answered")]]
     scorer_failed: NotRequired[Annotated[bool, Field(description="There only if the scorer raised or ran out of time")]]
 

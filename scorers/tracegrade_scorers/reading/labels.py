@@ -8,6 +8,7 @@ from tracegrade_scorers.model.score import OutsideScore, Score
 from tracegrade_scorers.model.span import Attributes
 
 _LABEL = "tracegrade.label"
+LABEL_SCORE = "label"
 
 
 def label_attributes(label: Label) -> dict[str, str]:
@@ -31,4 +32,4 @@ def label_from(attributes: Attributes) -> Label | None:
 def label_score(label: Label, trace_id: str, given_ns: int) -> OutsideScore | None:
     if label.success is None:
         return None
-    return OutsideScore(trace_id, "label", Score(float(label.success), label.success, source="trace"), given_ns)
+    return OutsideScore(trace_id, LABEL_SCORE, Score(float(label.success), label.success, source="trace"), given_ns)

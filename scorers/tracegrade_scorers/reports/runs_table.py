@@ -11,6 +11,8 @@ from rich.text import Text
 from tracegrade._shared.formatting import counted, money
 from tracegrade._shared.terminal import one_line
 from tracegrade_scorers.model.graded import Graded
+from tracegrade_scorers.model.score import Score
+from tracegrade_scorers.reading.labels import LABEL_SCORE
 from tracegrade_scorers.reports.steps_table import count, outcome, waste_parts
 from tracegrade_scorers.reports.wording import path
 
@@ -30,9 +32,12 @@ class RunsTable:
 
     def add(self, graded: Graded) -> None:
         actions = [action for run in graded.runs for action in run.actions]
+        label = graded.scores.get(LABEL_SCORE) or Score()
         self.counts.update(
             runs=1,
-            failed=any(run.ok is False for run in graded.runs),
+            errors=any(run.ok is False for run in graded.runs),
+            labelled=label.passed is not None,
+            failed=label.passed is False,
             calls=graded.llm_calls,
             actions=len(actions),
             failed_actions=sum(action.ok is False for action in actions),
@@ -73,8 +78,9 @@ class RunsTable:
             tokens = (
                 "tokens unknown" if counts["uncounted"] == runs else f"{tokens} (unknown in {counts['uncounted']:,})"
             )
+        labels = f"; {counts['failed']:,} failed, of {counts['labelled']:,} with a label" if counts["labelled"] else ""
         lines = [
-            f"{counted(runs, self.noun)}: {counts['failed']:,} failed, {counts['looped']:,} looped",
+            f"{counted(runs, self.noun)}: {counts['errors']:,} with an error, {counts['looped']:,} looped{labels}",
             f"{counted(counts['calls'], 'model call')}, {tokens}",
             f"{counted(counts['actions'], 'action')}: {counts['failed_actions']:,} failed, "
             f"{counts['repeats']:,} repeated; {counted(counts['retries'], 'retry')}",

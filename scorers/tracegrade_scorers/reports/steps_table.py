@@ -13,6 +13,7 @@ from tracegrade._shared.terminal import one_line
 from tracegrade._shared.values import as_text
 from tracegrade_scorers.model.graded import Graded, GradedStep
 from tracegrade_scorers.model.run import Action, ModelCall, UserMessage
+from tracegrade_scorers.reading.labels import LABEL_SCORE
 from tracegrade_scorers.reports.wording import WASTE_PARTS
 
 
@@ -26,8 +27,15 @@ def waste_parts(parts: Mapping[str, float]) -> str:
 
 
 def outcome(graded: Graded) -> Text:
+    """Only the file's own label says that a task was done. The lack of an error does not."""
     results = [run.ok for run in graded.runs]
-    text = Text("failed", "red") if False in results else Text("unknown") if None in results else Text("ok", "green")
+    label = graded.scores.get(LABEL_SCORE)
+    if False in results:
+        text = Text("error", "red")
+    elif label and label.passed is not None:
+        text = Text("passed", "green") if label.passed else Text("failed", "red")
+    else:
+        text = Text("unknown" if None in results else "no error")
     notes = graded.flags + ([] if all(run.complete for run in graded.runs) else ["incomplete"])
     return text.append(f" {','.join(notes)}", "yellow") if notes else text
 

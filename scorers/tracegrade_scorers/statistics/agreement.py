@@ -31,8 +31,8 @@ class Agreement(TypedDict):
 
 def agreement(given: Iterable[Pair]) -> Agreement:
     pairs = list(given)
-    precision, precision_interval = _share_of_both([pair for pair in pairs if pair.flagged])
-    recall, recall_interval = _share_of_both([pair for pair in pairs if pair.failed])
+    precision, precision_interval = _precision(pairs)
+    recall, recall_interval = _recall(pairs)
     kappa, kappa_interval = _kappa(pairs)
     return {
         "reviewed": len(pairs),
@@ -55,11 +55,25 @@ def _share(pairs: Sequence[Pair], flagged: bool, failed: bool) -> float:
     return sum(pair.weight for pair in pairs if pair[:2] == (flagged, failed)) / sum(pair.weight for pair in pairs)
 
 
-def _share_of_both(pairs: Sequence[Pair]) -> tuple[float | None, list[float] | None]:
-    if not pairs:
+def _precision(pairs: Sequence[Pair]) -> tuple[float | None, list[float] | None]:
+    if not (flagged := [pair for pair in pairs if pair.flagged]):
         return None, None
-    share = _share(pairs, True, True)
-    return share, agresti_coull(share, _units(pairs))
+    precision = _share(flagged, True, True)
+    return precision, agresti_coull(precision, _units(flagged))
+
+
+def _recall(pairs: Sequence[Pair]) -> tuple[float | None, list[float] | None]:
+    """Flagged tasks are drawn more often. So a miss weighs more than a hit, and that counts even if none was seen."""
+    if not (failed := [pair for pair in pairs if pair.failed]):
+        return None, None
+    recall = _share(failed, True, True)
+    hit, miss = (_typical_weight([pair for pair in pairs if pair.flagged == side] or pairs) for side in (True, False))
+    units = sum(pair.weight for pair in failed) / ((1 - recall) * hit + recall * miss)
+    return recall, agresti_coull(recall, units)
+
+
+def _typical_weight(pairs: Sequence[Pair]) -> float:
+    return sum(pair.weight for pair in pairs) / _units(pairs)
 
 
 def _kappa(pairs: Sequence[Pair]) -> tuple[float | None, list[float] | None]:

@@ -37,7 +37,9 @@ def signal_outcomes(totals: Mapping[str, float], tasks: float, reviewed: Sequenc
     return outcomes
 
 
-def score_outcomes(totals: Iterable[ScoreTotals], reviewed: Sequence[ReviewedTask], config: Config) -> list[CheckOutcome]:
+def score_outcomes(
+    totals: Iterable[ScoreTotals], reviewed: Sequence[ReviewedTask], config: Config
+) -> list[CheckOutcome]:
     by_id = {task.trace_id: task for task in reviewed}
     kinds: dict[str | None, CheckKind] = {rule.name: "rule" for rule in config.rules}
     kinds |= {entry.name: "judge" for entry in config.scorers if entry.judge}

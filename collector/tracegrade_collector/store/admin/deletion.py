@@ -5,7 +5,17 @@ from collections.abc import Collection, Iterator
 
 from tracegrade_collector.store.engine.database import Database, literals
 from tracegrade_collector.store.schema.layout import Layout
-from tracegrade_collector.store.schema.tables import ARRIVALS, LINKS, LOGS, REVIEWS, RUNS, TABLES, TASKS, VERDICTS, Table
+from tracegrade_collector.store.schema.tables import (
+    ARRIVALS,
+    LINKS,
+    LOGS,
+    REVIEWS,
+    RUNS,
+    TABLES,
+    TASKS,
+    VERDICTS,
+    Table,
+)
 from tracegrade_collector.store.spans.arrivals import look_up
 from tracegrade_collector.store.spans.links import traces_of_responses
 from tracegrade_collector.store.state.values import load_state, save_state

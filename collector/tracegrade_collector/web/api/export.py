@@ -1,8 +1,5 @@
 """Runs and spend as files."""
 
-import csv
-import io
-import re
 from collections.abc import Iterator
 from itertools import chain
 from operator import itemgetter

@@ -18,6 +18,7 @@ class RunPage(BaseModel):
     runs: list[StoredRunRecord]
     total: int | None = Field(description=f"Of all matches; null where there are more than about {COUNTED:,}")
     in_task: dict[str, InTask] = Field(description="By trace id, each run as graded within its conversation")
+    reviewed: dict[str, bool] = Field(description="By trace id, whether a reviewed run's task passed")
     next_offset: int | None
 
 

@@ -8,6 +8,7 @@ from tracegrade_collector.common.time_parsing import parse_moment
 from tracegrade_collector.store.queries.runs import RunFilter, get_runs, list_runs
 from tracegrade_collector.store.results.records import StoredRunRecord
 from tracegrade_collector.store.results.rows import stored_traces
+from tracegrade_collector.store.reviews.verdicts import verdicts_of_runs
 from tracegrade_collector.store.spans.arrivals import look_up
 from tracegrade_collector.store.spans.rows import fetch_traces
 from tracegrade_collector.web.api.records import FAULTS, RunPage, json_reply
@@ -94,9 +95,8 @@ def runs(
     """A page of run records. Long texts and arguments are cut here, and end in `…`."""
     listed, total, more = list_runs(state.database, where, sort, order == "desc", limit, offset)
     records, in_task = [run.record for run in listed], {run.record["trace_id"]: run.in_task for run in listed}
-    return json_reply(
-        {"runs": records, "in_task": in_task, "total": total, "next_offset": offset + limit if more else None}
-    )
+    page = {"runs": records, "in_task": in_task, "reviewed": verdicts_of_runs(state.database, in_task)}
+    return json_reply({**page, "total": total, "next_offset": offset + limit if more else None})
 
 
 @router.get("/api/runs/{trace_id}", response_model=StoredRunRecord)

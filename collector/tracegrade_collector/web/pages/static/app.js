@@ -4,6 +4,8 @@ import { ConversationPage } from "./pages/conversation.js";
 import { EvalPage } from "./pages/eval.js";
 import { EvalsPage } from "./pages/evals.js";
 import { OverviewPage } from "./pages/overview.js";
+import { QueuePage } from "./pages/queue.js";
+import { ReviewPage } from "./pages/review.js";
 import { RunPage } from "./pages/run.js";
 import { RunsPage } from "./pages/runs.js";
 import { SetupPage } from "./pages/setup.js";
@@ -17,6 +19,8 @@ const PAGES = [
   [/^\/runs$/, RunsPage],
   [/^\/runs\/([^/]+)$/, RunPage],
   [/^\/runs\/([^/]+)\/conversation$/, ConversationPage],
+  [/^\/review$/, ReviewPage],
+  [/^\/review\/([^/]+)$/, QueuePage],
   [/^\/evals$/, EvalsPage],
   [/^\/evals\/([^/]+)$/, EvalPage],
 ];

@@ -8,13 +8,21 @@ const recent = new Map(); // so that going back draws at once, at the old scroll
 export const live = { paused: false, report: () => {} };
 
 /** The reply's text. A failure has a `status`, unless the collector could not be reached. */
-export async function fetchText(url, signal) {
-  const reply = await fetch(url, { signal });
+export async function fetchText(url, signal, request = {}) {
+  const reply = await fetch(url, { signal, ...request });
   if (reply.status === 401) location.assign(`/login?next=${encodeURIComponent(location.pathname + location.search)}`);
   const text = await reply.text();
   if (reply.ok) return text;
   const isJson = reply.headers.get("content-type")?.includes("json");
   throw Object.assign(new Error((isJson && JSON.parse(text).detail) || reply.statusText), { status: reply.status });
+}
+
+/** Writes a value as JSON, or a file as it is, and gives the parsed reply. */
+export async function send(method, url, body) {
+  const isFile = body instanceof Blob;
+  const headers = { "Content-Type": isFile ? "text/csv" : "application/json" };
+  const text = await fetchText(url, undefined, { method, headers, body: isFile ? body : JSON.stringify(body) });
+  return JSON.parse(text);
 }
 
 function remember(entry) {

@@ -26,6 +26,10 @@ export const percent = known((share) => {
   return `${fixed(share * 100, 1).replace(/\.0$/, "")}%`;
 });
 
+// For estimates, as `outcome/wording.py` prints them. A range is rounded outwards.
+export const roughPercent = known((share) => percent(share >= 0.01 && share <= 0.99 ? +share.toFixed(2) : share));
+export const roughRange = ([low, high]) => `${Math.floor(low * 100 + 1e-9)} to ${Math.abs(Math.ceil(high * 100 - 1e-9))}%`;
+
 export const duration = known((ms) => {
   if (ms < 999.5) return `${fixed(ms, ms && ms < 10 ? 1 : 0)} ms`;
   if (ms < 120_000) return `${fixed(ms / 1000, 1)} s`;

@@ -2,9 +2,10 @@
 import { useData } from "../data.js";
 import { count, counted, money } from "../format.js";
 import { useTitle } from "../navigation.js";
-import { Awaited, Fold, Notice, Outcome, Time } from "../parts/basics.js";
+import { Awaited, Fold, Notice, Time } from "../parts/basics.js";
 import { Icon } from "../parts/icons.js";
-import { FailedScores, RunMarks, StepMarks } from "../parts/marks.js";
+import { FailedScores, RunMarks, StepMarks, Verdict } from "../parts/marks.js";
+import { Reviews, useReviews } from "../parts/reviews.js";
 import { Scores } from "../parts/scores.js";
 import { CostCard, Identity, RunTiles, useCaseDownload } from "../parts/summary.js";
 import { Text, Unrecorded } from "../parts/text.js";
@@ -40,7 +41,7 @@ function Entry({ entry, traceId }) {
 
 const isWorthShowing = (entry) => entry.kind !== "model" || entry.text || entry.step.ok === false;
 
-function Turns({ id, turns }) {
+function Turns({ id, turns, reviewed }) {
   const all = turns.map((turn) => turn.entries.filter(isWorthShowing));
   const before = (index) => all.slice(0, index).reduce((sum, entries) => sum + entries.length, 0);
   const own = turns.findIndex((turn) => turn.trace_id === id);
@@ -54,7 +55,7 @@ function Turns({ id, turns }) {
     ${turns.map((turn, index) => before(index) < most && html`
       <section key=${turn.trace_id} ref=${index === own ? current : null} aria-current=${index === own && turns.length > 1 ? "true" : null}>
         <header>
-          <${Outcome} ok=${turn.ok} />
+          <${Verdict} run=${turn} reviewed=${reviewed} />
           <a href="/runs/${turn.trace_id}">${turns.length > 1 ? `Turn ${index + 1}` : "Run"}</a>
           <${Time} at=${turn.started_at} seconds />
           <${FailedScores} scores=${turn.scores} />
@@ -70,6 +71,7 @@ export function ConversationPage({ id }) {
   useTitle("Conversation");
   const { data, error } = useData(`/api/runs/${id}/conversation`, 10);
   const [download, fault] = useCaseDownload(id, true);
+  const reviews = useReviews(data && id);
   if (!data) return html`<${Awaited} error=${error} action=${html`<a class="button" href="/runs/${id}">See the trace</a>`} />`;
   const { task, turns } = data;
   const turnsScored = turns.some((turn) => Object.keys(turn.scores).length);
@@ -85,8 +87,9 @@ export function ConversationPage({ id }) {
     ${fault}
     <${RunTiles} run=${task} />
     <div class="with-side">
-      <${Turns} id=${id} turns=${turns} />
+      <${Turns} id=${id} turns=${turns} reviewed=${reviews.passed} />
       <div class="stack side">
+        <${Reviews} id=${id} reviews=${reviews} />
         <${CostCard} run=${task} />
         <${Scores} scores=${task.scores} none=${turnsScored && "Only its turns have scores. Failed ones are marked beside the turn."} />
         ${turns.length > 1 && html`<p class="soft small">

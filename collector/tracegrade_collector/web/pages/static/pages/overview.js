@@ -8,6 +8,7 @@ import { Chart, MS_STEPS, WHOLE_STEPS } from "../parts/chart.js";
 import { NoRuns, OldArrivals } from "../parts/elsewhere.js";
 import { ScopeFilters, TimeRange, between, windowed } from "../parts/filters.js";
 import { Findings } from "../parts/findings.js";
+import { Headline } from "../parts/outcome.js";
 import { SpendBreakdowns } from "../parts/spend.js";
 import { html } from "../view.js";
 import { SetupPage } from "./setup.js";
@@ -96,6 +97,7 @@ export function OverviewPage({ query: whole }) {
   const asked = windowed(query);
   const { data, error, stale } = useData(`/api/overview?${asked}`);
   const empty = data && !data.total.runs;
+  const outcome = useData(data && !empty && `/api/outcome?${asked}`, 15);
   const facets = useData(`/api/facets?${asked}`, empty ? 4 : 15);
   if (empty && facets.data?.any_runs === false) return html`<${SetupPage} skipped=${facets.data.skipped} waiting />`;
   const runs = (changes) => link("/runs", query, changes);
@@ -105,6 +107,7 @@ export function OverviewPage({ query: whole }) {
     if (empty) return html`<${NoRuns} query=${query} facets=${facets.data} />`;
     return html`<div class="stack" aria-busy=${String(stale)}>
       ${!facets.stale && html`<${OldArrivals} query=${query} facets=${facets.data} />`}
+      <${Headline} outcome=${outcome.data} error=${outcome.error} asked=${asked} more=${query} />
       <${Totals} total=${data.total} runs=${runs} />
       <${Trends} query=${query} buckets=${data.buckets} step=${data.bucket_seconds} />
       <div class="pair">

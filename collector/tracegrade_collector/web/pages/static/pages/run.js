@@ -2,9 +2,10 @@
 import { useData } from "../data.js";
 import { duration, sentence } from "../format.js";
 import { useTitle } from "../navigation.js";
-import { Awaited, Card, Empty, Notice, Outcome } from "../parts/basics.js";
+import { Awaited, Card, Empty, Notice } from "../parts/basics.js";
 import { Icon } from "../parts/icons.js";
-import { RunMarks } from "../parts/marks.js";
+import { RunMarks, Verdict } from "../parts/marks.js";
+import { Reviews, useReviews } from "../parts/reviews.js";
 import { Scores, anyPending } from "../parts/scores.js";
 import { CostCard, Identity, RunTiles, useCaseDownload } from "../parts/summary.js";
 import { Text, Unrecorded } from "../parts/text.js";
@@ -43,12 +44,12 @@ function NoRun({ id, outcome, reason }) {
       : html`<${Pending} outcome=${outcome} />`}`;
 }
 
-function Head({ run }) {
+function Head({ run, reviewed }) {
   const [download, fault] = useCaseDownload(run.trace_id, false);
   return html`
     <div>
       <div class="heading tight">
-        <h1 class="line"><${Outcome} ok=${run.ok} /><span class="clipped" dir="auto">${run.input || "Run"}</span><${RunMarks} run=${run} /></h1>
+        <h1 class="line"><${Verdict} run=${run} reviewed=${reviewed} /><span class="clipped" dir="auto">${run.input || "Run"}</span><${RunMarks} run=${run} /></h1>
         <div class="controls">
           <a class="button" href="/runs/${run.trace_id}/conversation"><${Icon} name="chat" />Conversation</a>
           ${download}
@@ -73,6 +74,7 @@ export function RunPage({ id, query }) {
   const { data, error } = useData(`/api/traces/${id}/waterfall`, unfinished.current ? 2 : 15);
   const settled = Boolean(data?.run || NO_RUN[data?.outcome]);
   unfinished.current = !settled || anyPending(data.run?.scores, data.conversation_scores);
+  const reviews = useReviews(data?.run && id);
   useTitle(`Run ${id.slice(0, 8)}`);
   if (error?.status === 404) {
     return html`<${Empty} title="No trace has this id">
@@ -83,12 +85,13 @@ export function RunPage({ id, query }) {
   if (!data) return html`<${Awaited} error=${error} />`;
   const { run, rows, spans } = data;
   return html`<div class="stack">
-    ${run ? html`<${Head} run=${run} />` : html`<${NoRun} id=${id} outcome=${data.outcome} reason=${data.reason} />`}
+    ${run ? html`<${Head} run=${run} reviewed=${reviews.passed} />` : html`<${NoRun} id=${id} outcome=${data.outcome} reason=${data.reason} />`}
     ${settled && NO_SPANS[spans] && html`<${Notice} tone="doubt">${NO_SPANS[spans]}<//>`}
     ${run && html`<div class="trio">
       <${Exchange} run=${run} /><${CostCard} run=${run} />
       <${Scores} scores=${run.scores} ofConversation=${data.conversation_scores} />
     </div>`}
+    ${run && html`<${Reviews} id=${id} reviews=${reviews} conversation=${Boolean(run.session_id)} />`}
     ${rows.length > 0 && html`<${Waterfall} key="waterfall" id=${id} rows=${rows} query=${query} />`}
   </div>`;
 }

@@ -2,11 +2,11 @@
 import { useData } from "../data.js";
 import { compact, count, counted, duration, money } from "../format.js";
 import { link, refined, useTitle } from "../navigation.js";
-import { Awaited, Empty, Figure, Outcome, Path, Time } from "../parts/basics.js";
+import { Awaited, Empty, Figure, Path, Time } from "../parts/basics.js";
 import { NoRuns, OldArrivals } from "../parts/elsewhere.js";
 import { Choice, ScopeFilters, TimeRange, windowed } from "../parts/filters.js";
 import { Icon } from "../parts/icons.js";
-import { FLAGS, RunMarks } from "../parts/marks.js";
+import { FLAGS, RunMarks, Verdict } from "../parts/marks.js";
 import { Chips, Search } from "../parts/search.js";
 import { html, useRef, useState } from "../view.js";
 import { SetupPage } from "./setup.js";
@@ -31,7 +31,7 @@ function SortHead({ query, sort, name, kind }) {
 function Row({ run }) {
   const tone = (wasteful) => (wasteful ? (wasteful(run) ? "waste" : "faint") : "");
   return html`<tr>
-    <td class="status"><${Outcome} ok=${run.ok} /></td>
+    <td class="status"><${Verdict} run=${run} reviewed=${run.reviewed} /></td>
     <td class="grow">
       <div class="line">
         <a class="whole-row clipped" dir="auto" href="/runs/${run.trace_id}">${run.input || `Run ${run.trace_id.slice(0, 8)}`}</a>
@@ -95,7 +95,7 @@ function Table({ query, latest, stale }) {
         ${FIGURES.map(({ sort, name, spare }) => html`
           <${SortHead} query=${query} sort=${sort} name=${name} kind="number ${spare ? "spare" : ""}" />`)}
       </tr></thead>
-      <tbody ref=${table}>${page.runs.map((run) => html`<${Row} key=${run.trace_id} run=${{ ...run, inTask: page.in_task[run.trace_id] }} />`)}</tbody>
+      <tbody ref=${table}>${page.runs.map((run) => html`<${Row} key=${run.trace_id} run=${{ ...run, inTask: page.in_task[run.trace_id], reviewed: page.reviewed[run.trace_id] }} />`)}</tbody>
     </table>
     <${Pager} query=${query} page=${page} />
   </div>`;
@@ -129,7 +129,7 @@ export function RunsPage({ query }) {
     <div class="stack">
       <div class="controls">
         <${Search} query=${query} />
-        <${Choice} query=${query} name="ok" label="Outcome" options=${OUTCOMES} />
+        <${Choice} query=${query} name="ok" label="Errors" any="With or without" options=${OUTCOMES} />
         <${Choice} query=${query} name="flag" label="Flag" options=${flags} />
         <${Choice} query=${query} name="tool" label="Tool" options=${tools} />
         <${ScopeFilters} query=${query} facets=${facets.data} />

@@ -37,7 +37,7 @@ export const Figure = ({ text }) => (text === UNKNOWN ? html`<span class="unknow
 
 export const Time = ({ at, seconds }) => html`<time datetime=${at} title=${at}>${moment(at, { seconds })}</time>`;
 
-export function Outcome({ ok, words = ["No error", "Error", "Outcome unknown"] }) {
+export function Outcome({ ok, words }) {
   const [name, word] = ok ? ["ok", words[0]] : ok === false ? ["failed", words[1]] : ["unknown", words[2]];
   return html`<span class="mark ${name}" role="img" aria-label=${word} title=${word}><${Icon} name=${name} /></span>`;
 }

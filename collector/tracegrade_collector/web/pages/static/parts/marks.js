@@ -1,7 +1,7 @@
 // What is worth a second look in a run or a step, as badges.
 import { counted, decimal } from "../format.js";
 import { html } from "../view.js";
-import { Badge } from "./basics.js";
+import { Badge, Outcome } from "./basics.js";
 
 export const FLAGS = {
   loop: ["loop", "One call was redundant twice, or failed three times with the same error"],
@@ -10,6 +10,15 @@ export const FLAGS = {
   all_waste: ["all waste", "None of its cost belongs to an ideal run"],
   limit_exceeded: ["limit", "A model call was refused, because a limit on spending was reached"],
 };
+
+/** Only a review, or a file's own label, says that a task was done. The lack of an error does not. */
+export function Verdict({ run, reviewed = null }) {
+  const passed = reviewed ?? run.scores.label?.passed ?? null;
+  const source = reviewed === null ? "Labelled" : "Reviewed";
+  const failure = run.ok === false ? "Error" : `${source} as a failure`;
+  const unknown = run.ok ? "No error, and not reviewed" : "Outcome unknown";
+  return html`<${Outcome} ok=${run.ok === false ? false : passed} words=${[`${source} as a success`, failure, unknown]} />`;
+}
 
 export const FailedScores = ({ scores }) =>
   Object.entries(scores).map(([name, { passed, reason }]) => passed === false && html`<${Badge} tone="bad" title=${reason}>${name}<//>`);

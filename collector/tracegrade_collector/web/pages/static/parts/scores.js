@@ -14,6 +14,7 @@ function Result({ score }) {
   const { value, passed, reason } = score;
   if (isPending(score)) return html`<span class="unknown">pending</span>`;
   if (isBroken(score)) return html`<span class="doubt">error</span>`;
+  if (score.label) return html`<span>${score.label}${value !== null && ` (${+value.toFixed(3)})`}</span>`;
   if (value === null) return passed === null && !reason && html`<span class="unknown">${UNKNOWN}</span>`;
   return value !== (passed === null ? null : Number(passed)) && html`<span>${+value.toFixed(3)}</span>`;
 }
@@ -24,7 +25,7 @@ function Score({ name, score, note }) {
     ${isPending(score)
       ? html`<span class="mark" aria-hidden="true"><${Icon} name="pending" /></span>`
       : html`<${Outcome} ok=${score.passed} words=${["Passed", "Failed", "No verdict"]} />`}
-    <div><strong>${name}</strong> ${note}${reason && html`<p class="soft" dir="auto">${reason}</p>`}</div>
+    <div><strong>${name}</strong> ${note}${reason && reason !== score.label && html`<p class="soft" dir="auto">${reason}</p>`}</div>
     <${Result} score=${score} />
   </li>`;
 }
