@@ -11,7 +11,7 @@ import random
 import sys
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import NamedTuple
 
@@ -131,10 +131,12 @@ class Result(NamedTuple):
     kappa_coverage: float | None
 
 
-def simulate(name: str, trials: int) -> Result:
+def simulate(name: str, trials: int, smaller: int = 1) -> Result:
+    """`smaller` divides the number of tasks, for a quicker run."""
     luck, rows = random.Random(name), []
+    condition = replace(CONDITIONS[name], tasks=max(500, CONDITIONS[name].tasks // smaller))
     for _ in range(trials):
-        one = trial(CONDITIONS[name], luck)
+        one = trial(condition, luck)
         found = one.estimate()
         low, high = wilson(one.truth, found.reviewed)
         truths = agreement(Pair(task.flagged, task.failed, task.weight) for task in one.tasks)

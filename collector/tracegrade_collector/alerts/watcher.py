@@ -19,8 +19,10 @@ from tracegrade._shared.terminal import one_line
 from tracegrade_collector.alerts.drift import drifts
 from tracegrade_collector.alerts.thresholds import Gauge, name_of
 from tracegrade_collector.alerts.webhook import post, webhook_url
+from tracegrade_collector.analysis.outcome.report import judge_notes
 from tracegrade_collector.store.context import Context
 from tracegrade_collector.store.engine.database import DAY_MS, Database, StoreError
+from tracegrade_collector.store.queries.metrics import Window
 from tracegrade_collector.store.queries.watch import breaches, last_arrivals
 from tracegrade_collector.store.state.values import load_state, save_state
 from tracegrade_scorers.config.alerts import Alerts, Threshold
@@ -29,6 +31,7 @@ logger = logging.getLogger(__name__)
 
 _STATE = "alerts"
 _KEPT_EVENTS = 200
+_REVIEWS_MS = 30 * DAY_MS  # how far back the reviews of a judge may lie
 _GIVE_UP_SECONDS = 86_400
 _LONGEST_PAUSE_SECONDS = 600
 _FORGET_SERVICE_MS = 30 * DAY_MS
@@ -131,7 +134,15 @@ class Watcher:
         for name, threshold in self._thresholds.items():
             measured = gauge.measure(threshold)
             if measured.passed is not None:
-                yield _Reading(name, not measured.passed, measured.detail)
+                note = "" if measured.passed else self._judge_note(threshold, now_ms)
+                yield _Reading(name, not measured.passed, measured.detail + note)
+
+    def _judge_note(self, threshold: Threshold, now_ms: int) -> str:
+        config = self._context.config
+        if not any(entry.judge and entry.name == threshold.score for entry in config.scorers):
+            return ""
+        recent = Window(any_of=threshold.names, since_ms=now_ms - _REVIEWS_MS)
+        return f". It is a judge, {judge_notes(self._database, recent, config)[threshold.score or '']}"
 
     def _read_rules(self, state: State, now_ms: int) -> Iterator[_Reading]:
         settings = self._context.settings

@@ -97,6 +97,7 @@ class ComparedMetric(Movement):
     metric: Annotated[str, Field(description="The name that this figure has everywhere else")]
     verdict: Literal["worse", "better", "same", "unknown"]
     gated: bool
+    judge: NotRequired[Annotated[str, Field(description="For a judge, whether it has been checked against reviews")]]
     unknown_share: float | None
 
 

@@ -81,6 +81,8 @@ def _print(result: Comparison) -> None:
         rows.append((metric.label + unknown, *_figures(entry, metric.unit), mark))
         styles.append(_STYLES.get(mark, ""))
     screen.table(("Metric", *header), rows, styles=styles)
+    for entry in (entry for entry in result["metrics"] if "judge" in entry):
+        screen.say(f"{entry['name'].removeprefix(SCORE_PREFIX)} is a judge, {entry['judge']}.", "dim")
     transitions = result["transitions"]
     screen.say()
     if moves := [move for move in transitions["changes"] if move["shifted"]]:

@@ -89,10 +89,7 @@ def try_judge(
         "criterion": criterion,
         "model": judge.client.settings.model,
         **accuracy(
-            (
-                ReviewedTask(task["trace_id"], task["trace_ids"], not task["passed"], task["weight"], []),
-                not score.passed,
-            )
+            (ReviewedTask(task["trace_id"], task["trace_ids"], not task["passed"], task["weight"]), not score.passed)
             for task, score in given
         ),
         "calls": judge.client.calls,

@@ -38,8 +38,8 @@ def headline() -> str:
     known = """concat('An estimated ', if(estimate < 0.01 OR estimate > 0.99, toString(round(100 * estimate, 1)),
         toString(floor(100 * estimate + 0.5))), '% of tasks fail (', toString(floor(100 * low + 1e-9)), ' to ',
         toString(abs(ceil(100 * high - 1e-9))), '%), from ', toString(reviews), ' reviews.')"""
-    unknown = f"""concat('The failure rate is not known yet. It takes {FEWEST_REVIEWS} reviews of tasks drawn from all of ',
-        'these, and there are ', toString(reviews), '. Run: tracegrade review --sample 50')"""
+    unknown = f"""concat('The failure rate is not known yet. It takes {FEWEST_REVIEWS} reviews of ',
+        'tasks drawn from all of these, and there are ', toString(reviews), '. Run: tracegrade review --sample 50')"""
     whole = failure_rates("''")
     return f'SELECT ifNull({known},\n    {unknown}) AS "Outcome"\nFROM ({whole})'
 

@@ -105,9 +105,12 @@ def test_inserts_fill_exactly_the_columns_that_exist(local, monkeypatch):
     local.http.post("/api/evals", json={"report": {"passed": True, "metrics": {}}}).raise_for_status()
     local.advance()
     hand_over(database, [Handover(trace_id(1), 0)], local.clock)
+    local.http.post("/api/review-queues", json={}).raise_for_status()
+    local.http.post("/api/reviews", json={"trace_id": trace_id(1), "reviewer": "a", "passed": True}).raise_for_status()
 
-    assert written.keys() >= TABLES.keys() - {"arrivals"}  # materialized views fill that one
-    for table in TABLES.keys() - {"arrivals"}:
+    filled_by_queries = {"arrivals", "queue_frames"}
+    assert written.keys() >= TABLES.keys() - filled_by_queries
+    for table in TABLES.keys() - filled_by_queries:
         columns = {name for name, column in columns_of(database, table).items() if not column["default_type"]}
         if table in ("run_rows", "task_rows"):
             columns.add("unchecked_signals")  # its default is for the rows from before there were signals

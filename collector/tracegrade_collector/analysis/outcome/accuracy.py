@@ -28,10 +28,10 @@ def accuracy(verdicts: Iterable[tuple[ReviewedTask, bool]]) -> Accuracy:
     }
 
 
-def signal_outcomes(totals: Mapping[str, float], tasks: float, reviewed: Sequence[ReviewedTask]) -> list[CheckOutcome]:
+def signal_outcomes(totals: Mapping[str, tuple[float, float]], reviewed: Sequence[ReviewedTask]) -> list[CheckOutcome]:
     outcomes: list[CheckOutcome] = []
-    for name, flagged in totals.items():
-        measured = accuracy((task, name in task.signals) for task in reviewed)
+    for name, (tasks, flagged) in totals.items():
+        measured = accuracy((task, name in task.signals) for task in reviewed if name not in task.unchecked_signals)
         only: CheckVersion = {"version": None, "tasks": tasks, "flagged": flagged, **measured}
         outcomes.append({"name": name, "kind": "signal", **only, "versions": [only]})
     return outcomes

@@ -23,7 +23,6 @@ def outcome_of(database: Database, where: RunFilter, config: Config) -> Outcome:
     reviewed = outcomes.reviewed_tasks(database, where) if reviews else []
     hand_picked = sum(task.weight is None for task in reviewed)
     skipped = len({review["trace_id"] for review in reviews} - {task.trace_id for task in reviewed})
-    signals = dict.fromkeys(SIGNAL_NAMES, 0.0) | outcomes.signal_totals(database, where)
     return {
         **whole,
         "headline": wording.headline(whole),
@@ -36,7 +35,7 @@ def outcome_of(database: Database, where: RunFilter, config: Config) -> Outcome:
         ],
         "checks": [
             *score_outcomes(outcomes.score_totals(database, where), reviewed, config),
-            *signal_outcomes(signals, whole["tasks"], reviewed),
+            *signal_outcomes(outcomes.signal_totals(database, where), reviewed),
         ],
         "reviewers": reviewer_pairs(reviews),
     }

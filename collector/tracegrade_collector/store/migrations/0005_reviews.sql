@@ -52,8 +52,3 @@ ORDER BY (queue, position)
 TTL toDateTime(drawn_at) + toIntervalDay(400)
 SETTINGS index_granularity = 1024, ttl_only_drop_parts = 0, {{ storage_settings() }};
 {{ distributed('queue_items', 'trace_id') }}
-
-CREATE VIEW IF NOT EXISTS reviews {{ on_cluster }} AS
-    SELECT * EXCEPT withdrawn
-    FROM (SELECT * FROM review_rows ORDER BY reviewed_at DESC LIMIT 1 BY trace_id, lowerUTF8(reviewer))
-    WHERE NOT withdrawn;

@@ -86,3 +86,8 @@ CREATE OR REPLACE VIEW charges {{ on_cluster }} AS
         AS rest
     SELECT {{ run }}, 'other', '', '', '', false, NULL, NULL, NULL, NULL, false, rest, NULL, toFloat64(0), '', 0, false
     FROM run_rows FINAL WHERE outcome = 'run' AND rest > cost_priced * 1e-9;
+
+CREATE OR REPLACE VIEW reviews {{ on_cluster }} AS
+    SELECT * EXCEPT withdrawn
+    FROM (SELECT * FROM review_rows ORDER BY reviewed_at DESC LIMIT 1 BY trace_id, lowerUTF8(reviewer))
+    WHERE NOT withdrawn;

@@ -1,13 +1,15 @@
 """What the checks and the reviewers said about the tasks that match a filter."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from tracegrade_collector.store.engine.database import Database
-from tracegrade_collector.store.queries.aggregates import metric_sql
+from tracegrade_collector.store.engine.database import Database, literal
+from tracegrade_collector.store.queries.aggregates import count_if, metric_sql
 from tracegrade_collector.store.queries.runs import RunFilter
 from tracegrade_collector.store.reviews.sample import DRAWN, chances, since_of, task_groups
 from tracegrade_collector.store.reviews.verdicts import MAJORITIES
+from tracegrade_scorers.model.signal import SIGNALS
 from tracegrade_scorers.statistics.failure_rate import TaskGroup
 
 
@@ -16,7 +18,8 @@ class ReviewedTask(NamedTuple):
     trace_ids: list[str]
     failed: bool
     weight: float | None  # how many tasks it stands for; None unless a queue drew it
-    signals: list[str]
+    signals: Sequence[str] = ()
+    unchecked_signals: Sequence[str] = ()
 
 
 class TaskFacts(NamedTuple):
@@ -55,9 +58,10 @@ def task_facts(database: Database, where: RunFilter) -> dict[str | None, TaskFac
 
 def reviewed_tasks(database: Database, where: RunFilter) -> list[ReviewedTask]:
     rows = database.rows(
-        f"""SELECT matching.trace_id, trace_ids, failed, if(drawn AND chance > 0, weight / chance, NULL), signals
-        FROM (SELECT trace_id, trace_ids, weight, signals, trace_id IN ({DRAWN}) AS drawn FROM tasks
-            WHERE {where.condition()} AND trace_id IN (SELECT trace_id FROM review_rows)) AS matching
+        f"""SELECT matching.trace_id, trace_ids, failed, if(drawn AND chance > 0, weight / chance, NULL), signals,
+            unchecked_signals
+        FROM (SELECT trace_id, trace_ids, weight, signals, unchecked_signals, trace_id IN ({DRAWN}) AS drawn
+            FROM tasks WHERE {where.condition()} AND trace_id IN (SELECT trace_id FROM review_rows)) AS matching
         JOIN ({MAJORITIES}) AS majorities ON matching.trace_id = majorities.trace_id
         LEFT JOIN ({chances(f"{since_of(where)} AND trace_id IN (SELECT trace_id FROM review_rows)")}) AS drawable
             ON matching.trace_id = drawable.trace_id
@@ -83,10 +87,11 @@ def score_totals(database: Database, where: RunFilter) -> list[ScoreTotals]:
     return [ScoreTotals._make([*row, [(task, bool(flagged)) for task, flagged in verdicts]]) for *row, verdicts in rows]
 
 
-def signal_totals(database: Database, where: RunFilter) -> dict[str, float]:
-    """How many tasks have each signal."""
-    rows = database.rows(
-        f"""SELECT arrayJoin(arrayDistinct(signals)) AS name, sum(weight) FROM tasks WHERE {where.condition()}
-        GROUP BY name"""
+def signal_totals(database: Database, where: RunFilter) -> dict[str, tuple[float, float]]:
+    """For each signal, how many tasks could be checked for it, and how many have it."""
+    counts = (
+        f"({count_if(f'NOT has(unchecked_signals, {name})')}, {count_if(f'has(signals, {name})')})"
+        for name in map(literal, SIGNALS)
     )
-    return dict(map(tuple, rows))
+    [totals] = database.rows(f"SELECT {', '.join(counts)} FROM tasks WHERE {where.condition()}")
+    return dict(zip(SIGNALS, map(tuple, totals), strict=True))

@@ -88,7 +88,8 @@ def list_queues(database: Database, limit: int) -> list[QueueSummary]:
     """Newest first."""
     rows = database.records(
         f"""SELECT queue AS id, max(drawn_at) AS drawn_at, count() AS size, countIf(counted) AS reviewed,
-            countIf({_SKIPPED}) AS skipped, arraySort(groupUniqArrayIf(10)(toString(service), service != '')) AS services
+            countIf({_SKIPPED}) AS skipped,
+            arraySort(groupUniqArrayIf(10)(toString(service), service != '')) AS services
         FROM ({ITEMS}) GROUP BY queue ORDER BY drawn_at DESC, id LIMIT {limit}"""
     )
     return cast(list[QueueSummary], rows)

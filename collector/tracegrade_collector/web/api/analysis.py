@@ -9,12 +9,14 @@ from fastapi import APIRouter, HTTPException, Query
 from tracegrade_collector.analysis.comparison import Strictness, compare
 from tracegrade_collector.analysis.fields import Comparison, Findings, SpendReport
 from tracegrade_collector.analysis.findings import findings
+from tracegrade_collector.analysis.outcome.report import judge_notes
 from tracegrade_collector.analysis.spend import spend_report
 from tracegrade_collector.common.dimensions import DIMENSIONS, parse_dimensions
 from tracegrade_collector.store.queries.metrics import Window, path_figures, releases
 from tracegrade_collector.web.api import cases, operations
 from tracegrade_collector.web.api.scope import InjectedWindow, RecentRuns, period_of
 from tracegrade_collector.web.app_state import AppState, InjectedState
+from tracegrade_scorers.metrics import SCORE_PREFIX
 
 router = APIRouter(tags=["analysis"])
 router.include_router(cases.router)
@@ -85,6 +87,10 @@ def comparison(
     strictness = Strictness(tolerance=tolerance, min_sample=min_sample, ignore=ignore or ())
     result = compare(state.database, _side(state, where, before), _side(state, where, after), strictness)
     result["before"]["name"], result["after"]["name"] = before, after
+    judges = judge_notes(state.database, where, state.config)
+    for entry in result["metrics"]:
+        if entry["name"].startswith(SCORE_PREFIX) and (note := judges.get(entry["name"].removeprefix(SCORE_PREFIX))):
+            entry["judge"] = note
     return {"service": where.names.get("service"), **result}
 
 

@@ -1,7 +1,7 @@
 """Random draws of tasks for review."""
 
 import inspect
-from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin, get_type_hints
 
 import anyio
 from fastapi import APIRouter, HTTPException, Path, Request
@@ -26,8 +26,8 @@ router = APIRouter(tags=["reviews"], responses=FAULTS)
 
 QueueId = Annotated[str, Path(max_length=100)]
 _FILTERS = {name: kind for name, kind in get_type_hints(run_filter).items() if name not in ("state", "return")}
-_LISTS = {name for name, kind in _FILTERS.items() if kind == list[str] | None}
-_ONE_OR_MORE = Annotated[list[str] | None, BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
+_LISTS = {name for name, kind in _FILTERS.items() if any(get_origin(part) is list for part in get_args(kind))}
+_ONE_OR_MORE = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 
 
 class _Size(BaseModel):
@@ -41,7 +41,9 @@ class _Size(BaseModel):
 if TYPE_CHECKING:
     Draw = _Size
 else:
-    _fields = {name: (_ONE_OR_MORE if name in _LISTS else kind, None) for name, kind in _FILTERS.items()}
+    _fields = {
+        name: (Annotated[kind, _ONE_OR_MORE] if name in _LISTS else kind, None) for name, kind in _FILTERS.items()
+    }
     Draw = create_model("Draw", __base__=_Size, __doc__=inspect.getdoc(_Size), **_fields)
 
 
