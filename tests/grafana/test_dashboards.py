@@ -128,6 +128,12 @@ def grafana(tmp_path_factory):
 MONEY = {"Tasks": 4, "Spend": 0.13, "Cost per task": 0.13 / 3, "Waste": 0.07, "Ratio": 13 / 6, "Unpriced": 1 / 14}
 LOOPED = {"Path": " → ".join(["look"] * 7), "Cost": 0.08, "Waste": 0.06, "Ratio": 4}
 EXPECTED = {
+    ("overview", "Failure rate"): [
+        {
+            "Outcome": "The failure rate is not known yet. It takes 20 reviews of tasks drawn from all of these, "
+            "and there are 0. Run: tracegrade review --sample 50"
+        }
+    ],
     ("overview", "Runs"): [{"Runs": 4}],
     ("overview", "Error rate"): [{"Error rate": 0.25}],
     ("overview", "Cost per task"): [{"Cost per task": 0.13 / 3}],
@@ -139,7 +145,8 @@ EXPECTED = {
     ("overview", "Cost per task over time"): [{"Actual": 0.13 / 3, "Ideal": 0.02}],
     ("overview", "Latency over time"): [{"Median": 80, "p95": 320}],
     ("overview", "Cost against the ideal run"): [{"Ratio": 13 / 6}],
-    ("overview", "Scores that pass"): [{"scorer": "liked", "passed_share": 1}],
+    ("overview", "Scores that pass"): [{"scorer": "liked (unchecked)", "passed_share": 1}],
+    ("overview", "Failure rate by version"): [{"Version": "v1", "Tasks": 4, "Reviews": 0, "Failure rate": None}],
     ("overview", "Latest runs with an error"): [LOOPED],
     ("cost", "Spend"): [{"Spend": 0.13}],
     ("cost", "Waste"): [{"Waste": 0.07}],

@@ -246,6 +246,7 @@ class Heading(TypedDict):
     planned_runs: NotRequired[int]
     duration_ms: NotRequired[float]
     scorer_versions: NotRequired[dict[str, str]]
+    judges: NotRequired[list[str]]  # the names among `scores`
     judge: NotRequired[JudgeUsage | None]
     path_match: NotRequired[PathMatchRate]
 

@@ -111,6 +111,7 @@ def replay(agent: object, suite: Suite, config: Config, options: Options) -> Rep
         "planned_runs": planned,
         "duration_ms": (time.monotonic() - started) * 1000,
         "scorer_versions": {check.name: check.version for check in player.checks if check.kind != "rule"},
+        "judges": [check.name for check in player.checks if check.kind == "judge"],
         "judge": _judge_figures(player.judges) if player.judges else None,
     }
     cut_short = scheduler.partial if runs < planned else None

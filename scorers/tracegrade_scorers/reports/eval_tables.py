@@ -176,8 +176,13 @@ def _scenarios(report: ReportData) -> TextTable:
 
 
 def _scores(report: ReportData) -> TextTable:
+    # An eval has no reviews to hold a judge against. `tracegrade judge check` does that.
+    titles = {name: f"{name} (a judge, not checked here)" for name in report.get("judges", ())}
     rows: list[tuple[str, ...]] = [
-        (name, number(one["mean"]), "–" if one["pass_rate"] is None else percent(one["pass_rate"]), str(one["errors"]))
+        (
+            *(titles.get(name, name), number(one["mean"])),
+            *("–" if one["pass_rate"] is None else percent(one["pass_rate"]), str(one["errors"])),
+        )
         for name, one in report["scores"].items()
     ]
     return TextTable("Your scorers", rows, ("Scorer", "Mean", "Passed", "Errors"))

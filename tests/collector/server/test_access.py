@@ -221,3 +221,14 @@ def test_doctor_and_the_replay_know_the_address_the_tokens_and_a_private_ca(lock
         monkeypatch.setenv(name, value)
     with connect(locked.url) as collector:
         assert fetch_trace(collector, "e" * 32).spans == []
+
+
+def test_a_login_may_review_from_our_own_pages_only(locked):
+    cookie = locked.http.post("/login", data={"token": READ}).headers["set-cookie"].partition(";")[0]
+    locked.http.cookies.clear()
+
+    def status(path, **headers):
+        return locked.http.post(path, json=[], headers={"Cookie": cookie, **headers}).status_code
+
+    assert [status("/api/reviews", Origin=origin) for origin in (locked.url, "https://other.example")] == [200, 403]
+    assert (status("/api/reviews"), status("/api/scores", Origin=locked.url)) == (401, 401)

@@ -13,6 +13,7 @@ from tests.collector.traces import NOW_NS, chat, root, run, span, tool, trace_id
 from tests.support.collector import FakeClock, database_on, embedded_only, in_process
 from tests.support.command import tracegrade
 from tests.support.production import Probe
+from tests.support.reviews import draw, post
 from tracegrade._shared.errors import TracegradeError
 from tracegrade_collector.common.settings import Secrets
 from tracegrade_collector.pipeline.extensions import Extensions
@@ -98,6 +99,26 @@ def test_a_restored_turn_joins_its_conversation_again(local, tmp_path):
     tracegrade("restore", tmp_path / "backup.zip", "--url", local.url)
     local.advance()
     assert local.sql("SELECT turns, retries FROM tasks") == [[3, 1]]
+
+
+def test_reviews_and_queues_are_backed_up_and_go_with_any_turn_of_their_task(local, tmp_path):
+    local.send([*run(1, "talk"), *run(2, "talk", at=60), *run_of(3, {"tenant.id": "acme"})])
+    local.advance()
+    queue, drawn = draw(local, 5)
+    post(local, "/api/reviews", [{"trace_id": id, "reviewer": "a", "passed": True, "note": "private"} for id in drawn])
+
+    def stored():
+        return local.get("/api/reviews"), local.get(f"/api/review-queues/{queue}"), local.get("/api/outcome/tasks")
+
+    before = stored()
+    tracegrade("backup", tmp_path / "backup.zip", "--url", local.url)
+    delete(local, "trace", trace_id(2))
+    delete(local, "tenant", "acme")
+    assert [tables_with(local, text) for text in ("private", "acme", trace_id(2), trace_id(3))] == [[]] * 4
+    tracegrade("restore", tmp_path / "backup.zip", "--url", local.url)
+    local.advance()
+    assert stored() == before
+    assert [task["weight"] for task in before[2]["tasks"]] == [1, 1]
 
 
 def test_deleting_a_turn_grades_its_conversation_again(local):
