@@ -148,6 +148,9 @@ def config_sections(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
             yield textwrap.fill(descriptions[key], 120)
             yield table(("Key", "Type", "Default", "Meaning"), key_rows(section))
             yield from config_sections(section, f"{name}.")
+        elif not prefix:  # a table whose keys are the user's
+            yield f"## `[{key}]`"
+            yield textwrap.fill(descriptions[key], 120)
 
 
 def section_of(field: FieldInfo) -> type[BaseModel] | None:

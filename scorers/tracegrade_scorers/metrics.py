@@ -62,7 +62,8 @@ def _success(name: str, label: str) -> Metric:
 
 _SPEND = "if(cost_total IS NULL AND cost_priced = 0, NULL, cost_priced)"
 # A run with no model call on record has an unknown cost too, and counts as one unpriced call.
-_UNPRICED_CALLS = "if(llm_calls = 0, 1, cost_unpriced_calls)"
+_UNPRICED_CALLS = "if(llm_calls = 0, greatest(cost_unpriced_calls, 1), cost_unpriced_calls)"
+_BILLED_CALLS = "greatest(llm_calls + side_calls, cost_unpriced_calls, 1)"
 
 _TABLE = (
     _success("accuracy", "accuracy"),
@@ -81,7 +82,7 @@ _TABLE = (
     Metric("interventions_per_task", "interventions per task", "number", Mean("tasks", "human_interventions")),
     Metric("p95_duration_ms", "p95 duration", "ms", Percentile("tasks", "duration_ms", 0.95)),
     Metric("unpriced_task_share", "unpriced tasks", "share", Mean("tasks", "cost_total IS NULL")),
-    Metric("unpriced_call_share", "unpriced calls", "share", Ratio("runs", _UNPRICED_CALLS, "greatest(llm_calls, 1)")),
+    Metric("unpriced_call_share", "unpriced calls", "share", Ratio("runs", _UNPRICED_CALLS, _BILLED_CALLS)),
     _priced("cost_per_task", "cost per task", "usd", Mean("tasks", "cost_total")),
     _priced("cost_per_run", "cost per run", "usd", Mean("runs", "cost_total")),
     _priced("cost_ratio", "cost ratio", "number", Ratio("tasks", "cost_total", "cost_ideal")),

@@ -7,6 +7,7 @@ Dimension = Literal[
     "service", "agent", "version", "environment", "tenant", "user", "model", "provider", "tool", "day", "month"
 ]
 DIMENSIONS: tuple[Dimension, ...] = get_args(Dimension)
+HOSTED_PREFIX = "hosted:"  # before a hosted tool's name, where its fees stand among the models
 
 
 def has_tasks(by: Iterable[Dimension]) -> bool:

@@ -47,6 +47,7 @@ MODEL_DOOR = (
     Library("OpenAI", "openai", "openai._base_client", "wire.sdk_calls:stainless"),
     Library("Anthropic", "anthropic", "anthropic._base_client", "wire.sdk_calls:anthropic"),
     Library("Google GenAI", "google-genai", "google.genai._api_client", "wire.sdk_calls:google"),
+    Library("Google GenAI", "google-genai", "google.genai._gaos.basesdk", "wire.sdk_calls:google_interactions"),
     Library("Groq", "groq", "groq._base_client", "wire.sdk_calls:stainless"),
     Library("Together", "together", "together._base_client", "wire.sdk_calls:stainless"),
     Library("Mistral", "mistralai", "mistralai.client.basesdk", "wire.sdk_calls:mistral"),
@@ -61,7 +62,7 @@ MODEL_CLIENTS = (
         "OpenAI", "openai", "chat, responses and embeddings, with retries", "realtime and other WebSocket calls"
     ),
     ModelClient("Anthropic", "anthropic", "messages, with retries"),
-    ModelClient("Google GenAI", "google-genai", "generated content and embeddings, with retries", "the live API"),
+    ModelClient("Google GenAI", "google-genai", "content, interactions and embeddings, with retries", "the live API"),
     ModelClient("Bedrock", "botocore", "Converse and InvokeModel, with retries"),
     ModelClient("Bedrock, async", "aiobotocore", "Converse and InvokeModel, with retries"),
     ModelClient("Groq", "groq", "chat, with retries"),

@@ -32,7 +32,8 @@ class LLMCall:
         """Totals so far: a later value replaces an earlier one. `input_tokens` includes both cache counts."""
         counts = (input_tokens, output_tokens, cached_input_tokens, cache_write_tokens)
         with suppress_internal_errors:
-            self._reply.usage.update(Usage(*(None if count is None else int(count) for count in counts)))
+            tokens, output, cached, written = (None if count is None else int(count) for count in counts)
+            self._reply.usage.update(Usage(tokens, output, cached, written))
             if cost is not None:
                 self._reply.cost = float(cost)
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import date
 from importlib import import_module
 from importlib.metadata import PackageNotFoundError, distributions, version
 from itertools import chain
@@ -13,6 +14,7 @@ from tracegrade._adapters.frameworks import mcp
 from tracegrade._adapters.frameworks.record import Framework
 from tracegrade._adapters.frameworks.table import FRAMEWORKS
 from tracegrade._cli.conflicts import find_conflicts, mending_command
+from tracegrade._cli.price_age import OLD_AFTER_DAYS, prices_date
 from tracegrade._export.backlog import Spool
 from tracegrade._export.destination import Destination, configured_endpoint, resolve
 from tracegrade._export.settings import export_switched_off, read_content_settings, spool_folder
@@ -37,7 +39,7 @@ def examine(url: str | None) -> Iterator[tuple[str, Iterator[Finding]]]:
         notes.append(("note", f"the address is from {URL_VARIABLE}, which agents do not read. {advice}"))
     destination = resolve("traces", url, force_http=url is not None)
     read_content_settings()
-    yield "Libraries", chain(_libraries(), _conflicts())
+    yield "Libraries", chain(_libraries(), _conflicts(), _prices(date.today()))
     yield "Settings", chain(_settings(destination), notes)
     yield "Collector", _collector(destination, usual)
 
@@ -95,6 +97,21 @@ def _conflicts() -> Iterator[Finding]:
         yield "problem", f"{each.package} {each.version} needs {each.requirement}, but {each.installed} is installed"
     if conflicts:
         yield "note", f"to mend that, run: {mending_command(conflicts)}"
+
+
+def _prices(today: date) -> Iterator[Finding]:
+    try:
+        dated = prices_date(today)
+    except (ImportError, AttributeError) as error:
+        yield "problem", f"the list prices cannot be read ({error}). Run: pip install --upgrade genai-prices"
+        return
+    age = (today - dated).days
+    prices = f"the list prices of genai-prices {_installed('genai-prices')}"
+    if age > OLD_AFTER_DAYS:
+        advice = "Run 'pip install --upgrade genai-prices' wherever runs are scored"
+        yield "note", f"{prices} are {age} days old, so newer models and price changes are missing. {advice}"
+    else:
+        yield "ok", f"{prices} are current: their latest change is of {dated}"
 
 
 def _settings(destination: Destination) -> Iterator[Finding]:

@@ -34,11 +34,19 @@ OUTPUT = "tracegrade.output"
 HIDDEN_RETRIES = "tracegrade.http.retries"
 # On a model-call span: what the provider billed, in USD.
 COST = "gen_ai.usage.cost"
+# The same, only where it is the provider's own word. Other libraries put their estimates in `COST`.
+BILLED = "tracegrade.usage.billed"
+# As JSON: the provider's whole usage object, and the billed calls of its own tools that the object does not count.
+WHOLE_USAGE = "tracegrade.usage.whole"
+HOSTED_CALLS = "tracegrade.usage.hosted_calls"
+SERVICE_TIER = "gen_ai.response.service_tier"
 
 # Operations that a provider bills and that are no model calls. The second is a request in a format that we cannot read.
 EMBEDDINGS = "embeddings"
 UNREAD_REQUEST = "unread_request"
 SIDE_OPERATIONS = (EMBEDDINGS, UNREAD_REQUEST)
+# The result of a model call that ran in the background. Its span lies below that call's.
+FETCH_RESPONSE = "fetch_response"
 
 # True on every span made during a golden replay. Such traces never become production runs.
 REPLAY = "tracegrade.replay"

@@ -1,8 +1,10 @@
 """Tools that a provider defines, as its replies report them. It runs most of them itself."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from tracegrade._shared.values import as_name, fields_of, first, parsed
+from tracegrade._shared.values import as_dict, as_list, as_name, dig, fields_of, first, parsed
 
 # OpenAI's Responses API: the item of a call, the tool's name, and where the item has its arguments.
 _RUN_BY_AGENT = {
@@ -25,6 +27,13 @@ BUILT_IN_CALLS = frozenset(_RUN_BY_AGENT)
 BUILT_IN_RESULTS = frozenset(f"{kind}_output" for kind in _RUN_BY_AGENT)
 HOSTED_ITEMS = frozenset({*_RUN_BY_OPENAI, *_MCP_ITEMS})
 GEMINI_SEARCH = "google_search"
+
+# The others, such as MCP tools and fetching a page, cost only their tokens.
+_BILLED = {
+    **{name: name for name in (*_RUN_BY_OPENAI.values(), "shell", "google_maps", "x_search")},
+    **dict.fromkeys(("bash_code_execution", "text_editor_code_execution"), "code_execution"),
+}
+_FREE_ACTIONS = ("open_page", "find", "find_in_page")
 
 
 class HostedToolPart(NamedTuple):
@@ -95,3 +104,25 @@ def _without_ciphertext(result: Any) -> Any:
     if not isinstance(result, list):
         return result
     return [{key: value for key, value in fields_of(each).items() if key != "encrypted_content"} for each in result]
+
+
+def billed_hosted_calls(calls: Iterable[tuple[str | None, str, Any]], whole: dict[str, Any] | None) -> dict[str, int]:
+    """By tool, from each call's id, name and arguments. Searches that the usage object counts are left to it."""
+    counts: Counter[str] = Counter()
+    names = set()
+    for call_id, name, arguments in calls:
+        names.add(name)
+        stated = as_dict(arguments)
+        if name == GEMINI_SEARCH:
+            counts[name] += len(set(map(str, as_list(stated.get("queries"))))) or 1
+        elif name in _BILLED and not str(call_id).startswith("mcp") and stated.get("type") not in _FREE_ACTIONS:
+            counts[_BILLED[name]] += 1
+    if dig(whole, "server_tool_use", "web_search_requests") is not None or dig(whole, "tool_usage", "web_search"):
+        del counts["web_search"]
+    if names & {"web_search", "web_fetch"}:  # Anthropic does not bill the code that sifts their results
+        del counts["code_execution"]
+    return dict(counts)
+
+
+def billed_name(tool: str) -> str:
+    return _BILLED.get(tool, tool)

@@ -54,6 +54,11 @@ class ImplicitRun:
         if not error:
             self.asked = _keys(calls)
             self.unmade = [(call["name"], to_json(call["arguments"], sort=True)) for call in calls]
+        self.wait()
+
+    def wait(self) -> None:
+        """Stay open for what follows, until patience runs out."""
+        self.last_active = time.time_ns()
         with _lock:
             _waiting[self] = None
             oldest = next(iter(_waiting)) if len(_waiting) > _MAX_WAITING else None

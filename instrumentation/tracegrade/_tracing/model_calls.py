@@ -16,9 +16,10 @@ from tracegrade._shared.attribute_names import (
     SIDE_OPERATIONS,
     UNREAD_REQUEST,
 )
-from tracegrade._shared.semconv_messages import SemconvMessage
+from tracegrade._shared.hosted_tools import billed_hosted_calls
+from tracegrade._shared.semconv_messages import SemconvMessage, parts_of
 from tracegrade._shared.usage import Usage
-from tracegrade._shared.usage_attributes import usage_attributes
+from tracegrade._shared.usage_attributes import billing_attributes, usage_attributes
 from tracegrade._tracing import implicit_runs
 from tracegrade._tracing.content import policy
 from tracegrade._tracing.error_guard import suppress_internal_errors
@@ -36,7 +37,10 @@ class Reply:
     finish_reason: str | None = None
     error: str | None = None
     usage: Usage = field(default_factory=Usage)
-    cost: float | None = None
+    cost: float | None = None  # as the program gives it
+    billed: float | None = None  # as the provider gives it
+    provider: str | None = None  # where the reply shows who served it
+    is_queued: bool = False  # the call goes on in the background, and its result is to be fetched
 
     def attributes(self) -> dict[str, Any]:
         values = {
@@ -44,9 +48,17 @@ class Reply:
             "gen_ai.response.model": self.model,
             "gen_ai.response.finish_reasons": [self.finish_reason] if self.finish_reason else None,
             **usage_attributes(self.usage),
-            attribute_names.COST: self.cost,
+            attribute_names.COST: self.cost if self.billed is None else self.billed,
+            attribute_names.BILLED: self.billed,
+            "gen_ai.provider.name": self.provider,
         }
         return {key: value for key, value in values.items() if value is not None}
+
+    def count_hosted_calls(self) -> None:
+        """Now, because their arguments decide what is billed, and may not be recorded."""
+        if parts := parts_of(self.messages, "server_tool_call"):
+            calls = [(part["id"], part["name"], part["server_tool_call"]) for part in parts]
+            self.usage.hosted_calls = billed_hosted_calls(calls, self.usage.whole)
 
 
 # Set by a framework adapter, to learn whether the model door below it has recorded the call.
@@ -96,10 +108,14 @@ class ModelSpan:
     def end(self, reply: Reply, error: BaseException | None = None, at: int | None = None) -> None:
         failure = type(error).__qualname__ if error and is_failure(error) else None
         with suppress_internal_errors:
-            self._charge(reply, failure or reply.error)
+            reply.count_hosted_calls()
+            if not reply.is_queued:
+                self._charge(reply, failure or reply.error)
         if self.span.is_recording():
             self._record(reply, error if failure else None, at)
-        if self._implicit_run:
+        if self._implicit_run and reply.is_queued:
+            self._implicit_run.wait()
+        elif self._implicit_run:
             self._implicit_run.replied(self._turn, reply.messages, failure or reply.error)
 
     def _charge(self, reply: Reply, failure: str | None) -> None:
@@ -165,6 +181,15 @@ class WireModelSpan(ModelSpan):
         else:
             super()._start(name, messages, started)
 
+    def fetched(self, reply: Reply, started: int) -> None:
+        """The result of a queued call. It joins that call's trace, whoever fetches it."""
+        attributes = {**self._request, OPERATION: attribute_names.FETCH_RESPONSE}
+        self._is_borrowed = False
+        self.span = tracer().start_span(
+            attribute_names.FETCH_RESPONSE, self.context, SpanKind.CLIENT, attributes, start_time=started
+        )
+        self.end(reply)
+
     def first_chunk(self) -> None:
         if not self._is_borrowed:
             self.span.set_attribute("gen_ai.response.time_to_first_chunk", time.monotonic() - self._started)
@@ -186,3 +211,8 @@ class WireModelSpan(ModelSpan):
     def _record(self, reply: Reply, error: BaseException | None, at: int | None) -> None:
         if not self._is_borrowed:
             super()._record(reply, error, at)
+            return
+        with suppress_internal_errors:
+            self.span.set_attributes(billing_attributes(reply.usage))
+            if reply.billed is not None:
+                self.span.set_attribute(attribute_names.BILLED, reply.billed)

@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from tracegrade._shared.caseless import caseless
 from tracegrade._shared.failure_signs import DEFAULT_KEYS, DEFAULT_PREFIXES, Sign, signs_of
@@ -12,19 +12,9 @@ from tracegrade_scorers.config.alerts import Alerts
 from tracegrade_scorers.config.collector import CollectorConfig
 from tracegrade_scorers.config.fields import listed
 from tracegrade_scorers.config.judge import JudgeConfig
+from tracegrade_scorers.config.prices import Discounts, Price
 from tracegrade_scorers.config.scoring import GOLDEN_PATH, FunctionSpec, Rule, ScorerEntry, Selection
 from tracegrade_scorers.config.section import Section
-
-
-class Price(Section):
-    input: NonNegativeFloat
-    """The price of input tokens."""
-    output: NonNegativeFloat
-    """The price of output tokens."""
-    cached_input: NonNegativeFloat | None = None
-    """The price of input tokens that are read from the cache. The default is the input price."""
-    cache_write: NonNegativeFloat | None = None
-    """The price of input tokens that are written to the cache. The default is the input price."""
 
 
 class FailureSigns(Section):
@@ -64,8 +54,11 @@ _NO_FACTS = ToolFacts()
 
 class Config(Section):
     prices: dict[str, Price] = Field(default_factory=dict)
-    """Your own prices for a model, in USD per million tokens. They take precedence over list prices. Put a name that
-    contains a dot in quotes, as in `[prices."gpt-4.1"]`."""
+    """Your own prices for a model, in USD per million tokens. A price that you leave out stays the list's. Put a
+    name that contains a dot in quotes, as in `[prices."gpt-4.1"]`."""
+    discounts: Discounts = Field(default_factory=dict)
+    """The share that a provider takes off its list prices for you, such as `openai = 0.15`. The names are those of
+    genai-prices: `anthropic`, `aws`, `azure`, `google` and so on."""
     tools: dict[str, ToolFacts] = Field(default_factory=dict)
     """Facts about one of your tools. The first three can also be given to the `@tracegrade.tool` decorator."""
     failure: FailureSigns = FailureSigns()

@@ -3,11 +3,13 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from tracegrade_scorers.grading.prices import Bill, Unpriced
-from tracegrade_scorers.model.graded import Cost, GradedStep, WasteCharge, WasteKind
+from tracegrade._shared.hosted_tools import billed_name
+from tracegrade_scorers.grading.prices.bills import Bill, Unpriced
+from tracegrade_scorers.model.graded import Cost, GradedStep, SideCharge, WasteCharge, WasteKind
 from tracegrade_scorers.model.run import Action, ModelCall
 
 _ROUNDING = 1e-9
+_MAX_FEE_CALLS = 1000  # the store has a row for each
 
 
 @dataclass(slots=True)
@@ -59,7 +61,7 @@ class _Prompt:
 
 def split_cost(
     steps: list[GradedStep], bills: dict[ModelCall, Bill | Unpriced], side_bills: dict[ModelCall, Bill | Unpriced]
-) -> Cost:
+) -> tuple[Cost, list[SideCharge]]:
     """Also sets each step's `cost` and `waste`, as far as they are known."""
     graded_of: dict[object, GradedStep] = {graded.step: graded for graded in steps}
     asked: dict[ModelCall, list[GradedStep]] = defaultdict(list)
@@ -95,7 +97,38 @@ def split_cost(
             prompt.newest, prompt.newest_share = [each for each in requests if dead_weight[each]], 1 / len(requests)
     for prompt in prompts.values():
         prompt.settle()
-    return _total(bills | side_bills, parts)
+    sides = _side_charges(bills, side_bills)
+    if sides:
+        _charge_hosted_actions(steps, [charge for charge, _ in sides])
+    return _total(list(bills.values()), sides, parts), [charge for charge, _ in sides]
+
+
+def _side_charges(
+    bills: dict[ModelCall, Bill | Unpriced], side_bills: dict[ModelCall, Bill | Unpriced]
+) -> list[tuple[SideCharge, Bill | Unpriced]]:
+    sides: list[tuple[SideCharge, Bill | Unpriced]] = []
+    for call, bill in side_bills.items():
+        cost = bill.input + bill.output if isinstance(bill, Bill) else None
+        sides.append((SideCharge("embeddings" if call.unread_address is None else "unread_request", call, cost), bill))
+    for call, bill in bills.items():
+        if isinstance(bill, Bill):
+            for tool, calls, amount in bill.fees:
+                charge = SideCharge("hosted_tool", call, amount, tool, min(calls, _MAX_FEE_CALLS))
+                reason = f"no price is known for {tool} with {call.response_model or call.model}"
+                own = Unpriced(reason, calls=charge.calls) if amount is None else Bill(amount, 0.0, bill.source)
+                sides.append((charge, own))
+    return sides
+
+
+def _charge_hosted_actions(steps: list[GradedStep], charges: list[SideCharge]) -> None:
+    hosted: dict[tuple[ModelCall | None, str], list[GradedStep]] = defaultdict(list)
+    for graded in steps:
+        if type(action := graded.step) is Action and action.hosted:
+            hosted[action.asked_by, billed_name(action.tool)].append(graded)
+    for charge in charges:
+        actions = hosted.get((charge.call, charge.tool), [])
+        for graded in actions:
+            graded.cost = None if charge.cost is None else charge.cost / len(actions)
 
 
 def _charge_waste(
@@ -141,19 +174,25 @@ def _wasted_above(graded: GradedStep, graded_of: dict[object, GradedStep]) -> Gr
     return cause
 
 
-def _total(bills: dict[ModelCall, Bill | Unpriced], parts: dict[str, float]) -> Cost:
-    known = [bill for bill in bills.values() if isinstance(bill, Bill)]
+def _total(
+    of_calls: list[Bill | Unpriced], sides: list[tuple[SideCharge, Bill | Unpriced]], parts: dict[str, float]
+) -> Cost:
+    bills = of_calls + [bill for _, bill in sides]
+    known = [bill for bill in bills if isinstance(bill, Bill)]
     tokens_in, tokens_out = sum([bill.input for bill in known], 0.0), sum([bill.output for bill in known], 0.0)
     total = tokens_in + tokens_out
     cost = Cost(source="+".join(sorted({bill.source for bill in known if bill.source})) or None, priced=total)
-    if not bills:
-        cost.unknown_reason = "no model call was recorded"
-    elif len(known) < len(bills):
-        unpriced = [bill for bill in bills.values() if isinstance(bill, Unpriced)]
-        cost.unpriced_calls = len(unpriced)
+    if len(known) < len(bills):
+        unpriced = [bill for bill in bills if isinstance(bill, Unpriced)]
+        cost.unpriced_calls = sum(bill.calls for bill in unpriced)
         cost.unknown_reason = "; ".join(list(dict.fromkeys(bill.reason for bill in unpriced))[:3])
-        cost.estimate = _estimate(total, len(known), unpriced)
+        if all(isinstance(bill, Bill) for _, bill in sides):  # a model call says nothing of what those cost
+            cost.estimate = _estimate(total, of_calls)
+    elif not of_calls:
+        cost.unknown_reason = "no model call was recorded"
     else:
+        cost.embeddings = sum([charge.cost or 0.0 for charge, _ in sides if charge.kind == "embeddings"], 0.0)
+        cost.hosted_tools = sum([charge.cost or 0.0 for charge, _ in sides if charge.kind == "hosted_tool"], 0.0)
         waste = sum(parts.values())
         waste = total if waste > total * (1 - _ROUNDING) else waste
         cost.total, cost.input, cost.output, cost.waste, cost.ideal = total, tokens_in, tokens_out, waste, total - waste
@@ -162,8 +201,10 @@ def _total(bills: dict[ModelCall, Bill | Unpriced], parts: dict[str, float]) -> 
     return cost
 
 
-def _estimate(priced: float, priced_calls: int, unpriced: list[Unpriced]) -> float | None:
+def _estimate(priced: float, of_calls: list[Bill | Unpriced]) -> float | None:
     """Each unpriced call by the length of its messages or, failing that, as the mean of the priced ones."""
-    if not priced and any(bill.estimate is None for bill in unpriced):
+    known = [bill.input + bill.output for bill in of_calls if isinstance(bill, Bill)]
+    estimates = [bill.estimate for bill in of_calls if isinstance(bill, Unpriced)]
+    if not any(known) and None in estimates:
         return None
-    return priced + sum(priced / priced_calls if bill.estimate is None else bill.estimate for bill in unpriced)
+    return priced + sum(sum(known) / len(known) if estimate is None else estimate for estimate in estimates)

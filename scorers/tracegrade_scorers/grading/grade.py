@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.grading.cost import split_cost
 from tracegrade_scorers.grading.pending import steps_of
-from tracegrade_scorers.grading.prices import Bill, Unpriced, bill
+from tracegrade_scorers.grading.prices.bills import Bill, Unpriced, bill, bill_side_call, price_book
 from tracegrade_scorers.grading.repeats import mark_repeats
 from tracegrade_scorers.grading.retries import mark_retries, replies
 from tracegrade_scorers.model.graded import Flag, Graded
@@ -20,14 +20,15 @@ def grade(runs: Sequence[Run], config: Config) -> Graded:
     sequence = list(replies(steps))
     stuck = mark_retries(sequence)
     loops = mark_repeats(sequence)
+    book = price_book(config)
     bills: dict[ModelCall, Bill | Unpriced] = {}
     for run in ordered:
         calls = run.model_calls
         has_cache_counts = any(call.usage.cached is not None or call.usage.cache_write is not None for call in calls)
         for call in calls:
-            bills[call] = bill(call, run.start_ns, has_cache_counts, config)
-    side_bills = {call: bill(call, run.start_ns, True, config) for run in ordered for call in run.side_calls}
-    cost = split_cost(steps, bills, side_bills)
+            bills[call] = bill(call, run.start_ns, has_cache_counts, book)
+    side_bills = {call: bill_side_call(call, run.start_ns, book) for run in ordered for call in run.side_calls}
+    cost, side_charges = split_cost(steps, bills, side_bills)
     flags: dict[Flag, bool] = {
         "loop": loops > 0,
         "stuck": stuck,
@@ -56,6 +57,7 @@ def grade(runs: Sequence[Run], config: Config) -> Graded:
         human_interventions=handovers + sum([len(run.interventions) for run in ordered]),
         flags=[flag for flag, raised in flags.items() if raised],
         scores={given.name: given.score for run in ordered for given in run.outside_scores},
+        side_charges=side_charges,
     )
 
 

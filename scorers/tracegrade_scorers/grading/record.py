@@ -4,7 +4,7 @@ from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 
 from tracegrade_scorers.grading.grade import token_totals
-from tracegrade_scorers.model.graded import Graded, GradedStep
+from tracegrade_scorers.model.graded import Graded, GradedStep, SideCharge
 from tracegrade_scorers.model.record import ActionRecord, AgentShare, RunRecord, ScoreRecord
 from tracegrade_scorers.model.run import ModelCall, UserMessage, status_of
 from tracegrade_scorers.model.score import Score, is_broken
@@ -53,7 +53,7 @@ def run_record(graded: Graded) -> RunRecord:
         "signals": graded.signals,
         "unchecked_signals": graded.unchecked_signals,
         "cost": graded.cost,
-        "agents": _by_agent(graded.steps),
+        "agents": _by_agent(graded.steps, graded.side_charges),
         "scores": {name: score_record(score) for name, score in graded.scores.items()},
     }
     if len(runs) > 1:
@@ -82,17 +82,21 @@ def iso_time(time_ns: int) -> str | None:
     return (_EPOCH + timedelta(microseconds=time_ns // 1000)).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
-def _by_agent(steps: list[GradedStep]) -> list[AgentShare]:
+def _by_agent(steps: list[GradedStep], side_charges: list[SideCharge]) -> list[AgentShare]:
     """Each agent's own share, without that of its sub-agents."""
     owned: dict[str | None, list[GradedStep]] = defaultdict(list)
     for graded in steps:
         if not isinstance(graded.step, UserMessage):
             owned[graded.step.agent].append(graded)
+    side_costs: dict[str | None, list[float | None]] = defaultdict(list)
+    for charge in side_charges:
+        side_costs[charge.call.agent].append(charge.cost)
     shares: list[AgentShare] = []
     for agent, own in owned.items():
         calls = {graded.step: graded for graded in own if type(graded.step) is ModelCall}
         input_tokens, cached, output_tokens = token_totals(calls)
-        priced = bool(calls) and all(graded.cost is not None for graded in calls.values())
+        costs = [graded.cost for graded in calls.values()] + side_costs[agent]
+        priced = bool(calls) and None not in costs
         shares.append(
             {
                 "agent": agent,
@@ -102,7 +106,7 @@ def _by_agent(steps: list[GradedStep]) -> list[AgentShare]:
                 "input_tokens": input_tokens,
                 "cached_input_tokens": cached,
                 "output_tokens": output_tokens,
-                "cost": sum([graded.cost or 0.0 for graded in calls.values()]) if priced else None,
+                "cost": sum(filter(None, costs), 0.0) if priced else None,
                 "waste": sum([graded.waste or 0.0 for graded in calls.values()]) if priced else None,
             }
         )

@@ -5,21 +5,28 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+from tracegrade._shared.attribute_names import EMBEDDINGS, OPERATION, SCOPE
 from tracegrade_scorers.config.loading import load_config
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.grading.grade import grade
-from tracegrade_scorers.grading.prices import load_list_prices
+from tracegrade_scorers.grading.prices.bills import Unpriced, bill_side_call, price_book
+from tracegrade_scorers.grading.prices.price_list import load_list_prices
 from tracegrade_scorers.model.span import Span, Trace, attribute_text
 from tracegrade_scorers.reading.assembly.assemble import read_run
+from tracegrade_scorers.reading.assembly.side_calls import side_calls_in
+from tracegrade_scorers.reading.assembly.tree import build_tree
 
 
 def cost_of_call(attributes: Mapping[str, Any], config: Config) -> float | str:
     """In USD, or why it is unknown. The call is read and graded as its span will be, so the two figures agree."""
-    if attributes.get("gen_ai.operation.name") == "embeddings":
-        return 0.0
     now = time.time_ns()
     texts = {key: attribute_text(value) for key, value in attributes.items()}
-    run = read_run(Trace([Span("1" * 32, "1" * 16, "", "chat", now, now, texts, {})]), config)
+    trace = Trace([Span("1" * 32, "1" * 16, "", "chat", now, now, texts, {}, scope=SCOPE)])
+    if attributes.get(OPERATION) == EMBEDDINGS:  # by themselves they make no run
+        [call] = side_calls_in(build_tree(trace))
+        bill = bill_side_call(call, now, price_book(config))
+        return bill.reason if isinstance(bill, Unpriced) else bill.input + bill.output
+    run = read_run(trace, config)
     if run is None:
         return "a model call could not be read"
     cost = grade([run], config).cost

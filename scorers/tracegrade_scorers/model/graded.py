@@ -10,11 +10,12 @@ from tracegrade_scorers.model.signal import Signal, SignalName
 Flag = Literal["loop", "stuck", "over_3x", "all_waste", "limit_exceeded"]
 WasteKind = Literal["retry", "failed_tool", "redundant"]
 WastePart = WasteKind | Literal["carried"]
+SideKind = Literal["embeddings", "hosted_tool", "unread_request"]
 
 
 @dataclass(slots=True)
 class Cost:
-    """USD. Where a successful call has no price or no usage, all but the last five fields are None."""
+    """USD. Where something billed has no price, only the fields from `source` to `unknown_reason` are set."""
 
     total: float | None = None
     input: float | None = None
@@ -31,6 +32,18 @@ class Cost:
     unpriced_calls: int = 0
     estimate: float | None = None  # of the total, where that is unknown
     unknown_reason: str | None = None
+    embeddings: float | None = None  # these two are parts of `input`
+    hosted_tools: float | None = None
+
+
+class SideCharge(NamedTuple):
+    """What a provider bills beside the tokens of model calls. It is never waste."""
+
+    kind: SideKind
+    call: ModelCall  # for a hosted tool, the one in which the provider ran it
+    cost: float | None
+    tool: str = ""
+    calls: int = 1
 
 
 class WasteCharge(NamedTuple):
@@ -45,6 +58,7 @@ class WasteCharge(NamedTuple):
 @dataclass(slots=True, eq=False)
 class GradedStep:
     """For an action, `cost` is its share of the model call that asked for it, so sum one kind of step at a time.
+    For a hosted tool it is the provider's fee.
 
     A model call's `waste` is all that it wasted. An action's is what it caused: asking for it, what ran below it,
     and carrying it in later prompts.
@@ -81,6 +95,7 @@ class Graded:
     scores: dict[str, Score] = field(default_factory=dict)
     signals: list[Signal] = field(default_factory=list)
     unchecked_signals: list[SignalName] = field(default_factory=list)  # for lack of content, or of its language
+    side_charges: list[SideCharge] = field(default_factory=list)
 
     @property
     def actions(self) -> list[Action]:

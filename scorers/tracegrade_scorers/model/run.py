@@ -37,6 +37,8 @@ class ModelCall:
     reply_digest: int | None = None  # only where `Run.reply_keys` needs it
     parent: Action | None = None  # the tool call below which a sub-agent made this call
     unread_address: str | None = None  # of a request to a provider in a format that is not read
+    address: str | None = None  # the host that was called, perhaps with its port and a path
+    billed: float | None = None  # by the provider's own word, where `reported_cost` may be a library's estimate
 
 
 @dataclass(slots=True, eq=False)

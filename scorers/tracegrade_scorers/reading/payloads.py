@@ -38,12 +38,14 @@ def response_from(value: Any) -> RecordedResponse:
         response["usage"] = message.get("usage_metadata") or first(response, "token_usage", "usage")
         if "id" not in response and not str(message.get("id")).startswith(("run-", "lc_")):
             response["id"] = message.get("id")
-    usage = first(response, "usage", "usage_metadata", "usageMetadata", "token_usage")
+    whole = first(response, "usage", "usage_metadata", "usageMetadata", "token_usage")
+    usage = usage_from(whole)
+    usage.tier = as_name(response.get("service_tier")) or usage.tier
     return RecordedResponse(
         as_name(first(response, "id", "response_id", "responseId")),
         as_name(first(response, "model", "model_name", "model_version", "modelVersion")),
-        usage_from(usage),
-        billed_cost(usage),
+        usage,
+        billed_cost(response.get("token_usage") or whole),
     )
 
 

@@ -103,8 +103,11 @@ def _summary(graded: Graded) -> list[str]:
         known += [f"estimate {money(cost.estimate)}"] if cost.estimate else []
         return [*lines, f"Cost unknown: {'; '.join([one_line(cost.unknown_reason or '', 300), *known])}"]
     ratio = f", {cost.ratio:.2f}×" if cost.ratio else ""
+    sides = {"embeddings": cost.embeddings, "hosted tools": cost.hosted_tools}
+    beside = [f"{name} {money(amount)}" for name, amount in sides.items() if amount]
     return [
         *lines,
         f"Cost {money(cost.total)} ({cost.source or 'nothing billed'}); ideal run {money(cost.ideal)}{ratio}",
+        *([f"Of that, {' and '.join(beside)}"] if beside else []),
         f"Waste {money(cost.waste)}{waste_parts(asdict(cost))}",
     ]

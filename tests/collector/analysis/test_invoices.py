@@ -163,3 +163,31 @@ def test_a_model_has_one_key_under_all_its_names():
     ]
     keys = [set(map(model_key, names)) for names in groups]
     assert all(len(each) == 1 for each in keys) and len(set().union(*keys)) == len(groups)
+
+
+def test_embeddings_and_hosted_tools_have_lines_of_their_own_everywhere(local):
+    reconfigure(local, PRICES)
+    scripts = [call(2, "gpt-4o", provider="openai") for _ in range(2)]
+    scripts[0].spans[1].attributes["tracegrade.usage.hosted_calls"] = '{"web_search": 3}'
+    for script, model in zip(scripts, ("text-embedding-3-large", "my-embedder"), strict=True):
+        with script.below(script.spans[0]):
+            script.model(1_000_000, None, model=model, extra={"gen_ai.operation.name": "embeddings"})
+    play(local, *scripts)
+    report = local.get("/api/cost", by="model", since="2026-12-01")
+    rows = {row["name"]: (row["calls"], row["cost"], row["unpriced_share"]) for row in report["rows"]}
+    assert rows == {
+        "gpt-4o": approx((2, 2, 0)),
+        "text-embedding-3-large": approx((1, 0.13, 0)),
+        "hosted:web_search": approx((3, 0.03, 0)),
+        "my-embedder": (1, None, 1),
+    }
+    assert (report["total"]["cost"], report["total"]["unpriced_share"]) == approx((2.16, 1 / 7))
+    assert local.sql("SELECT sum(cost), countIf(kind = 'other') FROM charges") == [approx([2.16, 0])]
+    for view in ("runs", "tasks"):
+        stored = local.sql(f"SELECT cost_embeddings, cost_hosted_tools, llm_calls FROM {view} ORDER BY cost_total")
+        assert stored == [approx([0.13, 0.03, 1]), [None, None, 1]]
+    cost = local.get(f"/api/runs/{scripts[0].trace_id}")["cost"]
+    assert (cost["embeddings"], cost["hosted_tools"], cost["total"]) == approx((0.13, 0.03, 1.16))
+    lines = outline(checked(local, "openai-cost.csv", "openai-usage.csv"))
+    assert ("02", "web search tool calls", 0.03, approx(0.03), None) in lines
+    assert ("02", "text-embedding-3-large", 0, approx(0.13), "not_billed") in lines

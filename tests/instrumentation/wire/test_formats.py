@@ -14,13 +14,13 @@ import tracegrade
 from tests.instrumentation.task import records
 from tests.instrumentation.wire.http_clients import ASK, CHUNKS, CLIENTS, PATH, USAGE, WHOLE, model_spans, streamed
 from tests.support.canned_server import Canned, amazon_events, events, lines
-from tracegrade._adapters.wire import endpoints
 from tracegrade._adapters.wire.formats.anthropic import AnthropicMessages
 from tracegrade._adapters.wire.formats.bedrock import Converse
 from tracegrade._adapters.wire.formats.gemini import GenerateContent
 from tracegrade._adapters.wire.formats.openai_chat import Chat
 from tracegrade._adapters.wire.formats.openai_responses import Responses
 from tracegrade._adapters.wire.framing import framing_for
+from tracegrade._shared.providers import provider_at
 from tracegrade_scorers.checks.judge.client import JudgeClient
 from tracegrade_scorers.config.model import Config
 
@@ -220,7 +220,7 @@ def test_what_is_free_or_was_refused_or_is_described_by_llm_call_leaves_the_cost
     ],
 )
 def test_a_provider_is_known_by_its_host(host, provider):
-    assert endpoints.provider_at(host) == provider
+    assert provider_at(host) == provider
 
 
 def test_a_call_under_another_instrumentors_span_counts_once(spans, server):

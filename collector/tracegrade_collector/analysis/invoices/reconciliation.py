@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, TypedDict
 
 from tracegrade_collector.analysis.fields import SpendReport
 from tracegrade_collector.analysis.invoices.exports import Export, Provider
+from tracegrade_collector.common.dimensions import HOSTED_PREFIX
 
 Cause = Literal["untraced_traffic", "unpriced_model", "another_price", "judges", "not_billed", "other_charge"]
 GROUPING = "day,model,provider"
@@ -18,6 +19,8 @@ _OWN_MODELS: dict[Provider, re.Pattern[str]] = {
     "openai": re.compile(r"(?:gpt(?!-oss)|chatgpt|o\d|text-embedding|codex|computer-use|ft-)"),
     "anthropic": re.compile("claude"),
 }
+# A line for a tool's calls, in our words or an invoice's. One for its storage is another charge.
+_HOSTED_TOOL = re.compile(r"(?:hosted-)?(web-search|file-search|code-interpreter|code-execution)(?!.*storage)")
 # They serve the same models, and send invoices of their own.
 _RESELLERS = re.compile(r"(?i)azure|^az\.|aws|bedrock|gcp|vertex|google|openrouter")
 
@@ -80,6 +83,8 @@ class _Account:
 def model_key(name: str) -> str:
     """The same for `claude-sonnet-4-5-20250929` and `Claude Sonnet 4.5`, or `openai/gpt-4o` and `gpt-4o-2024-08-06`."""
     text = "-".join(re.findall("[a-z0-9]+", name.lower().rpartition("/")[2]))
+    if tool := _HOSTED_TOOL.match(text):
+        return HOSTED_PREFIX + tool[1]
     text = re.sub(r"^(?:openai|anthropic)-|-(?:20\d\d-?\d\d-?\d\d|latest)$", "", text)
     if not text.startswith("claude"):
         return text
@@ -152,20 +157,24 @@ def _billed(exports: Sequence[Export], first_day: str, last_day: str) -> dict[_K
 def _add_seen(accounts: dict[_Key, _Account], exports: Sequence[Export], spend: SpendReport) -> None:
     billed_by = {key.model: key.provider for key in accounts if key.model}
 
-    def account_for(day: str, name: str) -> _Account | None:
+    def account_for(day: str, name: str, served_by: str = "") -> _Account | None:
         model = model_key(name)
         makers = (provider for provider, pattern in _OWN_MODELS.items() if pattern.match(model))
-        provider = billed_by.get(model) or next(makers, None)
+        # Both providers have tools of the same names.
+        named = (provider for provider in _OWN_MODELS if provider == served_by and model.startswith(HOSTED_PREFIX))
+        provider = next(named, None) or billed_by.get(model) or next(makers, None)
         if provider is None or not _covering(exports, provider, day):
             return None
         return accounts.get(_Key(day, provider, "")) or _account(accounts, exports, _Key(day, provider, model), name)
 
     for row in spend["rows"]:
         day, name, provider = (row["names"][dimension] or "" for dimension in GROUPING.split(","))
-        if not _RESELLERS.search(provider) and (account := account_for(day, name)):
+        if not _RESELLERS.search(provider) and (account := account_for(day, name, provider)):
             account.seen += row["cost"] or 0
             account.calls += row["calls"]
             account.unpriced_calls += row["calls"] * (row["unpriced_share"] or 0)
+            if name.startswith(HOSTED_PREFIX):
+                continue
             if row["input_tokens"] is None or account.seen_tokens is None:
                 account.seen_tokens = None
             else:
@@ -199,7 +208,7 @@ def _near(one: float, other: float, slack: float = 0) -> bool:
 def _cause(account: _Account, ratios: list[float]) -> Cause | None:
     """`ratios` are the model's billed cost over its traced cost, on each day."""
     billed, tokens, seen_tokens = account.billed, account.billed_tokens, account.seen_tokens
-    if not account.is_model:
+    if not (account.is_model or account.calls):
         return "other_charge"
     if account.unpriced_calls:
         return "unpriced_model"
@@ -209,7 +218,7 @@ def _cause(account: _Account, ratios: list[float]) -> Cause | None:
         return "judges"
     if not account.calls:
         return "untraced_traffic"
-    if tokens is not None and seen_tokens is not None:
+    if tokens is not None and seen_tokens is not None and (tokens or seen_tokens):
         if not _near(tokens, seen_tokens):
             return "untraced_traffic" if tokens > seen_tokens else "not_billed"
         return None if billed is None else "another_price"

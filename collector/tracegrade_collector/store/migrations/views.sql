@@ -2,10 +2,10 @@
 -- A released column keeps its place: new ones go last.
 {% set described %}started_at, service, agent, version, environment, session_id, user, tenant, metadata, weight, path,
     flags{% endset %}
-{% set internal %}revision, outcome, details, step_list, score_list, signal_list, first_arrived_at{% endset %}
+{% set internal %}revision, outcome, details, step_list, score_list, signal_list, side_list, first_arrived_at{% endset %}
 {% set internal_to_runs %}last_arrived_at, waste_list, cross_turn_retries{% endset %}
 -- The columns that both `run_rows` and `task_rows` have gained since the first release.
-{% set added %}signals, unchecked_signals{% endset %}
+{% set added %}signals, unchecked_signals, cost_embeddings, cost_hosted_tools, side_calls{% endset %}
 
 CREATE OR REPLACE VIEW runs {{ on_cluster }} AS
     SELECT * EXCEPT ({{ internal }}, {{ internal_to_runs }}, {{ added }}),
@@ -82,8 +82,13 @@ CREATE OR REPLACE VIEW charges {{ on_cluster }} AS
         NULL, NULL, NULL, false, NULL, NULL, nullIf(w.amount, 0), toString(w.kind), w.calls, w.loop
     FROM run_rows FINAL ARRAY JOIN waste_list AS w WHERE outcome = 'run'
     UNION ALL
+    SELECT {{ run }}, toString(x.kind), toString(x.model), toString(x.provider), '', false, NULL, x.input_tokens, NULL,
+        NULL, x.cost IS NULL, x.cost / x.calls, NULL, if(x.cost IS NULL, NULL, toFloat64(0)), '', 0, false
+    FROM run_rows FINAL ARRAY JOIN arrayFlatten(arrayMap(one -> arrayWithConstant(one.calls, one), side_list)) AS x
+    WHERE outcome = 'run'
+    UNION ALL
     WITH cost_priced - arraySum((kind, cost) -> if(kind = 'model', ifNull(cost, 0), 0), step_list.kind, step_list.cost)
-        AS rest
+        - arraySum(cost -> ifNull(cost, 0), side_list.cost) AS rest
     SELECT {{ run }}, 'other', '', '', '', false, NULL, NULL, NULL, NULL, false, rest, NULL, toFloat64(0), '', 0, false
     FROM run_rows FINAL WHERE outcome = 'run' AND rest > cost_priced * 1e-9;
 

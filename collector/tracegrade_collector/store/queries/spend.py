@@ -10,7 +10,8 @@ from tracegrade_collector.store.queries.runs import RunFilter
 
 _PERIODS = {"day": "toString(toDate(started_at))", "month": "formatDateTime(started_at, '%Y-%m')"}
 # The rows that `charge_columns` sums. A wasted call that nothing was paid for must not make a model of its own.
-CHARGES_OF = {"tool": "tool != ''", "model": "(kind IN ('model', 'other') OR (kind = 'waste' AND waste > 0))"}
+CHARGES_OF = {"tool": "tool != ''", "model": "kind != 'tool' AND (kind != 'waste' OR waste > 0)"}
+_CALLS_OF = {"tool": "kind = 'tool'", "model": "kind NOT IN ('tool', 'waste', 'other')"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +57,7 @@ def _ranked(by: Sequence[Dimension], limit: int) -> str:
 
 def charge_columns(kind: str) -> dict[str, str]:
     """The figures of a model or a tool in the `charges` view. A tool's cost is that of asking for it."""
-    own = f"kind = '{kind}'"
+    own = _CALLS_OF[kind]
     return {
         "calls": count_if(own),
         "failed_calls": count_if("failed"),

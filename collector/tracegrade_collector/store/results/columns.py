@@ -2,7 +2,7 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-from tracegrade_scorers.model.graded import Flag, WasteKind, WastePart
+from tracegrade_scorers.model.graded import Flag, SideKind, WasteKind, WastePart
 from tracegrade_scorers.model.score import Source, Status
 from tracegrade_scorers.model.signal import SignalName
 
@@ -44,6 +44,15 @@ class WasteRow(TypedDict):
     amount: float
     calls: int
     loop: bool
+
+
+class SideRow(TypedDict):
+    kind: SideKind
+    model: str
+    provider: str
+    calls: int
+    input_tokens: int | None
+    cost: float | None
 
 
 class ScoreRow(TypedDict):
@@ -89,6 +98,8 @@ class CostColumns(TypedDict):
     cost_unpriced_calls: int
     cost_estimate: float | None
     cost_unknown_reason: str | None
+    cost_embeddings: float | None
+    cost_hosted_tools: float | None
 
 
 class GradedRow(CostColumns, SignalColumns):
@@ -127,6 +138,8 @@ class GradedRow(CostColumns, SignalColumns):
     flags: list[Flag]
     details: str  # as JSON, the fields of the run record that have no column
     step_list: list[StepRow]
+    side_calls: int
+    side_list: list[SideRow]
 
 
 class StoredRow(GradedRow):

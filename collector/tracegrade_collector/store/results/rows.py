@@ -8,6 +8,7 @@ from typing import NamedTuple, cast
 import orjson
 
 from tracegrade._shared.usage import Usage
+from tracegrade_collector.common.dimensions import HOSTED_PREFIX
 from tracegrade_collector.store.engine.database import Database, instant, literal, literals, time_text
 from tracegrade_collector.store.results.columns import (
     SCORE_FIELDS,
@@ -16,12 +17,13 @@ from tracegrade_collector.store.results.columns import (
     GradedRow,
     Outcome,
     ScoreRow,
+    SideRow,
     SignalColumns,
     StepRow,
 )
 from tracegrade_collector.store.spans.arrivals import Arrived
 from tracegrade_scorers.grading.record import run_record
-from tracegrade_scorers.model.graded import Cost, Graded
+from tracegrade_scorers.model.graded import Cost, Graded, SideCharge
 from tracegrade_scorers.model.record import RunRecord
 from tracegrade_scorers.model.run import EARLIEST_REAL_NS, ModelCall, UserMessage
 from tracegrade_scorers.model.score import Score
@@ -35,6 +37,7 @@ cost_values = attrgetter(*Cost.__slots__)
 score_values = itemgetter(*SCORE_FIELDS)
 _cost_cells = itemgetter(*COST_COLUMNS)
 _step_values = itemgetter(*STEP_FIELDS)
+_side_values = itemgetter(*SideRow.__annotations__)
 _NO_USAGE = Usage()
 
 
@@ -84,7 +87,8 @@ def insert_line(
 def insert_columns(row: GradedRow, scores: Mapping[str, Score]) -> dict[str, object]:
     """Steps and scores are inserted as tuples, which the engine reads much faster than objects."""
     score_list = [score_values(score_row(name, score)) for name, score in scores.items()]
-    return {**row, "step_list": list(map(_step_values, row["step_list"])), "score_list": score_list}
+    steps, sides = list(map(_step_values, row["step_list"])), list(map(_side_values, row["side_list"]))
+    return {**row, "step_list": steps, "side_list": sides, "score_list": score_list}
 
 
 def graded_row(graded: Graded, weight: float) -> GradedRow:
@@ -125,6 +129,8 @@ def graded_row(graded: Graded, weight: float) -> GradedRow:
         **signal_columns(graded.signals, graded.unchecked_signals),
         "details": _details(record),
         "step_list": list(_step_rows(graded)),
+        "side_calls": sum([charge.calls for charge in graded.side_charges]),
+        "side_list": list(map(_side_row, graded.side_charges)),
         **cast(CostColumns, dict(zip(COST_COLUMNS, cost_values(graded.cost), strict=True))),
     }
 
@@ -176,6 +182,19 @@ def preview(text: str | None) -> str | None:
 def names_of(call: ModelCall | None) -> tuple[str, str]:
     """The model and its provider."""
     return (call.model or call.response_model or "", call.provider or "") if call else ("", "")
+
+
+def _side_row(charge: SideCharge) -> SideRow:
+    """Invoices give a hosted tool a line of its own, so it stands among the models under its own name."""
+    model, provider = names_of(charge.call)
+    return {
+        "kind": charge.kind,
+        "model": f"{HOSTED_PREFIX}{charge.tool}" if charge.tool else model,
+        "provider": provider,
+        "calls": charge.calls,
+        "input_tokens": None if charge.tool else charge.call.usage.input,
+        "cost": charge.cost,
+    }
 
 
 def _step_rows(graded: Graded) -> Iterator[StepRow]:

@@ -5,6 +5,8 @@ import os
 import time
 from urllib.parse import urlsplit
 
+from opentelemetry.context import get_current
+
 from tracegrade._adapters.wire.endpoints import Endpoint
 from tracegrade._adapters.wire.formats.base import Json
 from tracegrade._shared.attribute_names import UNREAD_REQUEST
@@ -13,7 +15,12 @@ from tracegrade._shared.semconv_messages import SemconvMessage
 from tracegrade._tracing.error_guard import suppress_internal_errors
 from tracegrade._tracing.model_calls import WireModelSpan
 
+_MAX_QUEUED = 1000
+# Their paths say whose prices apply. Other paths are left out, since some gateways take a key there.
+_PRICED_BY_PATH = ("router.huggingface.co", "api.cloudflare.com", "databricks.com", "azuredatabricks.net")
+
 _open: set["WireCall"] = set()
+_queued: dict[str, "WireCall"] = {}  # by the id of the response that is still to be fetched
 
 
 class WireCall:
@@ -25,7 +32,7 @@ class WireCall:
         self._last_chunk: int | None = None
         address = urlsplit(request.url)
         settings: dict[str, object] = {"server.address": address.hostname, "server.port": address.port}
-        if self.api.operation == UNREAD_REQUEST:
+        if self.api.operation == UNREAD_REQUEST or (address.hostname or "").endswith(_PRICED_BY_PATH):
             settings["url.path"] = address.path
         prompt: list[SemconvMessage] = []
         with suppress_internal_errors:
@@ -60,6 +67,34 @@ class WireCall:
             self.api.reply.messages = self.api.answer()
         with suppress_internal_errors:
             self._span.end(self.api.reply, error, self._last_chunk if dropped else None)
+            if self.api.reply.is_queued and self.api.reply.id:
+                _queued[self.api.reply.id] = self
+                if len(_queued) > _MAX_QUEUED:
+                    _queued.pop(next(iter(_queued)), None)
+
+
+class Fetch(WireCall):
+    """One look at a queued call. Only the first that finds it finished is recorded."""
+
+    def __init__(self, queued: WireCall, request: ModelRequest) -> None:
+        self.request, self.api, self.context = request, type(queued.api)(), get_current()
+        self.is_streaming = False
+        self._span, self._id, self._started = queued._span, queued.api.reply.id or "", time.time_ns()
+
+    def start_over(self, *, is_retry: bool = True) -> None:
+        self.api = type(self.api)()
+
+    def end(self, error: BaseException | None = None, *, dropped: bool = False) -> None:
+        reply = self.api.reply
+        is_finished = reply.id and not reply.is_queued and (reply.usage.input is not None or reply.error)
+        if is_finished and _queued.pop(self._id, None):
+            with suppress_internal_errors:
+                reply.messages = self.api.answer()
+                self._span.fetched(reply, self._started)
+
+
+def queued_call_at(path: str) -> WireCall | None:
+    return _queued.get(path.rstrip("/").rpartition("/")[2]) if _queued else None
 
 
 def end_dropped_calls() -> None:

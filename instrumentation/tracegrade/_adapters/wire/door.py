@@ -16,7 +16,7 @@ from urllib.parse import urlsplit, urlunsplit
 from opentelemetry.context import attach, detach
 
 from tracegrade._adapters.wire import endpoints, stream_usage
-from tracegrade._adapters.wire.call import WireCall
+from tracegrade._adapters.wire.call import Fetch, WireCall, queued_call_at
 from tracegrade._adapters.wire.compression import decompressor
 from tracegrade._adapters.wire.formats.base import Json
 from tracegrade._adapters.wire.formats.openai_chat import Chat, Completions
@@ -26,6 +26,7 @@ from tracegrade._adapters.wire.sdk_calls import current_sdk_call, raise_past_sdk
 from tracegrade._shared.attribute_names import SIDE_OPERATIONS
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.model_requests import ModelRequest, ModelResponse, interceptors, is_own_traffic
+from tracegrade._shared.providers import provider_at
 from tracegrade._shared.values import as_dict
 from tracegrade._tracing import model_guards
 from tracegrade._tracing.error_guard import suppress_internal_errors
@@ -57,7 +58,7 @@ _sending: ContextVar["HttpExchange | None"] = ContextVar("tracegrade.sending", d
 def is_candidate(method: str, host: str, path: str) -> bool:
     """All that other traffic pays for."""
     if method != "POST":
-        return False
+        return method == "GET" and queued_call_at(path) is not None
     return endpoints.is_model_path(path) or bool(_provider_at(host) and not endpoints.is_free(path))
 
 
@@ -72,6 +73,9 @@ def admit(client: str, method: str, url: str, headers: Mapping[Any, Any], body: 
         if outer and outer.is_sending(request):
             outer.passes_again(client)
             return None
+        if method == "GET":
+            queued = queued_call_at(urlsplit(url).path)
+            return _FetchExchange(client, request, queued) if queued else None
         if "multipart/" in named.get("content-type", ""):
             request = dataclasses.replace(request, body=None, is_fixed=True)
         if recognized := _recognize(request):
@@ -96,6 +100,7 @@ class HttpExchange:
         self._endpoint, self._document = endpoint, document
         self._sdk_call = current_sdk_call()
         self._call: WireCall | None = None
+        self._interceptors = interceptors
         self._is_under_way = self._checks_reply = self._withdrew_usage = False
 
     def send(self, transmit: Callable[[ModelRequest | None], Response]) -> Response | None:
@@ -183,7 +188,7 @@ class HttpExchange:
     def _attempt(self, call: WireCall) -> Iterator[Response | None]:
         """Gives an interceptor's response, if there is one."""
         with _reaching_the_agent(call):
-            answer = next(filter(None, (each.answer(self._outgoing) for each in interceptors)), None)
+            answer = next(filter(None, (each.answer(self._outgoing) for each in self._interceptors)), None)
         sending, context = _sending.set(self), attach(call.context)
         self._is_under_way = True
         try:
@@ -201,7 +206,7 @@ class HttpExchange:
         # Nothing in `ended` may refer to the response, or a stream that the agent drops would never be collected.
         status, sent = response.status, self._outgoing
         headers = {name.lower(): value for name, value in response.headers.items()}
-        recorders = list(interceptors) if response.original is not None else []
+        recorders = list(self._interceptors) if response.original is not None else []
 
         def ended(error: BaseException | None, is_whole: bool) -> None:
             if error and status < 300:
@@ -254,6 +259,18 @@ class HttpExchange:
             call.end(error)
 
 
+class _FetchExchange(HttpExchange):
+    """Asks for the result of a call that was admitted before, so no limit refuses it and no interceptor sees it."""
+
+    def __init__(self, client: str, request: ModelRequest, queued: WireCall) -> None:
+        super().__init__(client, request, endpoints.Endpoint(type(queued.api), "", None), {})
+        self._call, self._interceptors = Fetch(queued, request), []
+
+    def _begin(self) -> WireCall | None:
+        self._checks_reply = model_guards.checks_replies()
+        return self._call
+
+
 @contextmanager
 def _reaching_the_agent(call: WireCall | None = None) -> Iterator[None]:
     """For a limit, a replay or an interceptor, whose refusals are meant."""
@@ -272,7 +289,7 @@ async def _close_async(response: Response) -> None:
 
 def _provider_at(host: str) -> str | None:
     sdk_call = current_sdk_call()
-    return endpoints.provider_at(host) or (sdk_call.provider_at(host) if sdk_call else None)
+    return provider_at(host) or (sdk_call.provider_at(host) if sdk_call else None)
 
 
 def _recognize(request: ModelRequest) -> tuple[endpoints.Endpoint, Json] | None:

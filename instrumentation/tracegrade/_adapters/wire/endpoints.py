@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -11,34 +10,12 @@ from tracegrade._adapters.wire.formats.base import Embeddings, Format, Json, Unr
 from tracegrade._adapters.wire.formats.bedrock import Converse, invoked_format
 from tracegrade._adapters.wire.formats.cohere import CohereChat, CohereChatV1, CohereEmbeddings
 from tracegrade._adapters.wire.formats.gemini import EmbedContent, GenerateContent
+from tracegrade._adapters.wire.formats.gemini_interactions import Interactions
 from tracegrade._adapters.wire.formats.ollama import OllamaChat, OllamaEmbeddings, OllamaGenerate
 from tracegrade._adapters.wire.formats.openai_chat import Chat, Completions
-from tracegrade._adapters.wire.formats.openai_responses import Responses
+from tracegrade._adapters.wire.formats.openai_responses import Compaction, Responses
 from tracegrade._shared.values import as_name
 
-# By their names in the GenAI conventions, where those have one.
-_PROVIDER_HOSTS = {
-    "openai": r"api\.openai\.com",
-    "azure.ai.openai": r"openai\.azure\.(com|us)",
-    "azure.ai.inference": r"(services|models)\.ai\.azure\.com",
-    "anthropic": r"api\.anthropic\.com",
-    "gcp.gemini": r"generativelanguage\.googleapis\.com",
-    "gcp.vertex_ai": r"aiplatform(\.\w+\.rep)?\.googleapis\.com",
-    "aws.bedrock": r"bedrock-(runtime|agent-runtime|mantle)[\w.-]*\.(amazonaws\.com|api\.aws)",
-    "cohere": r"api\.cohere\.(com|ai)",
-    "deepseek": r"api\.deepseek\.com",
-    "groq": r"api\.groq\.com",
-    "mistral_ai": r"(api|codestral)\.mistral\.ai",
-    "x_ai": r"api\.x\.ai",
-    "perplexity": r"api\.perplexity\.ai",
-    "openrouter": r"openrouter\.ai",
-    "together": r"api\.together\.(xyz|ai)",
-    "fireworks": r"api\.fireworks\.ai",
-    "cerebras": r"api\.cerebras\.ai",
-    "moonshotai": r"api\.moonshot\.(ai|cn)",
-    "huggingface": r"router\.huggingface\.co",
-    "voyageai": r"api\.voyageai\.com",
-}
 # What providers do not bill by the request: counting tokens, storing things, signing in, taking in traces.
 _FREE = re.compile(
     r"(?i)count[-_]?tokens|computeTokens|/input_tokens$|tokenize$|/moderations$|[/:]cancel$|/oauth|/token$|/auth/"
@@ -66,6 +43,8 @@ _ROUTES = (
     _Route(("/chat/completions",), "openai", Chat),
     _Route(("/completions",), "openai", Completions, ("prompt",)),
     _Route(("/responses",), "openai", Responses, ("input", "previous_response_id", "prompt")),
+    _Route(("/responses/compact",), "openai", Compaction, ("input", "previous_response_id")),
+    _Route(("/interactions",), "gcp.gemini", Interactions, ("input",)),
     _Route(("/api/embed", "/api/embeddings"), "ollama", OllamaEmbeddings, ("input", "prompt")),
     _Route(("/embeddings",), "openai", Embeddings, ("input",)),
     _Route(("/v1/messages",), "anthropic", AnthropicMessages, ("messages",)),
@@ -94,12 +73,6 @@ class Endpoint(NamedTuple):
     model: str | None
 
 
-@lru_cache(maxsize=1024)
-def provider_at(host: str) -> str | None:
-    host = host.lower().rstrip(".")
-    return next((name for name, known in _PROVIDER_HOSTS.items() if re.search(rf"(^|[.-]){known}$", host)), None)
-
-
 def is_model_path(path: str) -> bool:
     """Asked of every POST that the process makes, so it has to be quick."""
     return path.rstrip("/").endswith(_ENDINGS)
@@ -118,6 +91,7 @@ def recognize(path: str, request: Json, provider: str | None) -> Endpoint | None
     model = (
         (as_name(request.get("model")) if "/deployments/" in path else None) or named or as_name(request.get("model"))
     )
+    model = model or as_name(request.get("agent") if path.endswith("/interactions") else None)
     route = next((route for route in _ROUTES if path.endswith(route.endings)), None)
     if model == "count-tokens" or (route is None and is_free(path)):
         return None

@@ -126,6 +126,14 @@ def google(module: ModuleType) -> None:
         _mark(module.BaseApiClient, method, describe)
 
 
+def google_interactions(module: ModuleType) -> None:
+    def describe(sdk: Any) -> tuple[str, object]:
+        return "gcp.gemini", sdk.sdk_configuration.get_server_details()[0]
+
+    _mark(module.BaseSDK, "do_request", describe)
+    _mark(module.AsyncBaseSDK, "do_request_async", describe)
+
+
 def mistral(module: ModuleType) -> None:
     for method in ("do_request", "do_request_async"):
         _mark(module.BaseSDK, method, lambda sdk: ("mistral_ai", sdk.sdk_configuration.get_server_details()[0]))

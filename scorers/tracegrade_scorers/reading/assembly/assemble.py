@@ -11,7 +11,8 @@ from tracegrade_scorers.model.run import EARLIEST_REAL_NS, Action, ModelCall, Ru
 from tracegrade_scorers.model.span import Trace
 from tracegrade_scorers.reading.assembly.actions import late_results, steps_in
 from tracegrade_scorers.reading.assembly.identity import identify
-from tracegrade_scorers.reading.assembly.model_calls import Exchange, exchanges_in, side_calls_in
+from tracegrade_scorers.reading.assembly.model_calls import Exchange, exchanges_in
+from tracegrade_scorers.reading.assembly.side_calls import side_calls_in
 from tracegrade_scorers.reading.assembly.tree import Node, Tree, build_tree
 from tracegrade_scorers.reading.dialects.base import Role
 from tracegrade_scorers.reading.labels import label_from, label_score
@@ -34,7 +35,7 @@ def _run_in(tree: Tree, trace: Trace, config: Config) -> Run | None:
     exchanges = exchanges_in(tree)
     steps = steps_in(tree, exchanges, config)
     side_calls = side_calls_in(tree)
-    if not (steps.ordered or side_calls):
+    if not (steps.ordered or any(call.unread_address is not None for call in side_calls)):
         return None
     main = [exchange for exchange in exchanges if exchange.call.parent is None] or exchanges
     ends = [exchange.node for exchange in main] or tree.by_role[Role.TOOL] or tree.by_role[Role.SIDE_CALL]

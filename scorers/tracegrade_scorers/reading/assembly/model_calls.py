@@ -5,14 +5,16 @@ from __future__ import annotations
 import zlib
 from bisect import bisect_left
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tracegrade._shared import attribute_names as names
+from tracegrade._shared.hosted_tools import billed_hosted_calls
 from tracegrade._shared.messages import Message, RequestedCall
 from tracegrade._shared.usage import Usage
 from tracegrade._shared.usage_attributes import best_usage
 from tracegrade._shared.values import as_count, as_text, first
 from tracegrade_scorers.model.run import ModelCall
+from tracegrade_scorers.reading.assembly.running_totals import calls_behind, has_running_totals, own_reports, shares_of
 from tracegrade_scorers.reading.assembly.tree import Node, Tree, contains, overlap
 from tracegrade_scorers.reading.dialects.base import ModelReport, Role
 
@@ -83,6 +85,8 @@ class Exchange:
             mine.provider or theirs.provider,
             mine.response_id or theirs.response_id,
             *((mine.cost, mine.output_cost) if mine.cost else (theirs.cost, theirs.output_cost)),
+            theirs.billed if mine.billed is None else mine.billed,
+            mine.address or theirs.address,
             first_hand=bool(first_hand),
         )
 
@@ -116,20 +120,9 @@ def exchanges_in(tree: Tree) -> list[Exchange]:
     exchanges = _without_doubles(exchanges)
     exchanges = _with_agent_totals(exchanges, tree)
     for exchange in exchanges:
-        exchange.call = _model_call(exchange)
+        exchange.call = model_call(exchange)
     exchanges.sort(key=lambda exchange: exchange.call.start_ns)
     return exchanges
-
-
-def side_calls_in(tree: Tree) -> list[ModelCall]:
-    """A request that we could not read is left out where a library has described it as a model call."""
-    calls = []
-    for node in tree.by_role[Role.SIDE_CALL]:
-        if not (node.owner and node.owner.role is Role.MODEL):
-            call = _model_call(Exchange([node], node.dialect.model(node.span)))
-            call.unread_address = "".join(node.span.attributes.get(key, "") for key in ("server.address", "url.path"))
-            calls.append(call)
-    return calls
 
 
 def _without_wrappers(exchanges: list[Exchange]) -> list[Exchange]:
@@ -236,23 +229,45 @@ def _with_agent_totals(exchanges: list[Exchange], tree: Tree) -> list[Exchange]:
 
     for node in tree.by_role[Role.MODEL]:
         mark(node)
+    running = own_reports([agent for agent in tree.by_role[Role.AGENT] if has_running_totals(agent)])
+    _share_among_uncounted(exchanges, running)
     totals = {}
     for agent in tree.by_role[Role.AGENT] + tree.by_role[Role.WORKFLOW]:
-        if agent not in above and (report := agent.dialect.model(agent.span)).usage.input is not None:
+        if agent not in above and (report := running.get(agent) or agent.dialect.model(agent.span)).usage.input:
             totals[agent] = report
     if not totals:
         return exchanges
     for agent in totals:
-        mark(agent.parent)
+        if not (agent in running and agent.owner in running):  # an agent's count leaves out those it delegates to
+            mark(agent.parent)
     starts = [exchange.nodes[0].span.start_ns for exchange in exchanges]
-    unreported = []
+    unreported = {}
     for agent, report in totals.items():
         during = exchanges[bisect_left(starts, agent.span.start_ns) : bisect_left(starts, agent.span.end_ns)]
         its_own = any(exchange.node.agent in (None, agent.agent) for exchange in during)
         same_tokens = sum(exchange.report.usage.input or 0 for exchange in during) == report.usage.input
         if agent not in above and not its_own and not same_tokens:
-            unreported.append(Exchange([agent], report, _outputs=[]))
-    return exchanges + unreported
+            unreported[agent] = report
+    calls = calls_behind(unreported) if running and not exchanges else {}
+    for agent, report in unreported.items():
+        count = calls.get(agent, 1)
+        for usage in shares_of(report.usage, count) if count > 1 else [report.usage]:
+            share = replace(report, usage=usage, cost=report.cost and report.cost / count)
+            exchanges.append(Exchange([agent], share, _outputs=[]))
+    return exchanges
+
+
+def _share_among_uncounted(exchanges: list[Exchange], reports: dict[Node, ModelReport]) -> None:
+    """CrewAI's model spans have no counts of their own."""
+    below: dict[Node | None, list[Exchange]] = defaultdict(list)
+    for exchange in exchanges if reports else ():
+        if not _failed(exchange):
+            below[exchange.nodes[0].owner].append(exchange)
+    for agent, report in reports.items():
+        own = below[agent]
+        if own and report.usage.input and all(exchange.report.usage.input is None for exchange in own):
+            for exchange, usage in zip(own, shares_of(report.usage, len(own)), strict=True):
+                exchange.report.usage = usage
 
 
 def _failed(exchange: Exchange) -> bool:
@@ -263,7 +278,7 @@ def _failed(exchange: Exchange) -> bool:
     return all(node.failed for node in nodes) or (exchange.report.usage.output is None and any(n.failed for n in nodes))
 
 
-def _model_call(exchange: Exchange) -> ModelCall:
+def model_call(exchange: Exchange) -> ModelCall:
     node, report = exchange.node, exchange.report
     span = node.span
     call = ModelCall(
@@ -279,7 +294,13 @@ def _model_call(exchange: Exchange) -> ModelCall:
         report.cost,
         report.output_cost,
         http_retries=_http_retries(node),
+        address=report.address,
+        billed=report.billed,
     )
+    if report.usage.hosted_calls is None and any(message.hosted for message in exchange.outputs):
+        hosted = [part for message in exchange.outputs for part in message.hosted if isinstance(part, RequestedCall)]
+        calls = [(part.id, part.name, part.arguments) for part in hosted]
+        call.usage.hosted_calls = billed_hosted_calls(calls, call.usage.whole)
     if len(exchange.nodes) > 1:
         call.http_retries = max(map(_http_retries, exchange.nodes))
         spans = [node.span for node in exchange.nodes]

@@ -109,6 +109,8 @@ def build_tree(trace: Trace) -> Tree:
     for span in spans_with_logs(trace):
         dialect = dialect_of(span)
         nodes.append(node := Node(span, dialect, dialect.role(span)))
+        if node.role is Role.MODEL and _names_an_embedding_model(span):
+            node.role = Role.SIDE_CALL
         by_role[node.role].append(node)
     by_id = {node.span.span_id: node for node in nodes}
     tops: list[Node] = []
@@ -123,6 +125,12 @@ def build_tree(trace: Trace) -> Tree:
     if len(reached) < len(nodes):
         _cut_cycles(nodes, tops, set(reached), adopted)
     return Tree(nodes, tops, by_role)
+
+
+def _names_an_embedding_model(span: Span) -> bool:
+    """Libraries take every call of Bedrock's InvokeModel for a completion."""
+    get = span.attributes.get
+    return "embed" in (get("gen_ai.request.model") or get("llm.model_name") or "")
 
 
 def _take_in_bypassing_spans(agent: Node) -> None:

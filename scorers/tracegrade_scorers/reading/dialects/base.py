@@ -29,6 +29,8 @@ class ModelReport:
     response_id: str | None = None
     cost: float | None = None
     output_cost: float | None = None
+    billed: float | None = None
+    address: str | None = None
     first_hand: bool = False  # from the provider's own SDK, whose counts win over a wrapper's
     sequel: bool = False  # the end of a stream whose request an earlier span reports
 

@@ -14,7 +14,8 @@ from tracegrade._shared.messages import (
     semconv_messages,
     tool_call_from,
 )
-from tracegrade._shared.usage_attributes import usage_in
+from tracegrade._shared.usage import usage_from
+from tracegrade._shared.usage_attributes import best_usage, usage_in
 from tracegrade._shared.values import as_amount, as_dict, as_list, as_name, first, parsed
 from tracegrade_scorers.model.span import Attributes, Span
 from tracegrade_scorers.reading.dialects.base import ModelReport, Role, ToolReport
@@ -27,7 +28,7 @@ _OPERATIONS = {
     "completion": Role.MODEL,
     "call_llm": Role.MODEL,
     "responses": Role.MODEL,
-    names.UNREAD_REQUEST: Role.SIDE_CALL,
+    **dict.fromkeys((*names.SIDE_OPERATIONS, "embedding", "embed"), Role.SIDE_CALL),
     "execute_tool": Role.TOOL,
     "invoke_agent": Role.AGENT,
     "invoke_workflow": Role.WORKFLOW,
@@ -35,6 +36,7 @@ _OPERATIONS = {
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 _CONTENT_KEY = re.compile(r"gen_ai\.(?:input|output|prompt|completion)|events")
 _AGENT_NAME = "gen_ai.agent.name"
+_OPENLLMETRY_BEDROCK = "opentelemetry.instrumentation.bedrock"  # its input and its total both leave out the cache
 
 
 class GenAI:
@@ -47,12 +49,14 @@ class GenAI:
     def role(self, span: Span) -> Role:
         attributes = span.attributes
         operation = attributes.get("gen_ai.operation.name")
+        if operation == names.FETCH_RESPONSE:  # other libraries record every look at a stored response
+            return Role.MODEL if span.scope == names.SCOPE else Role.OTHER
         if operation:
             return _OPERATIONS.get(operation, Role.OTHER)
         if attributes.get("mcp.method.name") == "tools/call":
             return Role.TOOL
         if "gen_ai.request.model" in attributes or "gen_ai.response.model" in attributes:
-            return Role.OTHER if "embed" in span.name.lower() else Role.MODEL
+            return Role.SIDE_CALL if "embed" in span.name.lower() else Role.MODEL
         if "gen_ai.tool.name" in attributes:
             return Role.TOOL
         return Role.AGENT if "agent_name" in attributes and "model_name" in attributes else Role.OTHER
@@ -68,14 +72,20 @@ class GenAI:
             cost = as_amount(total)
         if (part := get("gen_ai.usage.output_cost")) and (output_cost := as_amount(part)) is not None and cost is None:
             cost = output_cost + (as_amount(get("gen_ai.usage.input_cost")) or 0)
+        usage = usage_in(attributes, cache_apart=span.scope == _OPENLLMETRY_BEDROCK)
+        if span.scope != names.SCOPE and names.WHOLE_USAGE in attributes:  # we added it to a framework's span
+            usage = best_usage([usage, usage_from(usage.whole)])
+        billed, host = get(names.BILLED), get("server.address") or get("gen_ai.openai.api_base")
         return ModelReport(
-            usage_in(attributes),
+            usage,
             get("gen_ai.request.model") or None,
             get("gen_ai.response.model") or None,
             get("gen_ai.provider.name") or get("gen_ai.system") or None,
             get("gen_ai.response.id") or None,
             cost,
             output_cost,
+            as_amount(billed) if billed else None,
+            _address(host, get("server.port"), get("url.path")) if host else None,
             first_hand=span.scope.startswith("com.anthropic.sdk"),
         )
 
@@ -162,6 +172,13 @@ class GenAI:
     def _semconv_messages(self, span: Span, key: str, role: str) -> list[Message]:
         text = span.attributes.get(key) or _event_value(span, key)
         return semconv_messages(text, role) if text else []
+
+
+def _address(host: str, port: str | None, path: str | None) -> str:
+    """Some libraries give a whole URL for the host."""
+    if "/" in host:
+        return host.rpartition("://")[2][:300]
+    return f"{host}{f':{port}' if port and port != '443' else ''}{path or ''}"[:300]
 
 
 def _event_value(span: Span, key: str) -> str | None:

@@ -6,7 +6,13 @@ from tracegrade_scorers.model.span import Span
 from tracegrade_scorers.reading.dialects.base import ModelReport, Role, ToolReport
 from tracegrade_scorers.reading.dialects.recorded import Recorded
 
-_TYPES = {"generation": Role.MODEL, "tool": Role.TOOL, "agent": Role.AGENT, "chain": Role.WORKFLOW}
+_TYPES = {
+    "generation": Role.MODEL,
+    "embedding": Role.SIDE_CALL,
+    "tool": Role.TOOL,
+    "agent": Role.AGENT,
+    "chain": Role.WORKFLOW,
+}
 
 
 class Langfuse(Recorded):
@@ -43,7 +49,8 @@ class Langfuse(Recorded):
             # Older callbacks leave the details inside the main counts; Anthropic's own keys are never inside.
             tokens = counts.get("input", 0) + (total("_input_tokens") or 0)
             output = counts.get("output")
-        return Usage(tokens, output, total("cache_read", "cached"), total("cache_creation", "cache_write"))
+        written = total("cache_creation", "cache_write") or total("ephemeral")
+        return Usage(tokens, output, total("cache_read", "cached"), written, whole=details)
 
     def tool(self, span: Span) -> ToolReport:
         report = super().tool(span)

@@ -8,7 +8,7 @@ from tracegrade_scorers.model.span import Span
 from tracegrade_scorers.reading.dialects.base import Role
 from tracegrade_scorers.reading.dialects.recorded import Recorded
 
-_KINDS = {"llm": Role.MODEL, "tool": Role.TOOL, "chain": Role.WORKFLOW}
+_KINDS = {"llm": Role.MODEL, "embedding": Role.SIDE_CALL, "tool": Role.TOOL, "chain": Role.WORKFLOW}
 
 
 class LangSmith(Recorded):

@@ -20,8 +20,8 @@ class Logfire(Recorded):
         role = super().role(span)
         if role is not Role.OTHER or "gen_ai.operation.name" in attributes:
             return role
-        if "request_data" in attributes and "embed" not in span.name.lower():
-            return Role.MODEL
+        if "request_data" in attributes:
+            return Role.SIDE_CALL if "embed" in span.name.lower() else Role.MODEL
         if span.name.startswith("Function: "):
             return Role.TOOL
         return Role.AGENT if span.name.startswith("Agent run: ") else Role.OTHER

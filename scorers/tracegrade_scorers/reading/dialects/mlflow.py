@@ -11,6 +11,7 @@ from tracegrade_scorers.reading.dialects.recorded import Recorded
 _TYPES = {
     "CHAT_MODEL": Role.MODEL,
     "LLM": Role.MODEL,
+    "EMBEDDING": Role.SIDE_CALL,
     "TOOL": Role.TOOL,
     "AGENT": Role.AGENT,
     "CHAIN": Role.WORKFLOW,

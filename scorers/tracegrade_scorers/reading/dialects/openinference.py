@@ -10,7 +10,13 @@ from tracegrade_scorers.reading.dialects.base import ModelReport, Role, ToolRepo
 from tracegrade_scorers.reading.dialects.genai import unflattened
 from tracegrade_scorers.reading.dialects.recorded import Recorded
 
-_KINDS = {"LLM": Role.MODEL, "TOOL": Role.TOOL, "AGENT": Role.AGENT, "CHAIN": Role.WORKFLOW}
+_KINDS = {
+    "LLM": Role.MODEL,
+    "EMBEDDING": Role.SIDE_CALL,
+    "TOOL": Role.TOOL,
+    "AGENT": Role.AGENT,
+    "CHAIN": Role.WORKFLOW,
+}
 _WRAPPERS = ("message", "message_content", "tool_call")
 _REPR = re.compile(r"[\w.]+\(\w+=|\w+=['\"\[{]")
 _CALL_METHOD = re.compile(r"\.(?:__call__|acall)$")  # after the name of a DSPy tool
@@ -37,7 +43,7 @@ class OpenInference(Recorded):
     def model(self, span: Span) -> ModelReport:
         report, attributes = super().model(span), span.attributes
         requested = as_name(first(as_dict(attributes.get("llm.invocation_parameters")), "model", "model_name"))
-        named = attributes.get("llm.model_name") or None
+        named = first(attributes, "llm.model_name", "embedding.model_name")
         report.model = attributes.get("llm.request.model_name") or requested or report.model or named
         report.response_model = (
             attributes.get("llm.response.model_name")

@@ -16,8 +16,10 @@ class OpenLLMetry(GenAI):
 
     def role(self, span: Span) -> Role:
         request_type = span.attributes.get(_REQUEST_TYPE)
+        if request_type and request_type.startswith("embed"):
+            return Role.SIDE_CALL
         if request_type:
-            return Role.OTHER if request_type.startswith(("embed", "rerank")) else Role.MODEL
+            return Role.OTHER if request_type.startswith("rerank") else Role.MODEL
         role = super().role(span)
         return _KINDS.get(span.attributes.get(self.markers[0], ""), role) if role is Role.OTHER else role
 

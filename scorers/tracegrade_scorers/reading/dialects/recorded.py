@@ -16,7 +16,7 @@ class Recorded(GenAI):
         report.usage = best_usage([report.usage, self.own_usage(span), response.usage])
         report.response_id = response.id or report.response_id
         report.response_model = report.response_model or response.model
-        report.cost = report.cost or response.cost
+        report.billed = response.cost if report.billed is None else report.billed
         return report
 
     def own_usage(self, span: Span) -> Usage:

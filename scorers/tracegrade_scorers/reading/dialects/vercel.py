@@ -3,7 +3,7 @@
 from tracegrade._shared.messages import Message, message_from
 from tracegrade._shared.usage import usage_from
 from tracegrade._shared.usage_attributes import best_usage
-from tracegrade._shared.values import as_dict, as_name, dig, first
+from tracegrade._shared.values import as_count, as_dict, as_name, dig, first
 from tracegrade_scorers.model.span import Span
 from tracegrade_scorers.reading.dialects.base import ModelReport, Role, ToolReport
 from tracegrade_scorers.reading.dialects.genai import GenAI
@@ -24,6 +24,8 @@ class VercelAI(GenAI):
         operation = span.attributes[self.markers[0]]
         if operation.endswith((".doGenerate", ".doStream")):
             return Role.MODEL
+        if operation.endswith(".doEmbed"):
+            return Role.SIDE_CALL
         if operation == "ai.toolCall":
             return Role.TOOL
         return Role.AGENT if operation.startswith(("ai.generate", "ai.stream")) else Role.OTHER
@@ -34,6 +36,8 @@ class VercelAI(GenAI):
         report.response_model = get("ai.response.model") or report.response_model
         report.response_id = get("ai.response.id") or report.response_id
         report.provider = (get("ai.model.provider") or "").partition(".")[0] or report.provider
+        if report.usage.input is None:
+            report.usage.input = as_count(get("ai.usage.tokens"))  # of embeddings
         # Before version 6, Anthropic's input is passed on without the cache.
         raw = dig(as_dict(get("ai.response.providerMetadata")), "anthropic", "usage")
         if raw and self.role(span) is Role.MODEL:

@@ -16,7 +16,7 @@ from tracegrade._shared.otel_internals import attributes_of, events_of
 from tracegrade._shared.service_name import default_service
 from tracegrade._shared.tool_functions import named_functions, plain_function, wrap_named_functions
 from tracegrade_scorers.checks.user_code import load_object
-from tracegrade_scorers.grading.prices import load_list_prices
+from tracegrade_scorers.grading.prices.price_list import load_list_prices
 from tracegrade_scorers.model.span import Event, Span, Trace, attribute_text
 from tracegrade_scorers.replay.agents.base import TRACE_STATE, AgentRequest, answer_text, text_in
 from tracegrade_scorers.replay.agents.environment import in_environment

@@ -6,11 +6,13 @@ from typing import Any
 from tracegrade._shared.attribute_names import EMBEDDINGS, UNREAD_REQUEST
 from tracegrade._shared.semconv_messages import SemconvMessage, parts_of
 from tracegrade._shared.usage import billed_cost, usage_from
+from tracegrade._shared.values import as_name
 from tracegrade._tracing.model_calls import Reply
 
 Json = Mapping[str, Any]
 
-_SETTINGS = ("temperature", "top_p", "max_tokens", "seed", "stream")
+UNFINISHED = ("queued", "in_progress")  # the statuses of a call that goes on in the background
+_SETTINGS = ("temperature", "top_p", "max_tokens", "seed", "stream", "service_tier", "speed")
 
 
 class Format:
@@ -55,7 +57,10 @@ class Format:
     def note_usage(self, usage: Json | None) -> None:
         if usage:
             self.reply.usage.update(usage_from(usage))
-            self.note(cost=billed_cost(usage))
+            self.note(billed=billed_cost(usage))
+
+    def note_tier(self, tier: object) -> None:
+        self.reply.usage.tier = as_name(tier) or self.reply.usage.tier
 
     def note_error(self, error: object) -> None:
         """Only its kind. A provider's message may quote the key that it refused."""

@@ -48,7 +48,10 @@ class Converse(Format):
         self._blocks.update(enumerate(dig(document, "output", "message", "content") or ()))
         self.note(finish_reason=(document.get("messageStop") or document).get("stopReason"))
         self.note_error(document.get("error"))
-        self.note_usage((document.get("metadata") or document).get("usage"))
+        figures = document.get("metadata") or document
+        if usage := figures.get("usage"):
+            self.note_usage({**usage, "speed": dig(figures, "performanceConfig", "latency")})
+        self.note_tier(dig(figures, "serviceTier", "type"))
         self.is_complete = "metadata" in document
 
     def answer(self) -> list[SemconvMessage]:
@@ -72,6 +75,7 @@ class _Invoked(Format):
 
     def read_headers(self, headers: Mapping[str, str]) -> None:
         self._note_counts({name: headers.get(header) for name, header, _ in _COUNTS})
+        self.note_tier(headers.get("x-amzn-bedrock-service-tier"))
 
     def read(self, document: Json) -> None:
         super().read(document)

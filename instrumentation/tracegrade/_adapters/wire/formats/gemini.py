@@ -18,6 +18,7 @@ class GenerateContent(Format):
     def __init__(self) -> None:
         super().__init__()
         self._parts: list[dict[str, Any]] = []
+        self._searches: list[Json] = []
         self._asked_in_other_candidates: list[str] = []
 
     def prompt(self, request: Json) -> list[SemconvMessage]:
@@ -25,7 +26,8 @@ class GenerateContent(Format):
         return convert({**instruction, "role": "system"} if instruction else None) + convert(request.get("contents"))
 
     def settings(self, request: Json) -> dict[str, object]:
-        return {name: dig(request, "generationConfig", key) for name, key in _SETTINGS.items()}
+        settings = {name: dig(request, "generationConfig", key) for name, key in _SETTINGS.items()}
+        return {**settings, "service_tier": first(request, "serviceTier", "service_tier")}
 
     def hosted_tools(self, request: Json) -> list[str]:
         tools = request.get("tools") or []
@@ -49,6 +51,8 @@ class GenerateContent(Format):
                 self._asked_in_other_candidates += filter(None, (dig(part, "functionCall", "name") for part in parts))
                 continue
             self.note(finish_reason=(candidate.get("finishReason") or "").lower())
+            if queries := dig(candidate, "groundingMetadata", "webSearchQueries"):
+                self._searches = [{"groundingMetadata": {"webSearchQueries": queries}}]
             for part in parts:
                 last = self._parts[-1] if self._parts else {}
                 if "text" in part and "text" in last and part.get("thought") == last.get("thought"):
@@ -57,7 +61,8 @@ class GenerateContent(Format):
                     self._parts.append(dict(part))
 
     def answer(self) -> list[SemconvMessage]:
-        return convert({"role": "model", "parts": self._parts}) if self._parts else []
+        parts = [*self._searches, *self._parts]
+        return convert({"role": "model", "parts": parts}) if parts else []
 
     def asked_tools(self) -> list[str]:
         return super().asked_tools() + self._asked_in_other_candidates

@@ -25,6 +25,9 @@ class Chat(Format):
         self.note(id=document.get("id"), model=document.get("model"))
         self.note_error(document.get("error"))
         self.note_usage(document.get("usage") or dig(document, "x_groq", "usage"))
+        self.note_tier(document.get("service_tier"))
+        if document.get("system_fingerprint") == "fp_ollama":
+            self.note(provider="ollama")
         for choice in document.get("choices") or ():
             message = choice.get("message") or choice.get("delta") or {"content": choice.get("text")}
             if choice.get("index"):

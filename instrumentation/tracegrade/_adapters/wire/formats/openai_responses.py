@@ -2,7 +2,7 @@
 
 import re
 
-from tracegrade._adapters.wire.formats.base import Format, Json
+from tracegrade._adapters.wire.formats.base import UNFINISHED, Format, Json
 from tracegrade._shared.semconv_messages import SemconvMessage, convert
 from tracegrade._shared.values import dig
 
@@ -40,7 +40,11 @@ class Responses(Format):
         elif response := document.get("response") if kind else document:
             self.note(id=response.get("id"), model=response.get("model"))
             self.note_error(response.get("error"))
-            self.note_usage(response.get("usage"))
+            if usage := response.get("usage"):
+                self.note_usage({**usage, "tool_usage": response.get("tool_usage")})
+            self.note_tier(response.get("service_tier"))
+            if not kind or response.get("background"):
+                self.reply.is_queued = response.get("status") in UNFINISHED
             stopped = "stop" if response.get("status") == "completed" else None
             self.note(finish_reason=(response.get("incomplete_details") or {}).get("reason", stopped))
             if response.get("output"):
@@ -61,6 +65,16 @@ class Responses(Format):
             if (kind := item.get("type")) and item.get("call_id") not in answered
         ]
         return list(dict.fromkeys(filter(None, asked)))
+
+
+class Compaction(Responses):
+    """Its output is the shortened history, so the tool calls in it are old ones."""
+
+    def answer(self) -> list[SemconvMessage]:
+        return []
+
+    def asked_tools(self) -> list[str]:
+        return []
 
 
 def hosted_tools_in(request: Json) -> list[str]:

@@ -14,6 +14,7 @@ const COST_PARTS = {
   redundant: ["Redundant calls", "Asking again for a result that it already had"],
   carried: ["Carried (estimate)", "Failed and redundant exchanges that stayed in later prompts"],
 };
+const SIDE_COSTS = { embeddings: "Of that, embeddings", hosted_tools: "Of that, hosted tools" };
 
 export function Identity({ run }) {
   const fact = (name, value, filter) => value && html`<a href=${link("/runs", "", filter)}><span>${name}</span> ${value}</a>`;
@@ -59,6 +60,7 @@ export function CostCard({ run: { cost, agents } }) {
     <//>`;
   }
   const parts = Object.entries(COST_PARTS).filter(([part]) => cost[part] > 0);
+  const sides = Object.entries(SIDE_COSTS).filter(([part]) => cost[part] > 0);
   return html`<${Card} title="Where the money went">
     <div class="split" aria-hidden="true">${parts.map(([part]) => html`<i class=${part} style=${{ flexGrow: (1000 * cost[part]) / cost.total }}></i>`)}</div>
     <dl class="amounts">
@@ -66,6 +68,9 @@ export function CostCard({ run: { cost, agents } }) {
         <dt title=${meaning}><i class="swatch ${part}"></i>${name}</dt><dd>${money(cost[part])}</dd>`)}
       ${!parts.length && html`<dt>Nothing was billed</dt>`}
     </dl>
+    ${sides.length > 0 && html`<dl class="amounts apart">
+      ${sides.map(([part, name]) => html`<dt>${name}</dt><dd>${money(cost[part])}</dd>`)}
+    </dl>`}
     ${agents.length > 1 && html`<dl class="amounts apart">
       ${agents.map((share) => html`<dt><${Icon} name="agent" />${share.agent ?? "no agent"}</dt><dd>${money(share.cost)}</dd>`)}
     </dl>`}

@@ -149,7 +149,7 @@ export function Waterfall({ id, rows, query }) {
       <${Lines} lines=${lines} at=${lines.findIndex((line) => line.row === current)} closed=${closed} whole=${whole || 1}
         select=${select} toggle=${toggle} />
       ${rows.some((row) => row.step?.kind === "tool" && row.step.cost) && html`
-        <footer>In brackets: a tool call's share of the model calls, which is not added to them.</footer>`}
+        <footer>In brackets: a tool call's share of the model calls, which is not added to them, or a hosted tool's fee.</footer>`}
     </div>
     <${Inspector} id=${id} row=${current} />
   </section>`;
