@@ -112,8 +112,12 @@ _MEDIA_DETAILS = {
 }
 
 
+def attribute_of(count: str) -> str:
+    return _NAMES[count][0]
+
+
 def usage_attributes(usage: Usage) -> dict[str, int | str]:
-    counts = {_NAMES[kind][0]: count for kind in COUNTS if (count := getattr(usage, kind)) is not None}
+    counts = {attribute_of(kind): count for kind in COUNTS if (count := getattr(usage, kind)) is not None}
     if usage.cache_write is not None:
         counts[_NAMES["cache_write"][1]] = usage.cache_write  # its earlier name, which backends still look for
     return {**counts, **_media_counts(usage.whole or {}), **billing_attributes(usage)}

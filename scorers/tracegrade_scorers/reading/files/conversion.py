@@ -8,12 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from tracegrade._shared import attribute_names as names
-from tracegrade._shared.usage import Usage
-from tracegrade._shared.usage_attributes import usage_attributes
+from tracegrade._shared.usage_attributes import attribute_of
 from tracegrade._shared.values import as_amount, as_text
 from tracegrade_scorers.model.span import Event, LogRecord, Span, attribute_text
 
-INPUT_TOKENS, OUTPUT_TOKENS = usage_attributes(Usage(0, 0))
+INPUT_TOKENS, OUTPUT_TOKENS = attribute_of("input"), attribute_of("output")
 TOTAL_TOKENS = "gen_ai.usage.total_tokens"
 
 
@@ -102,7 +101,7 @@ def token_attributes(source: Mapping[str, Any], **fields: str) -> dict[str, floa
     """`fields` gives the source's name for each count of `Usage`, and for the `total` and the `cost`."""
     own_names = {"total": TOTAL_TOKENS, "cost": names.COST}
     return {
-        own_names.get(kind) or next(iter(usage_attributes(Usage(**{kind: 0})))): amount
+        own_names.get(kind) or attribute_of(kind): amount
         for kind, field in fields.items()
         if (amount := stated(source.get(field), field)) is not None
     }
