@@ -333,7 +333,7 @@ def test_every_form_gives_the_same_run_once_with_the_files_own_figures(form):
     (result,) = graded(*exports, *exports)
     (run,) = result.runs
     assert (*totals(result), result.cached_input_tokens, result.retries) == (3, 600, 30, 120, 1)
-    assert sum(call.reported_cost for call in run.model_calls) == pytest.approx(0.06)
+    assert result.cost.total == pytest.approx(0.06)
     assert (run.input, run.output, run.session_id, run.ok, run.complete) == (REQUEST, ANSWER, "s", True, True)
     assert [(action.tool, action.arguments, action.error) for action in run.actions] == [
         ("lookup", {"order": order}, error) for _, order, error in TOOLS

@@ -99,7 +99,7 @@ def stated(value: object, field: str) -> float | None:
 
 def token_attributes(source: Mapping[str, Any], **fields: str) -> dict[str, float]:
     """`fields` gives the source's name for each count of `Usage`, and for the `total` and the `cost`."""
-    own_names = {"total": TOTAL_TOKENS, "cost": names.COST}
+    own_names = {"total": TOTAL_TOKENS, "cost": names.BILLED}
     return {
         own_names.get(kind) or attribute_of(kind): amount
         for kind, field in fields.items()
@@ -113,7 +113,7 @@ def meet_totals(calls: Sequence[Span], totals: Mapping[str, float]) -> bool:
     It goes to the calls that state no such figure, or else to all. Cost goes by tokens, and tokens go evenly.
     """
     shared = False
-    for key in sorted(totals, key=lambda key: key == names.COST):
+    for key in sorted(totals, key=lambda key: key == names.BILLED):
         rest = totals[key] - sum(_figure(call, key) for call in calls)
         if not calls or rest < 1e-6:
             continue
@@ -122,7 +122,7 @@ def meet_totals(calls: Sequence[Span], totals: Mapping[str, float]) -> bool:
         weights = [_figure(call, INPUT_TOKENS) + _figure(call, OUTPUT_TOKENS) or 1 for call in takers]
         whole, (even, spare) = sum(weights), divmod(int(rest), len(takers))
         for place, (call, weight) in enumerate(zip(takers, weights, strict=True)):
-            share = rest * weight / whole if key == names.COST else even + (place < spare)
+            share = rest * weight / whole if key == names.BILLED else even + (place < spare)
             set_attributes(call, {key: _figure(call, key) + share})
     return shared
 

@@ -158,7 +158,7 @@ def _billed(row: dict[str, Any]) -> dict[str, object]:
     parts = {key: stated(cost, f"the {key} cost") or 0 for key, cost in costs.items() if key != "total"}
     return {
         "langfuse.observation.usage_details": usage if any(usage.values()) else None,
-        names.COST: total or sum(parts.values()) or None,
+        names.BILLED: total or sum(parts.values()) or None,
         "gen_ai.usage.output_cost": sum(cost for key, cost in parts.items() if "output" in key) or None,
     }
 

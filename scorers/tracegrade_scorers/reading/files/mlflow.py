@@ -64,7 +64,7 @@ def mlflow_span(document: dict[str, Any]) -> Span:
     ids = {key: base64.b64decode(text).hex() for key in _ID_KEYS if (text := str(document.get(key))).endswith("=")}
     span = span_of(document | ids)
     cost = as_dict(span.attributes.get("mlflow.llm.cost"))
-    set_attributes(span, {names.COST: stated(cost.get("total_cost"), "total_cost") or None})
+    set_attributes(span, {names.BILLED: stated(cost.get("total_cost"), "total_cost") or None})
     return span
 
 

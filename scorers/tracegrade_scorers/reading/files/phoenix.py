@@ -34,7 +34,7 @@ def phoenix_span(document: dict[str, Any]) -> Span:
     for key in [key for key in attributes if key.startswith(("llm.token_count.", "llm.cost."))]:
         attributes[key] = stated(attributes[key], key)
     if cost := attributes.get("llm.cost.total"):
-        attributes[names.COST] = cost
+        attributes[names.BILLED] = cost
     fields = {key: value for key, value in document.items() if not _is_missing(value)}
     return with_whole_metadata(span_of(fields | {"attributes": attributes, "events": as_list(document.get("events"))}))
 
