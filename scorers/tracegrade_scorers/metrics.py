@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tracegrade._shared.formatting import Unit
+from tracegrade_scorers.model.signal import ANY_SIGNAL, SIGNALS
 
 View = Literal["runs", "tasks"]
 
@@ -60,6 +61,21 @@ def _success(name: str, label: str) -> Metric:
     return Metric(name, label, "share", higher_is_better=True)
 
 
+def _signal_rate(name: str) -> Metric:
+    """A task that could not be checked is left out, unless the signal was found in it anyway."""
+    found, unchecked = (has_signal(name, column) for column in ("signals", "unchecked_signals"))
+    measure = Mean("tasks", f"multiIf({found}, 1, {unchecked}, NULL, 0)")
+    if name == ANY_SIGNAL:
+        return Metric("signal_rate", "tasks with a signal", "share", measure)
+    return Metric(f"{name}_rate", f"tasks with {name}", "share", measure)
+
+
+def has_signal(name: str, column: str = "signals") -> str:
+    assert name in (ANY_SIGNAL, *SIGNALS)
+    return f"notEmpty({column})" if name == ANY_SIGNAL else f"has({column}, '{name}')"
+
+
+SIGNAL_RATES = {name: _signal_rate(name) for name in (ANY_SIGNAL, *SIGNALS)}
 _SPEND = "if(cost_total IS NULL AND cost_priced = 0, NULL, cost_priced)"
 # A run with no model call on record has an unknown cost too, and counts as one unpriced call.
 _UNPRICED_CALLS = "if(llm_calls = 0, greatest(cost_unpriced_calls, 1), cost_unpriced_calls)"
@@ -78,6 +94,7 @@ _TABLE = (
     Metric("task_error_rate", "tasks with an error", "share", Mean("tasks", "NOT ok")),
     Metric("task_tool_error_rate", "tasks with a failed call", "share", Mean("tasks", "failed_tool_calls > 0")),
     Metric("loop_rate", "tasks with a loop", "share", Mean("tasks", "loops > 0")),
+    *SIGNAL_RATES.values(),
     Metric("retries_per_task", "retries per task", "number", Mean("tasks", "retries")),
     Metric("interventions_per_task", "interventions per task", "number", Mean("tasks", "human_interventions")),
     Metric("p95_duration_ms", "p95 duration", "ms", Percentile("tasks", "duration_ms", 0.95)),

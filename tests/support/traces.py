@@ -121,3 +121,42 @@ def registration():
         script.reply(("generate_form_036", form, "036-0001"), tokens=1400, output=60, cached=1024)
         script.reply(tokens=1600, output=90, cached=1024)
     return script
+
+
+class Chat:
+    """A conversation with its words: a trace for each turn, and the history in every prompt."""
+
+    def __init__(self, system=None, session="chat", resends_history=True, extra=None, start_ns=START_NS):
+        self.scripts = []
+        self._opening = [_message("system", content=system)] if system else []
+        self._history = list(self._opening)
+        self._session, self._resends, self._extra, self._start_ns = session, resends_history, extra or {}, start_ns
+
+    def turn(self, request, *replies):
+        """Each reply is a list of calls as `Script.reply` takes them, and the last is the answer."""
+        script = Script(self.scripts[-1].now if self.scripts else self._start_ns)
+        history = self._history if self._resends else list(self._opening)
+        history.append(_message("user", content=request))
+        with script.agent(extra={"gen_ai.conversation.id": self._session}):
+            for calls in replies[:-1]:
+                first = len(script.spans)
+                script.reply(*calls)
+                self._record(script.spans[first], history)
+                history += [_message("tool", "tool_call_response", response=result) for _, _, result in calls]
+            answer = script.model(extra={"gen_ai.output.messages": [_message("assistant", content=replies[-1])]})
+            self._record(answer, history)
+        self.scripts.append(script)
+        return self
+
+    def _record(self, span, history):
+        reply = json.loads(span.attributes["gen_ai.output.messages"])
+        attributes = {**span.attributes, "gen_ai.input.messages": json.dumps(history), **self._extra}
+        span.attributes = {key: attribute_text(value) for key, value in attributes.items() if value is not None}
+        history += reply
+
+    def graded(self, config=None):
+        return grade([script.run(config) for script in self.scripts], config or Config())
+
+
+def _message(role, kind="text", **fields):
+    return {"role": role, "parts": [{"type": kind, **fields}]}

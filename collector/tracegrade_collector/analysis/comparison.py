@@ -11,7 +11,7 @@ from tracegrade_collector.analysis.fields import ComparedMetric, Comparison, Mov
 from tracegrade_collector.store.engine.database import Database
 from tracegrade_collector.store.queries.metrics import Measured, Sample, measure, score_figures, transition_figures
 from tracegrade_collector.store.queries.runs import RunFilter
-from tracegrade_scorers.metrics import SCORE_PREFIX, metric_named, spellings
+from tracegrade_scorers.metrics import SCORE_PREFIX, SIGNAL_RATES, metric_named, spellings
 
 MOST_UNKNOWN = 0.05  # a metric that is unknown for more of the tasks than this cannot pass
 _FEWEST_VERDICTS = 10  # a score may apply to few of the tasks, and a rate's interval holds for small samples
@@ -34,16 +34,23 @@ class Strictness:
     tolerance: float = 0.1  # the relative worsening that is tolerated, even if significant
     min_sample: int = 30
     ignore: Collection[str] = ()
+    signals: Collection[str] = ()  # those that decide too. The others are only shown.
 
 
 def compare(database: Database, before: RunFilter, after: RunFilter, strictness: Strictness) -> Comparison:
     """The task is the unit, since its runs are alike. A shift in the transitions is no regression by itself."""
     names = {name: metric_named(name).name for name in _COMPARED}
-    old, new = (measure(database, side, [*names.values(), "error_rate", "tool_error_rate"]) for side in (before, after))
+    rates = [metric.name for metric in SIGNAL_RATES.values()]
+    old, new = (
+        measure(database, side, [*names.values(), *rates, "error_rate", "tool_error_rate"]) for side in (before, after)
+    )
+    deciding = {SIGNAL_RATES[name].name for name in strictness.signals}
+    names |= {rate: rate for rate in rates if rate in deciding or old[rate].value or new[rate].value}
+    ignored = {*strictness.ignore, *rates} - deciding
     old_scores, new_scores = score_figures(database, before), score_figures(database, after)
     pairs = {name: (old[metric].known, new[metric].known) for name, metric in names.items()}
     pairs |= {SCORE_PREFIX + name: (old_scores[name], new_scores[name]) for name in old_scores if name in new_scores}
-    gated = [name for name in pairs if spellings(name).isdisjoint(strictness.ignore)]
+    gated = [name for name in pairs if spellings(name).isdisjoint(ignored)]
     metrics = [_metric(name, *pair, len(gated) if name in gated else 0, strictness) for name, pair in pairs.items()]
     for entry in metrics[: len(names)]:
         entry["unknown_share"] = max(side[entry["metric"]].unknown_share for side in (old, new))

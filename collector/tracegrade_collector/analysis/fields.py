@@ -53,7 +53,7 @@ class FindingError(TypedDict):
 
 class Finding(TypedDict):
     title: str
-    kind: Literal["tool_error", "model_error", "redundant", "run_error", "score", "cost_outlier"]
+    kind: Literal["tool_error", "model_error", "redundant", "run_error", "score", "cost_outlier", "signal"]
     tool: str | None
     model: str | None
     score: str | None
@@ -72,6 +72,7 @@ class Finding(TypedDict):
     cost: NotRequired[float | None]
     service: NotRequired[str]
     usual_cost: NotRequired[float]
+    signal: NotRequired[Annotated[str, Field(description="`error` then has the first example's evidence")]]
 
 
 class Findings(TypedDict):

@@ -8,17 +8,20 @@ from tracegrade_collector.analysis.fields import Finding, FindingError, Findings
 from tracegrade_collector.store.engine.database import DAY_MS, Database
 from tracegrade_collector.store.queries.findings import (
     FailedScore,
+    FoundSignal,
     Outliers,
     RunError,
     Trouble,
     cost_outliers,
     failed_scores,
+    found_signals,
     run_errors,
     troubles,
     troubles_by_error,
 )
 from tracegrade_collector.store.queries.runs import RunFilter
 from tracegrade_collector.store.queries.spend import Spend, first_start, spend_by, task_costs, total_spend
+from tracegrade_scorers.model.signal import MEANINGS
 
 _ALL = 10**6
 
@@ -41,6 +44,7 @@ def findings(database: Database, where: RunFilter, now_ms: int, limit: int, grav
         found += _of_tools_and_models(database, where, whole, limit)
         found += (_of_runs(row, whole) for row in run_errors(database, where, limit))
         found += (_of_score(row, whole) for row in failed_scores(database, where, limit + 100))
+        found += (_of_signal(row, whole) for row in found_signals(database, where))
         found += (_of_outliers(row, whole) for row in cost_outliers(database, where, limit))
     found.sort(key=lambda finding: (finding["score"] not in grave, -finding["impact"]))
     return {
@@ -146,6 +150,12 @@ def _of_score(row: FailedScore, whole: _Whole) -> Finding:
     title = f"{row.name} fails in {percent(row.share)} of the {'tasks' if row.of_tasks else 'runs'} scored"
     plain = _plain(title, row.failed, row.share, row.failed / whole.runs, row.examples)
     return {**plain, "kind": "score", "score": row.name, "error": row.reason or None}
+
+
+def _of_signal(row: FoundSignal, whole: _Whole) -> Finding:
+    share = row.runs / whole.runs
+    plain = _plain(f"In {percent(share)} of runs, {MEANINGS[row.name]}", row.runs, share, share, row.examples)
+    return {**plain, "kind": "signal", "signal": row.name, "error": row.evidence}
 
 
 def _of_outliers(row: Outliers, whole: _Whole) -> Finding:

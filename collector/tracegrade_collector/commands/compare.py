@@ -11,7 +11,7 @@ from tracegrade._shared.formatting import Unit, counted, figure, percent
 from tracegrade_collector.analysis.fields import Comparison, Movement
 from tracegrade_collector.commands import shared
 from tracegrade_collector.commands.screen import Screen, print_json
-from tracegrade_scorers.metrics import SCORE_PREFIX, metric_named, spellings
+from tracegrade_scorers.metrics import SCORE_PREFIX, SIGNAL_RATES, metric_named, spellings
 
 _ENDINGS = {"passed": (0, "green"), "regressed": (1, "red"), "inconclusive": (3, "yellow")}
 _MARKS = {"same": "", "unknown": "too few"}
@@ -38,6 +38,10 @@ def compare(
         list[str] | None,
         typer.Option(metavar="NAME", help="Leave this metric or score out of the verdict. Repeatable."),
     ] = None,
+    gate_signal: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Let this signal, or any, decide too. Others are only shown. Repeatable."),
+    ] = None,
     fail_on_shift: Annotated[
         bool, typer.Option("--fail-on-shift", help="Also fail if the agent's sequences of tools have shifted.")
     ] = False,
@@ -52,7 +56,7 @@ def compare(
     """
     names = {"service": service, "agent": agent, "environment": environment, "tenant": tenant}
     with Client(url) as client:
-        strictness = {"tolerance": tolerance, "min_sample": min_sample, "ignore": ignore}
+        strictness = {"tolerance": tolerance, "min_sample": min_sample, "ignore": ignore, "gate_signal": gate_signal}
         result: Comparison = client.get("/api/compare", before=before, after=after, since=since, **strictness, **names)
     compared = [entry["name"] for entry in result["metrics"]]
     if strange := [name for name in ignore or () if all(name not in spellings(each) for each in compared)]:
@@ -78,6 +82,8 @@ def _print(result: Comparison) -> None:
         unknown = f" ({percent(entry['unknown_share'])} unknown)" if entry["unknown_share"] else ""
         mark = _MARKS.get(entry["verdict"], entry["verdict"]) if entry["gated"] else "ignored"
         metric = metric_named(entry["name"])
+        if not entry["gated"] and metric in SIGNAL_RATES.values():
+            mark = f"{entry['verdict']}, not gated" if entry["verdict"] in _STYLES else "not gated"
         rows.append((metric.label + unknown, *_figures(entry, metric.unit), mark))
         styles.append(_STYLES.get(mark, ""))
     screen.table(("Metric", *header), rows, styles=styles)

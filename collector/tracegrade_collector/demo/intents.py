@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from tracegrade_collector.demo import tools
-from tracegrade_scorers.checks.matching_values import fold, has_words
+from tracegrade_scorers.checks.matching_values import has_words
+from tracegrade_scorers.text import fold
 
 Call = tuple[str, dict[str, Any]]
 

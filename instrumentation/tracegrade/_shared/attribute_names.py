@@ -23,6 +23,7 @@ STUBBED = "tracegrade.tool.stubbed"
 ASKED_AS = "tracegrade.tool.asked_as"  # the name by which a replay knows a tool that has several
 RECORDED_ELSEWHERE = "tracegrade.recorded_elsewhere"  # on another library's span for a model call that we record too
 PENDING = "tracegrade.tool.pending"  # it waits for approval, or was interrupted
+UNANSWERED = "tracegrade.tool.unanswered"  # beside PENDING: the transcript ends before its result
 STEERS = "tracegrade.tool.steers"  # the framework's own tool, which only hands over or ends the run
 ANSWERS = "tracegrade.tool.answers"  # the model gives its answer through it, so it is no action
 

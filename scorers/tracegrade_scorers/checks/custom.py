@@ -5,7 +5,8 @@ import hashlib
 import inspect
 import math
 import numbers
-from collections.abc import Awaitable, Callable
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, overload
@@ -14,9 +15,11 @@ from tracegrade._shared.errors import TracegradeError
 from tracegrade_scorers.checks.base import Check
 from tracegrade_scorers.checks.user_code import load_object
 from tracegrade_scorers.config.scoring import Selection
+from tracegrade_scorers.grading.signals.turns import turns_of
 from tracegrade_scorers.model.graded import Graded
-from tracegrade_scorers.model.run import ActionStatus, status_of
+from tracegrade_scorers.model.run import Action, ActionStatus, ChatMessage, ModelCall, status_of
 from tracegrade_scorers.model.score import Score, error_score
+from tracegrade_scorers.model.signal import Signal
 from tracegrade_scorers.time_limit import TimedOut, TimeLimiter
 
 
@@ -32,6 +35,18 @@ class ActionView:
     @property
     def status(self) -> ActionStatus:
         return status_of(self.ok)
+
+
+@dataclass(frozen=True, slots=True)
+class ModelCallView:
+    model: str | None
+    ok: bool
+    error: str | None
+    text: str | None
+    finish_reason: str | None
+    input_tokens: int | None
+    output_tokens: int | None
+    actions: tuple[ActionView, ...]  # those that it asked for
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,11 +67,18 @@ class RunView:
     loops: int
     human_interventions: int
     metadata: dict[str, str]
+    messages: tuple[ChatMessage, ...] = ()
+    model_calls: tuple[ModelCallView, ...] = ()
+    signals: tuple[Signal, ...] = ()
 
 
 def view_of(graded: Graded) -> RunView:
     runs = graded.runs
-    actions = tuple(ActionView(a.tool, a.arguments, a.ok, a.result, a.error, a.hosted) for a in graded.actions)
+    views = {a: ActionView(a.tool, a.arguments, a.ok, a.result, a.error, a.hosted) for a in graded.actions}
+    actions = tuple(views.values())
+    asked: dict[ModelCall | None, list[ActionView]] = defaultdict(list)
+    for action, view in views.items():
+        asked[action.asked_by].append(view)
     durations = [run.duration_ms for run in runs if run.duration_ms is not None]
     return RunView(
         input=runs[0].input or "",
@@ -73,7 +95,30 @@ def view_of(graded: Graded) -> RunView:
         loops=graded.loops,
         human_interventions=graded.human_interventions,
         metadata={key: value for run in runs for key, value in run.metadata.items()},
+        messages=tuple(_messages(graded)),
+        model_calls=tuple(_call_view(call, asked[call]) for run in runs for call in run.model_calls),
+        signals=tuple(graded.signals),
     )
+
+
+def _call_view(call: ModelCall, actions: list[ActionView]) -> ModelCallView:
+    model, usage = call.model or call.response_model, call.usage
+    return ModelCallView(
+        model, call.ok, call.error, call.text, call.finish_reason, usage.input, usage.output, (*actions,)
+    )
+
+
+def _messages(graded: Graded) -> Iterator[ChatMessage]:
+    """What came before the first turn, then each turn. What sub-agents say among themselves is left out."""
+    yield from graded.runs[0].history
+    for turn in turns_of(graded.runs, graded.steps):
+        said = [ChatMessage("user", turn.request)]
+        for step in (each.step for each in turn.steps):
+            if isinstance(step, Action) and step.parent is None:
+                said.append(ChatMessage("tool", step.result or step.error or ""))
+            elif isinstance(step, ModelCall) and step.parent is None and not (turn.answer and step.text == turn.answer):
+                said.append(ChatMessage("assistant", step.text or ""))
+        yield from (message for message in (*said, ChatMessage("assistant", turn.answer or "")) if message.text)
 
 
 ScoreFunction = Callable[[RunView], Any]

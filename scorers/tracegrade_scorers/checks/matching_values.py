@@ -7,16 +7,9 @@ from functools import lru_cache
 from typing import Any
 
 from tracegrade._shared.caseless import caseless
+from tracegrade_scorers.text import fold
 
-_ACCENTS = re.compile("[\u0300-\u036f]")
 _UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
-
-
-def fold(text: str) -> str:
-    """Without letter case, accents or runs of white space."""
-    if not text.isascii():
-        text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text))
-    return " ".join(text.casefold().split())
 
 
 def has_words(folded_text: str, words: str) -> bool:
@@ -32,17 +25,6 @@ def _whole_words(words: str) -> re.Pattern[str]:
     before = r"(?<![^\W_])" * folded[:1].isalnum() + r"(?<!\d[.,])" * folded[:1].isdigit()
     after = r"(?![^\W_])" * folded[-1:].isalnum() + r"(?![.,]\d*[1-9])" * folded[-1:].isdigit()
     return re.compile(before + re.escape(folded) + after)
-
-
-def leaf_texts(value: object) -> Iterator[str]:
-    """The values inside nested arguments, without their keys."""
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, list):
-        for item in value:
-            yield from leaf_texts(item)
-    elif value is not None:
-        yield str(value)
 
 
 def arguments_fit(wanted: dict[str, Any], actual: object) -> bool:

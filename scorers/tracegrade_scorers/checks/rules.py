@@ -10,6 +10,7 @@ from tracegrade_scorers.config.scoring import Rule, Selection
 from tracegrade_scorers.model.graded import Graded
 from tracegrade_scorers.model.run import Action
 from tracegrade_scorers.model.score import Score
+from tracegrade_scorers.model.signal import why_unchecked
 
 _ROUNDING = 1e-9
 
@@ -27,7 +28,10 @@ class RuleCheck(Check):
     def _score(self, graded: Graded) -> Score:
         """A limit on a figure that is unknown neither passes nor fails."""
         actions = graded.actions
-        breaches, unknown = list(_path_breaches(self.rule, actions)), []
+        breaches, unknown = list(_path_breaches(self.rule, actions)), list[str]()
+        forbidden = self.rule.forbidden_signals
+        breaches += (f"{signal.name}: {signal.evidence}" for signal in graded.signals_among(forbidden))
+        unknown += map(why_unchecked, graded.unchecked_among(forbidden))
         if self.rule.no_loops and graded.loops:
             tools = dict.fromkeys(each.step.tool for each in graded.steps if each.loop and type(each.step) is Action)
             breaches.append(f"loops on {', '.join(tools)}")

@@ -12,12 +12,15 @@ class Selector:
         self._rate = selection.rate
         self._scope = {key: set(map(caseless, names)) for key, names in selection.names.items()}
         self._tools = set(map(caseless, selection.tool))
+        self._signals = selection.signal
 
     def covers(self, graded: Graded) -> bool:
-        """Whether the run has the service, agent, tenant, environment and tool that the selection names."""
+        """Whether the run has the service, agent, tenant, environment, tool and signal that the selection names."""
         for key, names in self._scope.items():
             if caseless((graded.tenant if key == "tenant" else getattr(graded.runs[0], key)) or "") not in names:
                 return False
+        if self._signals and not graded.signals_among(self._signals):
+            return False
         return not self._tools or any(caseless(tool) in self._tools for run in graded.runs for tool in run.path)
 
     def draws(self, graded: Graded, check_name: str) -> bool:

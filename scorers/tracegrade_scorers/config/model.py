@@ -15,6 +15,7 @@ from tracegrade_scorers.config.judge import JudgeConfig
 from tracegrade_scorers.config.prices import Discounts, Price
 from tracegrade_scorers.config.scoring import GOLDEN_PATH, FunctionSpec, Rule, ScorerEntry, Selection
 from tracegrade_scorers.config.section import Section
+from tracegrade_scorers.config.signals import SignalPhrases
 
 
 class FailureSigns(Section):
@@ -31,7 +32,8 @@ class FailureSigns(Section):
 
 class ToolFacts(Section):
     side_effects: bool = False
-    """The tool changes something, so it does not run in a replay."""
+    """The tool changes something, so it does not run in a replay. Signals also guess this from a name such as
+    `cancel_order`; set it to `false` where that guess is wrong."""
     repeatable: bool = False
     """Calling the tool again never counts as redundant. Use this for tools that poll."""
     handover: bool = False
@@ -63,6 +65,9 @@ class Config(Section):
     """Facts about one of your tools. The first three can also be given to the `@tracegrade.tool` decorator."""
     failure: FailureSigns = FailureSigns()
     """How to recognize a failed tool call by its result, when nothing in its span says that it succeeded."""
+    signals: SignalPhrases = SignalPhrases()
+    """Phrases of your own for the signals that read prose, beside the English and Spanish ones. Letter case and
+    accents do not matter."""
     judge: JudgeConfig | None = None
     """The model that judges answers and plays simulated users."""
     collector: CollectorConfig = CollectorConfig()
@@ -87,8 +92,9 @@ class Config(Section):
         """Two entries that differ only in letter case are about one tool, and both count."""
         merged: dict[str, ToolFacts] = {}
         for name, facts in self.tools.items():
-            stated = {key: value for key, value in facts if value}
-            merged[caseless(name)] = merged.get(caseless(name), _NO_FACTS).model_copy(update=stated)
+            earlier = merged.get(caseless(name), _NO_FACTS)
+            stated = {key: getattr(facts, key) or getattr(earlier, key) for key in facts.model_fields_set}
+            merged[caseless(name)] = earlier.model_copy(update=stated)
         return merged
 
     @model_validator(mode="after")

@@ -17,6 +17,7 @@ from tracegrade._shared.config_file import function_spec
 from tracegrade_scorers.config.fields import Amount, Count, Keyword, listed
 from tracegrade_scorers.config.ready_criteria import ready_name
 from tracegrade_scorers.config.section import Section
+from tracegrade_scorers.model.signal import SignalChoice
 
 GOLDEN_PATH = "golden_path"  # the live suite's score
 
@@ -34,6 +35,7 @@ def _beside_the_config(spec: str, info: ValidationInfo) -> str:
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(listed), AfterValidator(_some)]
 FunctionSpec = Annotated[Name, AfterValidator(_beside_the_config)]
+Signals = Annotated[tuple[Annotated[SignalChoice, Keyword()], ...], BeforeValidator(listed)]
 Level = Annotated[Literal["run", "task"], Keyword()]
 
 
@@ -60,6 +62,8 @@ class Selection(Scope):
     together."""
     tool: Names = ()
     """Apply only where one of these tools was called."""
+    signal: Signals = ()
+    """Apply only where one of these signals was found, or `any`. A judge then costs money only on suspect runs."""
 
 
 class Rule(Selection):
@@ -78,6 +82,8 @@ class Rule(Selection):
     """Each of these tools may succeed only once."""
     no_loops: bool = False
     """The agent must not loop."""
+    forbidden_signals: Signals = ()
+    """None of these signals may be found, or `any`. Where one could not be checked, the rule gives no verdict."""
     max_steps: Count | None = None
     """The most model calls and tool calls, counted together."""
     max_retries: Count | None = None
@@ -92,8 +98,17 @@ class Rule(Selection):
     @model_validator(mode="after")
     def _can_be_breached(self) -> Self:
         limits = (self.max_steps, self.max_retries, self.max_cost, self.max_cost_ratio, self.max_duration_ms)
-        if not (self.before or self.forbidden or self.once or self.no_loops or set(limits) != {None}):
-            raise ValueError("it checks nothing: add before, forbidden, once, no_loops or a max_ limit")
+        if not (
+            self.before
+            or self.forbidden
+            or self.once
+            or self.no_loops
+            or self.forbidden_signals
+            or set(limits) != {None}
+        ):
+            raise ValueError(
+                "it checks nothing: add before, forbidden, once, no_loops, forbidden_signals or a max_ limit"
+            )
         if self.before and len(set(map(caseless, self.before))) < max(2, len(self.before)):
             raise ValueError('before takes two or more different tools in their order, as in ["check", "refund"]')
         if self.grave and self.rate < 1:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from tracegrade_scorers.gate.baseline import Baseline
 from tracegrade_scorers.gate.results import Attempt, CaseResults
 from tracegrade_scorers.gate.thresholds import CRITICAL_GATE, GATES, holds
-from tracegrade_scorers.metrics import METRICS, Metric
+from tracegrade_scorers.metrics import METRICS, SIGNAL_RATES, Metric
 from tracegrade_scorers.statistics.formulas import duration_stability, mean, reliability, variance
 
 FEWEST_ROUNDS = 3
@@ -57,6 +57,9 @@ def _foresee(metric: Metric, limit: float, results: Sequence[CaseResults], itera
     if metric.name == "p95_duration_ms":
         slow = _values(results, lambda a: a.duration_ms is None or a.duration_ms > limit)
         return _clear(metric, 0.05, slow, _coin_variance(slow), iterations)
+    if signal := next((name for name, rate in SIGNAL_RATES.items() if rate is metric), None):
+        shown = _values(results, lambda attempt: attempt.shows(signal) is not False)
+        return _clear(metric, limit, shown, _coin_variance(shown), iterations)
     if metric.higher_is_better:
         successes = _values(results, lambda attempt: attempt.success)
         return _clear(metric, limit, successes, _coin_variance(successes), iterations)

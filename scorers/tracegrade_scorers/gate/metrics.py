@@ -15,9 +15,11 @@ from tracegrade_scorers.gate.report_fields import (
     RealTool,
     Recovery,
     ScoreSummary,
+    SignalSummary,
     SuiteFigures,
 )
 from tracegrade_scorers.gate.results import Attempt, CaseResults
+from tracegrade_scorers.metrics import SIGNAL_RATES
 from tracegrade_scorers.model.score import is_broken
 from tracegrade_scorers.statistics.formulas import interval_over_cases, mean, mean_of_known, percentile
 
@@ -86,6 +88,7 @@ def figures(results: Sequence[CaseResults]) -> SuiteFigures:
         "by_expected_steps": _grouped(cases, lambda case: [n] if (n := case["expected_steps"]) is not None else []),
         "by_model": _by_model(played),
         "scores": _scores(attempts),
+        "signals": {name: _signal(name, played) for name in SIGNAL_RATES},
         "recovery": _recovery(attempts),
         "real_tools": _real_tools(attempts),
         "cases": cases,
@@ -156,6 +159,18 @@ def _scores(attempts: Sequence[Attempt]) -> dict[str, ScoreSummary]:
             "errors": sum(map(is_broken, scores)),
         }
     return summaries
+
+
+def _signal(name: str, results: Sequence[CaseResults]) -> SignalSummary:
+    shown = {result.id: [attempt.shows(name) for attempt in result.attempts] for result in results}
+    found = (each for result in results for attempt in result.attempts for each in attempt.signals)
+    return {
+        "runs": sum(own.count(True) for own in shown.values()),
+        "unchecked_runs": sum(own.count(None) for own in shown.values()),
+        "rate": mean(map(mean, shown.values())),
+        "cases": [task_id for task_id, own in shown.items() if True in own],
+        "evidence": next((each.evidence for each in found if each.name == name), None),
+    }
 
 
 def _real_tools(attempts: Sequence[Attempt]) -> list[RealTool]:

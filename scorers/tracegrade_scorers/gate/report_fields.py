@@ -155,6 +155,14 @@ class RealTool(TypedDict):
     calls: int
 
 
+class SignalSummary(TypedDict):
+    runs: int
+    unchecked_runs: int
+    rate: float | None
+    cases: list[str]
+    evidence: str | None
+
+
 class SuiteFigures(TypedDict):
     runs: int
     metrics: SuiteMetrics
@@ -169,6 +177,7 @@ class SuiteFigures(TypedDict):
     by_model: dict[str, GroupSummary]
     scores: dict[str, ScoreSummary]
     recovery: Recovery | None
+    signals: NotRequired[dict[str, SignalSummary]]
     real_tools: NotRequired[list[RealTool]]
     cases: list[CaseSummary]
     scenarios: list[ScenarioSummary]

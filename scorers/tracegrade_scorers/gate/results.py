@@ -7,6 +7,7 @@ from typing import Any, Literal
 from tracegrade_scorers.model.graded import Cost, Graded
 from tracegrade_scorers.model.run import Action
 from tracegrade_scorers.model.score import Score
+from tracegrade_scorers.model.signal import ANY_SIGNAL, Signal
 
 TaskKind = Literal["case", "scenario"]
 
@@ -61,6 +62,14 @@ class Attempt:
     real_calls: Mapping[str, int] = field(default_factory=dict)  # by tool: those that no stub answered
     service: str | None = None
     version: str | None = None
+    signals: Sequence[Signal] = ()
+    unchecked_signals: Sequence[str] = ()
+
+    def shows(self, signal: str) -> bool | None:
+        """None where the signal could not be checked."""
+        if any(signal in (ANY_SIGNAL, each.name) for each in self.signals):
+            return True
+        return None if any(signal in (ANY_SIGNAL, name) for name in self.unchecked_signals) else False
 
 
 def attempt_of(graded: Graded, success: bool) -> Attempt:
@@ -82,6 +91,8 @@ def attempt_of(graded: Graded, success: bool) -> Attempt:
         next((call.model for run in runs for call in run.model_calls if call.model), None),
         service=runs[0].service,
         version=runs[0].version,
+        signals=graded.signals,
+        unchecked_signals=graded.unchecked_signals,
     )
 
 

@@ -14,8 +14,9 @@ from tracegrade_scorers.gate.report_fields import (
     tasks_in,
 )
 from tracegrade_scorers.gate.results import CaseResults, TaskKind
-from tracegrade_scorers.metrics import METRICS, Metric
-from tracegrade_scorers.suite.model import DEFAULT_LIMITS, Thresholds
+from tracegrade_scorers.metrics import METRICS, SIGNAL_RATES, Metric
+from tracegrade_scorers.model.signal import why_unchecked
+from tracegrade_scorers.suite.model import DEFAULT_LIMITS, Thresholds, signal_gate
 
 SIGNIFICANCE = 0.05
 CRITICAL_GATE = "minAccuracy (critical)"
@@ -29,6 +30,7 @@ class Gate:
     of_suite: Callable[[SuiteMetrics], float | None] | None = None
     of_task: Callable[[CaseSummary], float | None] | None = None
     layer: TaskKind | None = None  # the only kind of task that it is measured on
+    signal: str | None = None
 
     def holds(self, value: float | None, limit: float) -> bool:
         return holds(value, limit, is_floor=self.metric.higher_is_better)
@@ -49,6 +51,7 @@ GATES = {
     "maxCostRatio": Gate(METRICS["cost_ratio"], of_task=lambda task: task["cost"]["ratio"]),
     "maxRetriesPerTask": Gate(METRICS["retries_per_task"], lambda suite: suite["retries_per_task"]),
     "maxP95DurationMs": Gate(METRICS["p95_duration_ms"], lambda suite: suite["p95_duration_ms"]),
+    **{signal_gate(name): Gate(metric, signal=name) for name, metric in SIGNAL_RATES.items()},
 }
 
 
@@ -95,6 +98,9 @@ def gates(figures: SuiteFigures, limits: dict[str, float], baseline: BaselineCom
     for name, limit in limits.items():
         gate = GATES[name]
         value, detail = (gate.of_suite(figures["metrics"]), None) if gate.of_suite else _worst(gate, tasks)
+        if gate.signal:
+            found = figures["signals"][gate.signal]
+            value, detail = found["rate"], why_unchecked("a run") if found["unchecked_runs"] else found["evidence"]
         if value is None and gate.metric.needs_prices:
             detail = figures["cost"]["unknown_reason"] or detail
         yield _gate(name, limit, value, gate.holds(value, limit), detail)

@@ -8,6 +8,7 @@ from tracegrade_scorers.grading.pending import steps_of
 from tracegrade_scorers.grading.prices.bills import Bill, Unpriced, bill, bill_side_call, price_book
 from tracegrade_scorers.grading.repeats import mark_repeats
 from tracegrade_scorers.grading.retries import mark_retries, replies
+from tracegrade_scorers.grading.signals.find import add_signals
 from tracegrade_scorers.model.graded import Flag, Graded
 from tracegrade_scorers.model.run import Action, ModelCall, Run
 
@@ -44,7 +45,7 @@ def grade(runs: Sequence[Run], config: Config) -> Graded:
             identical += graded.identical_retry
             repeated += graded.repeated
             handovers += graded.step.handover and graded.step.ok is True
-    return Graded(
+    result = Graded(
         ordered,
         steps,
         cost,
@@ -59,6 +60,8 @@ def grade(runs: Sequence[Run], config: Config) -> Graded:
         scores={given.name: given.score for run in ordered for given in run.outside_scores},
         side_charges=side_charges,
     )
+    add_signals(result, config)
+    return result
 
 
 def is_design_problem(cost_ratio: float | None) -> bool:

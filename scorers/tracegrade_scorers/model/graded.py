@@ -1,11 +1,12 @@
 """A run or a whole conversation with its retries, loops and cost worked out."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from tracegrade_scorers.model.run import Action, ModelCall, Run, Step
 from tracegrade_scorers.model.score import Score
-from tracegrade_scorers.model.signal import Signal, SignalName
+from tracegrade_scorers.model.signal import ANY_SIGNAL, Signal, SignalName
 
 Flag = Literal["loop", "stuck", "over_3x", "all_waste", "limit_exceeded"]
 WasteKind = Literal["retry", "failed_tool", "redundant"]
@@ -105,3 +106,9 @@ class Graded:
     def tenant(self) -> str | None:
         """A conversation has at most one, but its first turn may not name it."""
         return next((run.tenant for run in self.runs if run.tenant), None)
+
+    def signals_among(self, chosen: Collection[str]) -> list[Signal]:
+        return [signal for signal in self.signals if signal.name in chosen or ANY_SIGNAL in chosen]
+
+    def unchecked_among(self, chosen: Collection[str]) -> list[SignalName]:
+        return [name for name in self.unchecked_signals if name in chosen or ANY_SIGNAL in chosen]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from tracegrade._shared.usage import Usage
 from tracegrade_scorers.model.score import OutsideScore
@@ -35,6 +35,9 @@ class ModelCall:
     error: str | None = None
     http_retries: int = 0
     reply_digest: int | None = None  # only where `Run.reply_keys` needs it
+    text: str | None = None  # the reply's words; None where they were not recorded
+    finish_reason: str | None = None
+    unprompted_ids: tuple[str, ...] | None = ()  # see `reading.assembly.unprompted_ids`
     parent: Action | None = None  # the tool call below which a sub-agent made this call
     unread_address: str | None = None  # of a request to a provider in a format that is not read
     address: str | None = None  # the host that was called, perhaps with its port and a path
@@ -62,6 +65,9 @@ class Action:
     repeatable: bool = False
     handover: bool = False
     side_effects: bool = False
+    writes: bool = False  # it has side effects, or its name says that it changes something
+    unprompted_ids: tuple[str, ...] | None = ()  # only looked for where it writes
+    awaits_approval: bool = False
     stubbed: bool = False  # a replay answered for the tool, or refused it
     hosted: bool = False  # the provider ran it
     call_id: str | None = None
@@ -77,9 +83,15 @@ class Action:
 class UserMessage:
     text: str
     replies_to: str | None = None  # what the agent said just before, within the same trace
+    may_be_scripted: bool = False  # seen only in a prompt within one run of an agent, where a framework may have put it
 
 
 Step = ModelCall | Action | UserMessage
+
+
+class ChatMessage(NamedTuple):
+    role: str  # system, user, assistant or tool
+    text: str
 
 
 @dataclass(slots=True)
@@ -109,6 +121,8 @@ class Run:
     error: str | None = None
     input: str | None = None
     output: str | None = None
+    history: tuple[ChatMessage, ...] = ()  # what the first prompt held before the request, instructions included
+    history_elsewhere: bool = False  # the provider keeps the earlier turns, so no prompt shows them
     start_ns: int = 0  # 0 when the source has no times
     duration_ms: float | None = None
     span_count: int = 0

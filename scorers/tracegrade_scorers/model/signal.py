@@ -1,7 +1,7 @@
 """A signal is a fact about a task that needs no label, no reference and no model. It is no verdict."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Final, Literal
 
 SignalName = Literal[
     "unrecovered_failure",
@@ -23,7 +23,8 @@ MEANINGS: dict[SignalName, str] = {
     "cut_off": "the agent was cut off before it had finished",
 }
 SIGNALS = tuple(MEANINGS)
-ANY_SIGNAL = "any"
+ANY_SIGNAL: Final = "any"
+SignalChoice = Literal[SignalName, "any"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,3 +33,7 @@ class Signal:
     trace_id: str
     span_id: str | None  # of the step concerned
     evidence: str
+
+
+def why_unchecked(name: str) -> str:
+    return f"{name} could not be checked: content is missing or cut, or in a language that the signals do not know"

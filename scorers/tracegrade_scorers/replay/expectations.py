@@ -10,12 +10,14 @@ from tracegrade._shared.formatting import money
 from tracegrade._shared.terminal import one_line
 from tracegrade_scorers.checks.judge.verdicts import Judge
 from tracegrade_scorers.checks.matching import PathMatch, fits, match_path
-from tracegrade_scorers.checks.matching_values import differences, fold, has_words, leaf_texts
+from tracegrade_scorers.checks.matching_values import differences, has_words
 from tracegrade_scorers.gate.results import Miss
 from tracegrade_scorers.model.graded import Cost, Graded
 from tracegrade_scorers.model.run import Action
 from tracegrade_scorers.model.score import Score
+from tracegrade_scorers.model.signal import why_unchecked
 from tracegrade_scorers.suite.model import ChecklistItem, Expectations, ExpectedAction
+from tracegrade_scorers.text import fold, leaf_texts
 
 
 def check_expectations(
@@ -43,6 +45,17 @@ def check_expectations(
         elif cost.total > expected.max_cost + 1e-12:
             misses.append(Miss("cost", f"cost more than maxCost, {money(expected.max_cost)}"))
     return misses, credit
+
+
+def check_signals(forbidden: Sequence[str], graded: Graded) -> list[Miss]:
+    spans = [action.span_id for action in graded.runs[-1].actions]
+    found = [
+        Miss(
+            "signal", f"{each.name}: {each.evidence}", spans.index(each.span_id) + 1 if each.span_id in spans else None
+        )
+        for each in graded.signals_among(forbidden)
+    ]
+    return found or [Miss("signal", why_unchecked(name), unknown=True) for name in graded.unchecked_among(forbidden)]
 
 
 def _check_own_path(expected: Expectations, actions: Sequence[Action]) -> tuple[list[Miss], dict[str, float]]:

@@ -21,7 +21,7 @@ from tracegrade_scorers.replay import simulated_user
 from tracegrade_scorers.replay.agents.base import Agent, AgentFailed, AgentRequest, Disturbed
 from tracegrade_scorers.replay.budget import Budget
 from tracegrade_scorers.replay.checking import apply_checks
-from tracegrade_scorers.replay.expectations import check_expectations, check_quality
+from tracegrade_scorers.replay.expectations import check_expectations, check_quality, check_signals
 from tracegrade_scorers.replay.hooks import Hooks
 from tracegrade_scorers.replay.ids import new_id
 from tracegrade_scorers.replay.spans_to_run import outage_in, run_of
@@ -188,6 +188,7 @@ class Player:
         refusals = [Miss("stub", refusal) for refusal in dict.fromkeys(talk.stubs.refusals)]
         if (lost := talk.stubs.asked - talk.traced) and talk.runs[-1].ok and talk.traced:
             misses.append(Miss("spans", f"no span arrived for the call of {', '.join(sorted(lost))}", unknown=True))
+        misses += check_signals(task.forbidden_signals, graded)
         if task.checklist:
             met, unknown, unmet = check_quality(task.checklist, graded, self.judge)
             attempt.quality = None if unknown else met

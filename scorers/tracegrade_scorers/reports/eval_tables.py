@@ -13,6 +13,7 @@ from tracegrade_scorers.gate.report_fields import (
     ReportData,
     tasks_in,
 )
+from tracegrade_scorers.model.signal import ANY_SIGNAL
 from tracegrade_scorers.reports import wording as say
 from tracegrade_scorers.reports.wording import WASTE_PARTS, number, percent
 
@@ -38,6 +39,7 @@ def tables(report: ReportData) -> dict[str, TextTable]:
         "accuracy": TextTable("Accuracy", list(_accuracy(report))),
         "reliability": TextTable("Reliability", list(_reliability(report))),
         "cost": TextTable("Cost", list(_cost(report)) if report["runs"] else []),
+        "signals": TextTable("Signals", list(_signals(report))),
         "real_tools": TextTable(
             "Tools that really ran",
             [(one["tool"], str(one["calls"])) for one in report.get("real_tools", ())],
@@ -128,6 +130,16 @@ def _cost(report: ReportData) -> Iterator[tuple[str, ...]]:
             "Judge, apart",
             f"{money(judge['cost'])} for {counted(judge['calls'], 'call')}, {judge['cached']} cached",
         )
+
+
+def _signals(report: ReportData) -> Iterator[tuple[str, ...]]:
+    signals = {name: found for name, found in report.get("signals", {}).items() if name != ANY_SIGNAL}
+    for name, found in signals.items():
+        if found["runs"]:
+            where = f"{counted(found['runs'], 'run')} of {_some([one_line(case, 40) for case in found['cases']])}"
+            yield name, f"{where}. For example: {one_line(found['evidence'] or '', 300)}"
+    if unchecked := [name for name, found in signals.items() if found["unchecked_runs"]]:
+        yield "Not checked in every run", ", ".join(unchecked)
 
 
 def _first_few(label: str, lines: list[str]) -> Iterator[tuple[str, ...]]:

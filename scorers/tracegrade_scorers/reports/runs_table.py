@@ -13,6 +13,7 @@ from tracegrade._shared.terminal import one_line
 from tracegrade_scorers.model.graded import Graded
 from tracegrade_scorers.model.score import Score
 from tracegrade_scorers.reading.labels import LABEL_SCORE
+from tracegrade_scorers.model.signal import SIGNALS
 from tracegrade_scorers.reports.steps_table import count, outcome, waste_parts
 from tracegrade_scorers.reports.wording import path
 
@@ -29,6 +30,7 @@ class RunsTable:
     counts: Counter[str] = field(default_factory=Counter)
     sums: dict[str, float] = field(default_factory=lambda: dict.fromkeys((*_SUMMED, "priced"), 0.0))
     unknown: Counter[str] = field(default_factory=Counter)
+    signals: Counter[str] = field(default_factory=Counter)
 
     def add(self, graded: Graded) -> None:
         actions = [action for run in graded.runs for action in run.actions]
@@ -44,10 +46,13 @@ class RunsTable:
             retries=graded.retries,
             repeats=graded.repeated_calls,
             looped=graded.loops > 0,
+            marked=bool(graded.signals),
+            unchecked=bool(graded.unchecked_signals),
             uncounted=graded.input_tokens is None or graded.output_tokens is None,
             input=graded.input_tokens or 0,
             output=graded.output_tokens or 0,
         )
+        self.signals.update({signal.name for signal in graded.signals})
         cost = graded.cost
         self.sums["priced"] += cost.priced
         if cost.total is None:
@@ -85,6 +90,10 @@ class RunsTable:
             f"{counted(counts['actions'], 'action')}: {counts['failed_actions']:,} failed, "
             f"{counts['repeats']:,} repeated; {counted(counts['retries'], 'retry')}",
         ]
+        if self.signals or counts["unchecked"]:
+            found = ", ".join(f"{name} {self.signals[name]:,}" for name in SIGNALS if self.signals[name])
+            unchecked = f"; {counts['unchecked']:,} could not be checked for all" * bool(counts["unchecked"])
+            lines.append(f"Signals in {counted(counts['marked'], self.noun)}{found and ': ' + found}{unchecked}")
         if priced := runs - self.unknown.total():
             ratio = f", {sums['total'] / sums['ideal']:.2f}× the ideal" if sums["ideal"] else ""
             lines.append(f"Cost {money(sums['total'])}, {money(sums['total'] / priced)} a {self.noun}{ratio}")

@@ -36,7 +36,8 @@ def outcome(graded: Graded) -> Text:
         text = Text("passed", "green") if label.passed else Text("failed", "red")
     else:
         text = Text("unknown" if None in results else "no error")
-    notes = graded.flags + ([] if all(run.complete for run in graded.runs) else ["incomplete"])
+    notes: list[str] = [*graded.flags, *dict.fromkeys(signal.name for signal in graded.signals)]
+    notes += [] if all(run.complete for run in graded.runs) else ["incomplete"]
     return text.append(f" {','.join(notes)}", "yellow") if notes else text
 
 
@@ -51,6 +52,9 @@ def steps_table(graded: Graded) -> RenderableType:
     for step in graded.steps:
         if not isinstance(step.step, UserMessage) or step.step.text:
             table.add_row(*_row(step, first.agent))
+        for signal in graded.signals:
+            if (signal.trace_id, signal.span_id) == (step.trace_id, getattr(step.step, "span_id", "")):
+                table.add_row(Text(f"       ▲ {signal.name}: {one_line(signal.evidence, 400)}", "yellow"))
     if last.output:
         table.add_row(Text.assemble(("answer ", "dim"), one_line(last.output, 160)))
     return Group(heading, table, *map(Text, _summary(graded)))

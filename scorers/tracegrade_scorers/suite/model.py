@@ -21,6 +21,7 @@ from tracegrade._shared.config_file import plain_key
 from tracegrade_scorers.checks.matching import MatchMode
 from tracegrade_scorers.checks.matching_values import check_matchers, check_regex
 from tracegrade_scorers.config.fields import Amount, Keyword, listed, no_boolean
+from tracegrade_scorers.model.signal import SignalChoice
 
 
 def _usable_matchers(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -30,6 +31,7 @@ def _usable_matchers(arguments: dict[str, Any]) -> dict[str, Any]:
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(no_boolean)]
+SignalKey = Annotated[SignalChoice, Keyword()]
 ExpectedArguments = Annotated[dict[str, Any], AfterValidator(_usable_matchers)]
 
 
@@ -144,6 +146,9 @@ class Task(Expectations):
     context: dict[str, Any] = {}
     tools: Stubs = {}
     strict_tools: bool = False
+    forbidden_signals: Annotated[
+        list[SignalKey], BeforeValidator(listed, json_schema_input_type=SignalKey | list[SignalKey])
+    ] = []
     tags: list[Text] = []
     critical: bool = False
     must_pass: bool = False
@@ -156,7 +161,7 @@ class Case(Task):
 
     @model_validator(mode="after")
     def _can_fail(self) -> Self:
-        if not (self.expects_something() or self.checklist):
+        if not (self.expects_something() or self.checklist or self.forbidden_signals):
             raise ValueError("it expects nothing: add expectedActions, expectedEntities, expectedOutput or checklist")
         return self
 
@@ -182,7 +187,9 @@ class Scenario(Task):
         if bool(self.turns) == bool(self.goal):
             raise ValueError("give either turns, or a goal for a simulated user")
         parts: list[Expectations] = [self, *self.turns]
-        if not (self.goal or self.checklist or any(part.expects_something() for part in parts)):
+        if not (
+            self.goal or self.checklist or self.forbidden_signals or any(part.expects_something() for part in parts)
+        ):
             raise ValueError("it expects nothing: add a checklist, or expectedActions to a turn")
         return self
 
@@ -199,6 +206,7 @@ class Thresholds(SuiteModel):
     max_cost_ratio: Amount | None = None
     max_retries_per_task: Amount | None = None
     max_p95_duration_ms: Amount | None = None
+    max_signal_rates: dict[SignalKey, Share] = {}
     block_deploy_on_failure: bool = True
 
     @field_validator("*", mode="before")
@@ -210,7 +218,14 @@ class Thresholds(SuiteModel):
 
     @property
     def limits(self) -> dict[str, float]:
-        return self.model_dump(by_alias=True, exclude_none=True, exclude={"block_deploy_on_failure"})
+        plain = self.model_dump(
+            by_alias=True, exclude_none=True, exclude={"block_deploy_on_failure", "max_signal_rates"}
+        )
+        return plain | {signal_gate(name): limit for name, limit in self.max_signal_rates.items()}
+
+
+def signal_gate(name: str) -> str:
+    return f"maxSignalRates.{name}"
 
 
 DEFAULT_LIMITS = {

@@ -5,11 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tracegrade_scorers.checks.matching import fits, match_path
-from tracegrade_scorers.checks.matching_values import arguments_fit, fold, has_words
+from tracegrade_scorers.checks.matching_values import arguments_fit, has_words
 from tracegrade_scorers.model.graded import Cost
 from tracegrade_scorers.model.run import Action, ModelCall
 from tracegrade_scorers.replay.expectations import check_expectations
 from tracegrade_scorers.suite.model import Expectations, ExpectedAction
+from tracegrade_scorers.text import fold
 
 MODES = ("in_order", "exact", "any_order", "only")
 

@@ -36,11 +36,12 @@ def facet_values(database: Database, where: RunFilter) -> dict[str, list[str]]:
     window = RunFilter(since_ms=where.since_ms, until_ms=where.until_ms)
     lists = ", ".join(f"arraySort(groupUniqArrayIf({_VALUES})({name}, {name} != ''))" for name in _FACETS)
     values = database.rows(
-        f"""SELECT {lists}, arraySort(groupUniqArrayArray({_VALUES})(path)) FROM (
-            SELECT {", ".join(_FACETS)}, path FROM run_rows WHERE outcome = 'run' AND {window.condition()}
+        f"""SELECT {lists}, arraySort(groupUniqArrayArray({_VALUES})(path)),
+            arraySort(groupUniqArrayArray(signals)) FROM (
+            SELECT {", ".join(_FACETS)}, path, signals FROM run_rows WHERE outcome = 'run' AND {window.condition()}
             ORDER BY first_arrived_at DESC LIMIT {COUNTED})"""
     )[0]
-    return dict(zip((*_FACETS, "tool"), values, strict=True))
+    return dict(zip((*_FACETS, "tool", "signal"), values, strict=True))
 
 
 def has_runs(database: Database, where: RunFilter) -> bool:

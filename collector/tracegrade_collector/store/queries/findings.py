@@ -7,6 +7,7 @@ from tracegrade_collector.store.engine.database import DAY_MS, Database, instant
 from tracegrade_collector.store.queries.aggregates import COUNT, count_if, mean, metric_sql, percentile, select, total
 from tracegrade_collector.store.queries.runs import RunFilter
 from tracegrade_collector.store.schema.tables import TASK_DAYS
+from tracegrade_scorers.model.signal import SignalName
 
 OUTLIER_TIMES = 10  # the median cost of a service's runs
 _FEWEST_FOR_A_MEDIAN = 5
@@ -51,6 +52,14 @@ class FailedScore:
     share: float  # of those with a verdict
     reason: str
     of_tasks: bool
+    examples: list[str]
+
+
+@dataclass(frozen=True)
+class FoundSignal:
+    name: SignalName
+    runs: float
+    evidence: str  # of the first example
     examples: list[str]
 
 
@@ -149,6 +158,21 @@ def failed_scores(database: Database, where: RunFilter, limit: int) -> list[Fail
         reason="topKIf(1)(ifNull(reason, ''), NOT passed)[1]",
         of_tasks="max(of_task)",
         examples=f"arrayMap(pair -> pair.2, groupArraySortedIf({_EXAMPLES})({newest}, NOT assumeNotNull(passed)))",
+    )
+
+
+def found_signals(database: Database, where: RunFilter) -> list[FoundSignal]:
+    by_run = f"""SELECT name, trace_id, weight, started_at, min(evidence) AS shown FROM signal_evidence
+        WHERE {where.condition()} GROUP BY name, trace_id, weight, started_at"""
+    newest = "toUnixTimestamp64Milli(started_at)"
+    return select(
+        database,
+        FoundSignal,
+        f"FROM ({by_run}) GROUP BY name ORDER BY name",
+        name="name",
+        runs=COUNT,
+        evidence=f"argMin(shown, (-{newest}, trace_id))",
+        examples=_examples(newest),
     )
 
 

@@ -11,7 +11,7 @@ from tracegrade_collector.store.results.records import StoredRunRecord, record_o
 from tracegrade_collector.store.results.rows import NAMES, arrived_after, run_rows_of
 from tracegrade_collector.store.spans.arrivals import Arrived
 from tracegrade_collector.store.spans.links import find_links, link_key
-from tracegrade_scorers.model.signal import ANY_SIGNAL
+from tracegrade_scorers.metrics import has_signal
 
 COUNTED = 10_000  # matches are counted up to here
 _REPLACED = 200  # room for rows that a re-score has replaced and no merge has dropped yet
@@ -61,10 +61,6 @@ class RunFilter:
         if self.until_ms is not None:
             parts.append(f"started_at < {instant(self.until_ms)}")
         return " AND ".join(parts) or "1"
-
-
-def has_signal(name: str) -> str:
-    return "notEmpty(signals)" if name == ANY_SIGNAL else f"has(signals, {literal(name)})"
 
 
 @dataclass(frozen=True)

@@ -85,10 +85,15 @@ def insert_line(
 
 
 def insert_columns(row: GradedRow, scores: Mapping[str, Score]) -> dict[str, object]:
-    """Steps and scores are inserted as tuples, which the engine reads much faster than objects."""
+    """Steps, scores and signals are inserted as tuples, which the engine reads much faster than objects."""
     score_list = [score_values(score_row(name, score)) for name, score in scores.items()]
     steps, sides = list(map(_step_values, row["step_list"])), list(map(_side_values, row["side_list"]))
-    return {**row, "step_list": steps, "side_list": sides, "score_list": score_list}
+    return {**row, **signal_cells(row), "step_list": steps, "side_list": sides, "score_list": score_list}
+
+
+def signal_cells(row: SignalColumns) -> dict[str, object]:
+    signal_list = [tuple(signal.values()) for signal in row["signal_list"]]
+    return {"signals": row["signals"], "unchecked_signals": row["unchecked_signals"], "signal_list": signal_list}
 
 
 def graded_row(graded: Graded, weight: float) -> GradedRow:

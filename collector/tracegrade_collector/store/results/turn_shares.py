@@ -15,7 +15,7 @@ import orjson
 from tracegrade_collector.store.engine.database import Database, literal
 from tracegrade_collector.store.results.columns import GradedRow, SignalColumns
 from tracegrade_collector.store.results.revising import REVISING, latest_revisions
-from tracegrade_collector.store.results.rows import names_of, preview, run_rows_of, signal_columns
+from tracegrade_collector.store.results.rows import names_of, preview, run_rows_of, signal_cells, signal_columns
 from tracegrade_collector.store.spans.arrivals import Arrived
 from tracegrade_scorers.model.graded import Graded, WastePart
 from tracegrade_scorers.model.run import Action, ModelCall
@@ -56,7 +56,7 @@ class TurnShare:
         """`own` is the run as graded by itself."""
         own_retries = sum([step["retry"] for step in own["step_list"]])
         retries = self.retried_steps - own_retries
-        return {"waste_list": self.waste_list(), "cross_turn_retries": retries, **(self.signals or {})}
+        return {"waste_list": self.waste_list(), "cross_turn_retries": retries, **signal_cells(self.signals or own)}
 
 
 def turn_shares(graded: Graded) -> dict[str, TurnShare]:

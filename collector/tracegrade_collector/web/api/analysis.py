@@ -17,6 +17,7 @@ from tracegrade_collector.web.api import cases, operations
 from tracegrade_collector.web.api.scope import InjectedWindow, RecentRuns, period_of
 from tracegrade_collector.web.app_state import AppState, InjectedState
 from tracegrade_scorers.metrics import SCORE_PREFIX
+from tracegrade_scorers.model.signal import SignalChoice
 
 router = APIRouter(tags=["analysis"])
 router.include_router(cases.router)
@@ -76,6 +77,7 @@ def comparison(
     tolerance: Annotated[float, Query(ge=0, le=100)] = Strictness.tolerance,
     min_sample: Annotated[int, Query(ge=2)] = Strictness.min_sample,
     ignore: Annotated[list[str] | None, Query(description="Metrics and scores that do not decide")] = None,
+    gate_signal: Annotated[list[SignalChoice] | None, Query(description="Signals that decide too")] = None,
 ) -> Comparison:
     """Two versions within the period, or two windows. With neither side, the two newest versions."""
     if bool(before) != bool(after):
@@ -84,7 +86,7 @@ def comparison(
         where, before, after = _versions(state, where, before, after)
     if before == after:
         raise HTTPException(400, "the two sides are the same")
-    strictness = Strictness(tolerance=tolerance, min_sample=min_sample, ignore=ignore or ())
+    strictness = Strictness(tolerance=tolerance, min_sample=min_sample, ignore=ignore or (), signals=gate_signal or ())
     result = compare(state.database, _side(state, where, before), _side(state, where, after), strictness)
     result["before"]["name"], result["after"]["name"] = before, after
     judges = judge_notes(state.database, where, state.config)

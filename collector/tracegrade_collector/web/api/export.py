@@ -35,7 +35,7 @@ class _JsonLines(StreamingResponse):
 @router.get("/api/runs.csv", response_class=CsvResponse, status_code=200)
 def runs_as_csv(state: InjectedState, where: Filter) -> CsvResponse:
     """Every match, in order of arrival. An unknown value is empty; a text that looks like a formula begins with `'`."""
-    header = csv_bytes([[*_COLUMNS, *COST_COLUMNS, *_FOR_SUMS]])
+    header = csv_bytes([[*_COLUMNS, *COST_COLUMNS, *_FOR_SUMS, "signals"]])
     batches = (csv_bytes(map(_cells, batch)) for batch in all_runs(state.database, where))
     return CsvResponse(chain([BYTE_ORDER_MARK, header], _started(batches)), headers=saved_as("runs.csv"))
 
@@ -65,4 +65,4 @@ def _cells(run: ListedRun) -> list[object]:
     record, waste = run.record, run.in_task.waste
     weighted = (None, None) if waste is None else (record["weight"] * record["cost"].priced, record["weight"] * waste)
     values = (*_column_values(record), *cost_values(record["cost"]), waste, run.in_task.retries, *weighted)
-    return list(values)
+    return [*values, list(dict.fromkeys([signal.name for signal in record["signals"]]))]

@@ -14,7 +14,7 @@ from tracegrade_collector.store.spans.rows import fetch_traces
 from tracegrade_collector.web.api.records import FAULTS, RunPage, json_reply
 from tracegrade_collector.web.app_state import InjectedState, TraceId
 from tracegrade_scorers.model.run import Run
-from tracegrade_scorers.model.signal import SignalName
+from tracegrade_scorers.model.signal import SignalChoice
 from tracegrade_scorers.reading.assembly.assemble import read_run
 
 router = APIRouter(tags=["runs"], responses=FAULTS)
@@ -48,7 +48,7 @@ async def run_filter(
     session: str | None = None,
     ok: bool | None = None,
     flag: Annotated[list[str] | None, Query()] = None,
-    signal: Annotated[list[SignalName | Literal["any"]] | None, Query()] = None,
+    signal: Annotated[list[SignalChoice] | None, Query()] = None,
     tool: Annotated[list[str] | None, Query()] = None,
     path: Annotated[str | None, Query(description="The whole path, with commas between the tools")] = None,
     metadata: Annotated[list[str] | None, Query(description="KEY=VALUE")] = None,

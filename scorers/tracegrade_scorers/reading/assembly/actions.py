@@ -23,6 +23,7 @@ from tracegrade_scorers.reading.assembly.requests import (
 )
 from tracegrade_scorers.reading.assembly.tool_spans import Execution, executions_in
 from tracegrade_scorers.reading.assembly.tree import Node, Tree, brief_error
+from tracegrade_scorers.reading.assembly.writing_tools import seems_to_write
 
 ANSWER_TOOLS = frozenset({"final_answer", "final_output", "final_result"})
 _NO_RESULT = ToolResult(None)
@@ -98,6 +99,7 @@ def _action(request: ToolRequest, execution: Execution | None, config: Config) -
     action = Action(tool, arguments, error is None, call.agent if call else None, result.text, error or None)
     if request.never_ran or (execution and execution.paused):
         action.ok = action.error = None
+        action.awaits_approval = bool(execution and not execution.attribute(names.UNANSWERED))
     action.asked_by, action.hosted = call, bool(ask and ask.hosted)
     action.call_id = (ask and ask.id) or (execution.report.call_id if execution else None)
     action.arguments_key = (ask and ask.digest) or key
@@ -107,6 +109,8 @@ def _action(request: ToolRequest, execution: Execution | None, config: Config) -
         _add_span_facts(action, execution)
     elif call:
         action.start_ns = action.end_ns = call.end_ns
+    is_marked_harmless = "side_effects" in facts.model_fields_set
+    action.writes = action.side_effects or (not (is_marked_harmless or action.steers) and seems_to_write(tool))
     return action
 
 

@@ -13,7 +13,9 @@ from tracegrade_scorers.reading.assembly.actions import late_results, steps_in
 from tracegrade_scorers.reading.assembly.identity import identify
 from tracegrade_scorers.reading.assembly.model_calls import Exchange, exchanges_in
 from tracegrade_scorers.reading.assembly.side_calls import side_calls_in
+from tracegrade_scorers.reading.assembly.replies import add_reply, has_history_elsewhere, history_of
 from tracegrade_scorers.reading.assembly.tree import Node, Tree, build_tree
+from tracegrade_scorers.reading.assembly.unprompted_ids import add_unprompted_ids
 from tracegrade_scorers.reading.dialects.base import Role
 from tracegrade_scorers.reading.labels import label_from, label_score
 from tracegrade_scorers.reading.outside_scores import outside_score_from
@@ -45,6 +47,7 @@ def _run_in(tree: Tree, trace: Trace, config: Config) -> Run | None:
     if run.only_model_calls and all(names.RECORDED_ELSEWHERE in top.span.attributes for top in tree.tops):
         return None
     for exchange in exchanges:
+        add_reply(exchange)
         if run.only_model_calls or exchange.call.response_id is None:
             exchange.call.reply_digest = exchange.reply_digest
     run.agent = next((node.agent for node in opening if node.role is Role.AGENT), None)
@@ -53,6 +56,9 @@ def _run_in(tree: Tree, trace: Trace, config: Config) -> Run | None:
     run.instructions = _instructions(main[0]) if main else None
     run.output = _answer(closing, steps.answer, main)
     run.steps = _with_user_messages(run, steps.ordered, main)
+    if main:
+        run.history, run.history_elsewhere = history_of(main[0]), has_history_elsewhere(main[0])
+        add_unprompted_ids(run, exchanges, steps.answer is not None)
     if main and main[0].inputs and main[0].inputs[-1].results:
         resumed_here = {action.tool for action in run.actions if action.asked_by is None}
         run.late_results = [late for late in late_results(main[0], config) if late.tool not in resumed_here]
@@ -137,13 +143,15 @@ def _with_user_messages(run: Run, steps: list[ModelCall | Action], main: list[Ex
     for step in steps:
         if previous and type(step) is ModelCall and (exchange := exchange_of.get(step)):
             said = exchange.node.span.attributes.get(names.INPUT)
+            is_stated = said is not None
             if said is None and type(previous) is ModelCall and previous.ok and previous.agent == step.agent:
                 history = exchange.inputs[-2:]
                 if [message.role for message in history] == ["assistant", "user"]:
                     said = history[1].text
             if said:
                 answered = exchange_of.get(previous) if type(previous) is ModelCall else None
-                merged.append(UserMessage(said, answered.text if answered else None))
+                may_be_scripted = not is_stated and step.agent is not None
+                merged.append(UserMessage(said, answered.text if answered else None, may_be_scripted))
         merged.append(step)
         if step.parent is None:
             previous = step

@@ -16,7 +16,7 @@ from tracegrade._shared.messages import (
 )
 from tracegrade._shared.usage import usage_from
 from tracegrade._shared.usage_attributes import best_usage, usage_in
-from tracegrade._shared.values import as_amount, as_dict, as_list, as_name, first, parsed
+from tracegrade._shared.values import as_amount, as_dict, as_list, as_name, as_text, first, parsed
 from tracegrade_scorers.model.span import Attributes, Span
 from tracegrade_scorers.reading.dialects.base import ModelReport, Role, ToolReport
 from tracegrade_scorers.reading.payloads import answer_text, call_arguments, request_text
@@ -37,6 +37,18 @@ _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user",
 _CONTENT_KEY = re.compile(r"gen_ai\.(?:input|output|prompt|completion)|events")
 _AGENT_NAME = "gen_ai.agent.name"
 _OPENLLMETRY_BEDROCK = "opentelemetry.instrumentation.bedrock"  # its input and its total both leave out the cache
+_FINISH_KEYS = (
+    "gen_ai.response.finish_reasons",
+    "gen_ai.response.finish_reason",
+    "gen_ai.completion.0.finish_reason",
+    "llm.finish_reason",
+    "ai.response.finishReason",
+)
+# In the JSON text of a reply. Within a string, the quotes would be escaped.
+_FINISH_FIELD = re.compile(
+    r'"(?:finish_reason|finishReason|stop_reason|stopReason|done_reason|incomplete_details": ?\{"reason)": ?"([\w.-]+)"'
+)
+_FIRST_NAME = re.compile(r"[\w.-]+")
 
 
 class GenAI:
@@ -105,6 +117,17 @@ class GenAI:
             or messages_from(unflattened(span.attributes, "gen_ai.completion."), "assistant")
             or _messages_or_text(self.recorded_output(span), "assistant")
         )
+
+    def finish_reason(self, span: Span) -> str | None:
+        if stated := first(span.attributes, *_FINISH_KEYS):
+            return found[0].rpartition(".")[2].lower() if (found := _FIRST_NAME.search(stated)) else None
+        replies = [span.attributes.get(names.OUTPUT_MESSAGES), self.recorded_output(span)]
+        if span.events:
+            replies += [as_text(body) for name, body in _bodies(span) if name == "gen_ai.choice"]
+        for reply in replies:
+            if isinstance(reply, str) and 'eason"' in reply and (found := _FINISH_FIELD.search(reply)):
+                return found[1].rpartition(".")[2].lower()
+        return None
 
     def tool(self, span: Span) -> ToolReport:
         get = span.attributes.get

@@ -62,7 +62,7 @@ class _Trajectory:
         for subagent in self._subagents.values():  # no step refers to these
             self._delegate(subagent, self.span)
         for call in self._unanswered:
-            set_attributes(call, {names.PENDING: True})
+            set_attributes(call, {names.PENDING: True, names.UNANSWERED: True})
         self.span.end_ns = self._writer.now
         totals = token_attributes(
             as_dict(self._trajectory.get("final_metrics")),

@@ -113,7 +113,7 @@ class _Writer:
         }
         set_attributes(root, attributes | label)
         for unanswered in self._waiting:
-            set_attributes(unanswered, {names.PENDING: True})
+            set_attributes(unanswered, {names.PENDING: True, names.UNANSWERED: True})
         root.end_ns = max(self._trace.now, time_ns(transcript.get("end_time")) if self._timed else 0)
         if transcript.get("error"):
             root.status, root.status_message = "Error", as_text(transcript["error"])
@@ -128,6 +128,7 @@ class _Writer:
             **usage_attributes(usage),
             "gen_ai.input.messages": as_text(as_semconv(self._unsent)),
             "gen_ai.output.messages": as_text(as_semconv([message])),
+            "gen_ai.response.finish_reasons": as_name(first(raw, "finish_reason", "stop_reason")),
             names.COST: raw.get("cost"),
             names.INPUT: said[-1] if said else None,
         }

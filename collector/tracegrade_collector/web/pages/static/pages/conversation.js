@@ -7,6 +7,7 @@ import { Icon } from "../parts/icons.js";
 import { FailedScores, RunMarks, StepMarks, Verdict } from "../parts/marks.js";
 import { Reviews, useReviews } from "../parts/reviews.js";
 import { Scores } from "../parts/scores.js";
+import { SignalNotices, UncheckedSignals, signalsAt } from "../parts/signals.js";
 import { CostCard, Identity, RunTiles, useCaseDownload } from "../parts/summary.js";
 import { Text, Unrecorded } from "../parts/text.js";
 import { html, useEffect, useRef, useState } from "../view.js";
@@ -41,8 +42,8 @@ function Entry({ entry, traceId }) {
 
 const isWorthShowing = (entry) => entry.kind !== "model" || entry.text || entry.step.ok === false;
 
-function Turns({ id, turns, reviewed }) {
-  const all = turns.map((turn) => turn.entries.filter(isWorthShowing));
+function Turns({ id, turns, signals, reviewed }) {
+  const all = turns.map((turn) => turn.entries.filter((entry) => isWorthShowing(entry) || signalsAt(signals, entry.row_id).length));
   const before = (index) => all.slice(0, index).reduce((sum, entries) => sum + entries.length, 0);
   const own = turns.findIndex((turn) => turn.trace_id === id);
   const [most, setMost] = useState(before(Math.max(own, 0)) + AT_ONCE);
@@ -60,7 +61,9 @@ function Turns({ id, turns, reviewed }) {
           <${Time} at=${turn.started_at} seconds />
           <${FailedScores} scores=${turn.scores} />
         </header>
-        ${all[index].slice(0, most - before(index)).map((entry) => html`<${Entry} entry=${entry} traceId=${turn.trace_id} />`)}
+        ${all[index].slice(0, most - before(index)).map((entry) => html`
+          <${Entry} entry=${entry} traceId=${turn.trace_id} />
+          <${SignalNotices} signals=${signalsAt(signals.filter((each) => each.trace_id === turn.trace_id), entry.row_id)} />`)}
         ${turn.ok === false && html`<${Notice} tone="bad" title="The run ended in an error.">${turn.error}<//>`}
       </section>`)}
     ${left > 0 && html`<button onClick=${() => setMost(most + AT_ONCE)}>Show more (${count(left)} left)</button>`}
@@ -87,11 +90,12 @@ export function ConversationPage({ id }) {
     ${fault}
     <${RunTiles} run=${task} />
     <div class="with-side">
-      <${Turns} id=${id} turns=${turns} reviewed=${reviews.passed} />
+      <${Turns} id=${id} turns=${turns} signals=${task.signals} reviewed=${reviews.passed} />
       <div class="stack side">
         <${Reviews} id=${id} reviews=${reviews} />
         <${CostCard} run=${task} />
         <${Scores} scores=${task.scores} none=${turnsScored && "Only its turns have scores. Failed ones are marked beside the turn."} />
+        <${UncheckedSignals} run=${task} />
         ${turns.length > 1 && html`<p class="soft small">
           Graded as a whole, so it includes the retries and waste that cross turns, which no single run shows.
         </p>`}

@@ -7,10 +7,11 @@ import { Icon } from "../parts/icons.js";
 import { RunMarks, Verdict } from "../parts/marks.js";
 import { Reviews, useReviews } from "../parts/reviews.js";
 import { Scores, anyPending } from "../parts/scores.js";
+import { SignalNotices, UncheckedSignals, signalsAt } from "../parts/signals.js";
 import { CostCard, Identity, RunTiles, useCaseDownload } from "../parts/summary.js";
 import { Text, Unrecorded } from "../parts/text.js";
 import { Waterfall } from "../parts/waterfall.js";
-import { html, useRef } from "../view.js";
+import { html, useMemo, useRef } from "../view.js";
 
 const NO_RUN = {
   not_run: ["This trace is no run.", "If it should be one, run “tracegrade doctor” beside the agent."],
@@ -59,6 +60,8 @@ function Head({ run, reviewed }) {
     </div>
     ${fault}
     ${run.ok === false && html`<${Notice} tone="bad" title="The run ended in an error.">${run.error}<//>`}
+    <${SignalNotices} signals=${run.signals} linked />
+    <${UncheckedSignals} run=${run} />
     <${RunTiles} run=${run} />`;
 }
 
@@ -76,6 +79,7 @@ export function RunPage({ id, query }) {
   unfinished.current = !settled || anyPending(data.run?.scores, data.conversation_scores);
   const reviews = useReviews(data?.run && id);
   useTitle(`Run ${id.slice(0, 8)}`);
+  const rows = useMemo(() => data?.rows.map((row) => ({ ...row, signals: signalsAt(data.run?.signals ?? [], row.id) })), [data]);
   if (error?.status === 404) {
     return html`<${Empty} title="No trace has this id">
       <p><code>${id}</code> has not arrived yet, or is no longer kept. This page updates by itself.</p>
@@ -83,7 +87,7 @@ export function RunPage({ id, query }) {
     <//>`;
   }
   if (!data) return html`<${Awaited} error=${error} />`;
-  const { run, rows, spans } = data;
+  const { run, spans } = data;
   return html`<div class="stack">
     ${run ? html`<${Head} run=${run} reviewed=${reviews.passed} />` : html`<${NoRun} id=${id} outcome=${data.outcome} reason=${data.reason} />`}
     ${settled && NO_SPANS[spans] && html`<${Notice} tone="doubt">${NO_SPANS[spans]}<//>`}

@@ -8,6 +8,7 @@ import { Choice, ScopeFilters, TimeRange, windowed } from "../parts/filters.js";
 import { Icon } from "../parts/icons.js";
 import { FLAGS, RunMarks, Verdict } from "../parts/marks.js";
 import { Chips, Search } from "../parts/search.js";
+import { signalName } from "../parts/signals.js";
 import { html, useRef, useState } from "../view.js";
 import { SetupPage } from "./setup.js";
 
@@ -116,6 +117,7 @@ export function RunsPage({ query }) {
     return html`<${Empty} title="The list ends before this page"><a class="button" href=${refined(query, {})}>First page</a><//>`;
   }
   const tools = (facets.data?.values.tool ?? []).map((tool) => [tool, tool]);
+  const signals = [["any", "with a signal"], ...(facets.data?.values.signal ?? []).map((name) => [name, signalName(name)])];
   const flags = Object.entries(FLAGS).map(([flag, [name]]) => [flag, name]);
   return html`
     <div class="heading">
@@ -130,6 +132,7 @@ export function RunsPage({ query }) {
       <div class="controls">
         <${Search} query=${query} />
         <${Choice} query=${query} name="ok" label="Errors" any="With or without" options=${OUTCOMES} />
+        <${Choice} query=${query} name="signal" label="Signal" options=${signals} />
         <${Choice} query=${query} name="flag" label="Flag" options=${flags} />
         <${Choice} query=${query} name="tool" label="Tool" options=${tools} />
         <${ScopeFilters} query=${query} facets=${facets.data} />

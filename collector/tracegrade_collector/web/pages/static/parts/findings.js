@@ -8,8 +8,9 @@ const FIRST = 5;
 const ERRORS = 3;
 
 /** [a link's words, its filters] */
-function runsBehind({ kind, tool, score, service }) {
+function runsBehind({ kind, tool, score, signal, service }) {
   if (tool) return ["Runs with this tool", { tool, sort: "waste_in_task" }];
+  if (signal) return ["All with this signal", { signal }];
   if (score) return ["All that failed it", { failed_score: score }];
   if (kind === "cost_outlier") return ["Runs by cost", { service, sort: "cost_total" }];
   return kind === "run_error" ? ["All runs with an error", { ok: "false" }] : [];
@@ -20,9 +21,9 @@ const ErrorLine = ({ error, calls, waste }) => html`<p class="cause">
   <span>${counted(calls, "call")}${waste > 0 && `, ${money(waste)}`}</span>
 </p>`;
 
-function Finding({ title, kind, tool, score, service, error, errors = [], runs, examples, waste, unpriced_share: gap, list }) {
-  const [words, filters] = runsBehind({ kind, tool, score, service });
-  return html`<li class=${kind === "run_error" || kind === "score" ? "failure" : "waste"}>
+function Finding({ title, kind, tool, score, signal, service, error, errors = [], runs, examples, waste, unpriced_share: gap, list }) {
+  const [words, filters] = runsBehind({ kind, tool, score, signal, service });
+  return html`<li class=${["run_error", "score", "signal"].includes(kind) ? "failure" : "waste"}>
     <strong>${title}</strong>
     ${errors.slice(0, ERRORS).map((each) => html`<${ErrorLine} key=${each.error} ...${each} />`)}
     ${errors.length > ERRORS && html`<${Fold} summary=${counted(errors.length - ERRORS, "more error")} kind="causes">
@@ -42,7 +43,7 @@ export function Findings({ asked, runs }) {
   const { data, error, stale } = useData(`/api/findings?${asked}&limit=20`, 15);
   const [all, setAll] = useState(false);
   const findings = data?.findings ?? [];
-  const key = ({ kind, tool, model, score, service, error }) => JSON.stringify([kind, tool, model, score, service, error]);
+  const key = ({ kind, tool, model, score, signal, service, error }) => JSON.stringify([kind, tool, model, score, signal, service, error]);
   const toggle = html`<button class="link" onClick=${() => setAll(!all)}>${all ? "Fewer" : `Show ${findings.length}`}</button>`;
   return html`<${Card} title="Findings" kind="flush" aside=${findings.length > FIRST && toggle}>
     ${!data && html`<${Awaited} error=${error} />`}

@@ -5,6 +5,7 @@ import { html, useEffect, useState } from "../view.js";
 import { Awaited, Figure, Fold } from "./basics.js";
 import { Icon } from "./icons.js";
 import { StepMarks } from "./marks.js";
+import { SignalNotices } from "./signals.js";
 import { Text, Unrecorded } from "./text.js";
 
 const LAST_MESSAGES = 3;
@@ -86,6 +87,7 @@ export function Inspector({ id, row }) {
     <h2 class="line"><${Icon} name=${row.role} /><span>${row.name}</span><${StepMarks} ...${row} /></h2>
     <${Facts} row=${row} />
     ${row.error && html`<p class="notice bad">${row.error}</p>`}
+    <${SignalNotices} signals=${row.signals} />
     ${content()}
   </aside>`;
 }

@@ -2,6 +2,7 @@
 import { counted, decimal } from "../format.js";
 import { html } from "../view.js";
 import { Badge, Outcome } from "./basics.js";
+import { SignalMarks } from "./signals.js";
 
 export const FLAGS = {
   loop: ["loop", "One call was redundant twice, or failed three times with the same error"],
@@ -25,6 +26,7 @@ export const FailedScores = ({ scores }) =>
 
 export function RunMarks({ run, scores = false }) {
   return [
+    html`<${SignalMarks} signals=${run.signals} />`,
     run.flags.map((flag) => html`<${Badge} tone="waste" title=${FLAGS[flag][1]}>${FLAGS[flag][0]}<//>`),
     scores && html`<${FailedScores} scores=${run.scores} />`,
     run.human_interventions > 0 && html`<${Badge} title=${counted(run.human_interventions, "human intervention")}>human<//>`,
@@ -33,9 +35,10 @@ export function RunMarks({ run, scores = false }) {
   ];
 }
 
-export const StepMarks = ({ failed, step }) => [
+export const StepMarks = ({ failed, step, signals }) => [
   failed && html`<${Badge} tone="bad">failed<//>`,
   step?.ok === null && html`<${Badge} title="It waits for approval, was interrupted, or never ran">pending<//>`,
+  html`<${SignalMarks} signals=${signals} />`,
   step?.retry && html`<${Badge} tone="waste">retry<//>`,
   step?.redundant && html`<${Badge} tone="waste">redundant<//>`,
   step?.loop && html`<${Badge} tone="waste">loop<//>`,

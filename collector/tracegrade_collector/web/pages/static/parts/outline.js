@@ -1,6 +1,6 @@
 // Which rows of a waterfall are shown, and how deep.
 
-export const isProblem = (row) => row.failed || Boolean(row.step?.retry || row.step?.redundant || row.step?.loop);
+export const isProblem = (row) => row.failed || Boolean(row.step?.retry || row.step?.redundant || row.step?.loop || row.signals.length);
 
 /** The rest are a framework's inner workings, HTTP requests, and second reports of one call. */
 export const isEssential = (row) => Boolean(row.step) || row.role === "agent" || row.parent === null;

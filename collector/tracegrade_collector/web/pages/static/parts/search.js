@@ -3,7 +3,7 @@ import { go, refined } from "../navigation.js";
 import { html, useEffect, useLayoutEffect, useRef } from "../view.js";
 import { Icon } from "./icons.js";
 
-const FIELD = /(?<=^|\s)(user|tenant|session|service|agent|version|environment|tool|failed_score|meta\.[^\s:]+):("[^"]*"|\S+)/g;
+const FIELD = /(?<=^|\s)(user|tenant|session|service|agent|version|environment|tool|signal|failed_score|meta\.[^\s:]+):("[^"]*"|\S+)/g;
 
 /** `user:ana meta.plan:gold refund` becomes two filters and a text. */
 function changesFor(typed, query) {

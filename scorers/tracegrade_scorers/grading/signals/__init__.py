@@ -1,0 +1,1 @@
+"""Facts about a task that hint at a failure, and need no label, no reference and no model."""

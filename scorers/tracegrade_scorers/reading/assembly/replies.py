@@ -1,0 +1,64 @@
+"""What each model call said, why it stopped, and what the run's first call had been told before."""
+
+import sys
+
+from tracegrade._shared.messages import Message, OtherPart
+from tracegrade_scorers.model.run import ChatMessage
+from tracegrade_scorers.reading.assembly.model_calls import Exchange
+
+_HIDDEN = "__REDACTED__"  # OpenInference's mark
+_STORED_HISTORY = ("previous_response", "previous_interaction")
+
+
+def add_reply(exchange: Exchange) -> None:
+    call, text = exchange.call, exchange.text
+    for node in exchange.nodes:
+        call.finish_reason = call.finish_reason or node.dialect.finish_reason(node.span)
+    if text != _HIDDEN and (text or _said_nothing(exchange)):
+        call.text = text
+
+
+def _said_nothing(exchange: Exchange) -> bool:
+    """With content capture off, a reply has no words either. But then the prompt has none."""
+    if exchange.asks:
+        return True
+    outputs = exchange.outputs
+    if any(message.hosted or has_media(message) for message in outputs):
+        return False
+    return (bool(outputs) or exchange.call.usage.output == 0) and has_words(exchange.inputs)
+
+
+def has_media(message: Message) -> bool:
+    return any(type(part) is OtherPart and part.kind != "reasoning" for part in message.parts)
+
+
+def has_words(messages: list[Message]) -> bool:
+    return any(
+        (message.text and message.text != _HIDDEN) or any(result.text for result in message.results)
+        for message in messages
+    )
+
+
+def history_of(first: Exchange) -> tuple[ChatMessage, ...]:
+    """Every turn of a conversation repeats the earlier ones, so equal texts share their memory."""
+    messages = first.inputs
+    if messages and messages[-1].role == "user":
+        messages = messages[:-1]
+    history = []
+    for message in messages:
+        if message.text:
+            history.append(ChatMessage(message.role, sys.intern(message.text)))
+        history += [ChatMessage("tool", sys.intern(result.text)) for result in message.results if result.text]
+    return tuple(history)
+
+
+def has_history_elsewhere(first: Exchange) -> bool:
+    """Only a prompt that shows no earlier reply can rely on one that the provider keeps."""
+    if any(message.role == "assistant" for message in first.inputs):
+        return False
+    for node in first.nodes:
+        attributes = node.span.attributes
+        described = "".join([*attributes, attributes.get("llm.invocation_parameters", "")])
+        if any(key in described for key in _STORED_HISTORY):
+            return True
+    return False

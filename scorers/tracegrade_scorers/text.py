@@ -1,0 +1,39 @@
+"""Text as a person would compare it."""
+
+import re
+import string
+import unicodedata
+from collections.abc import Iterator
+from functools import lru_cache
+
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_PUNCTUATION_TO_SPACE = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
+
+
+def fold(text: str) -> str:
+    """Without letter case, accents or runs of white space."""
+    if not text.isascii():
+        text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text))
+    return " ".join(text.casefold().split())
+
+
+def words_in(text: str) -> list[str]:
+    """Split at white space and ASCII punctuation, which is several times quicker than a regular expression."""
+    return text.encode(errors="replace").translate(_PUNCTUATION_TO_SPACE).decode().split()
+
+
+def leaf_texts(value: object) -> Iterator[str]:
+    """The values inside nested arguments, without their keys."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from leaf_texts(item)
+    elif value is not None:
+        yield str(value)
+
+
+@lru_cache(maxsize=4096)
+def name_words(name: str) -> tuple[str, ...]:
+    """The words of `issue_refund`, `issueRefund` or `shop.issue-refund`, folded."""
+    return tuple(re.findall(r"[^\W_]+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))))
