@@ -40,7 +40,9 @@ def main(file: Path, rounds: int) -> None:
                 answer(collector, drawn, failed, queue)
                 found = collector.get("/api/outcome")
                 results[found["reviewed"]].append((found["failure_rate"], found["low"], found["high"]))
-    print(f"{len(failed)} tasks, of which {truth:.1%} failed and {found['flagged']:.0f} are flagged. {rounds} rounds.\n")
+    print(
+        f"{len(failed)} tasks, of which {truth:.1%} failed and {found['flagged']:.0f} are flagged. {rounds} rounds.\n"
+    )
     print("| Reviews | Covered | Mean estimate | Mean interval |\n|---|---|---|---|")
     for reviews, estimates in results.items():
         rate, low, high = map(fmean, zip(*estimates, strict=True))

@@ -14,6 +14,7 @@ from tracegrade_scorers.gate.results import Attempt, CaseResults
 from tracegrade_scorers.gate.thresholds import CRITICAL_GATE, GATES, GateLimits
 from tracegrade_scorers.metrics import METRICS
 from tracegrade_scorers.model.graded import Cost
+from tracegrade_scorers.model.signal import SIGNALS
 from tracegrade_scorers.reports.wording import gate_figures
 from tracegrade_scorers.suite.model import Thresholds
 
@@ -47,8 +48,8 @@ def test_the_manual_defines_every_metric_of_production():
 
 
 def test_every_threshold_has_a_gate_that_bounds_the_right_way():
-    keys = {field.alias for field in Thresholds.model_fields.values()} - {"blockDeployOnFailure"}
-    assert GATES.keys() == {*keys, CRITICAL_GATE}
+    keys = {field.alias for field in Thresholds.model_fields.values()} - {"blockDeployOnFailure", "maxSignalRates"}
+    assert GATES.keys() == {*keys, CRITICAL_GATE, *(f"maxSignalRates.{name}" for name in ("any", *SIGNALS))}
     assert all(name.startswith("min") == gate.metric.higher_is_better for name, gate in GATES.items())
 
 

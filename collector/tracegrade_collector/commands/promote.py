@@ -1,5 +1,6 @@
 """`tracegrade promote`."""
 
+import hashlib
 import re
 import sys
 from contextlib import redirect_stdout
@@ -11,10 +12,12 @@ import typer
 from tracegrade._shared.collector_address import DEFAULT_URL
 from tracegrade._shared.collector_client import Client, Url
 from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.formatting import counted
 from tracegrade_collector.commands import shared
 from tracegrade_collector.commands.screen import Screen, print_json
 
-_SHOULD, _CHECK = "What should have happened", "Check it"
+_SHOULD, _CHECK, _WHICH = "What should have happened", "Check it", "Which runs"
+_CANDIDATES = 1000  # the latest matches, among which a sample is drawn
 
 
 def _tools(help: str) -> Any:
@@ -31,6 +34,10 @@ def promote(
         typer.Option(
             min=1, max=200, metavar="N", help="Instead, take one run from each of the N largest uncovered paths."
         ),
+    ] = None,
+    sample: Annotated[
+        int | None,
+        typer.Option(min=1, max=200, metavar="N", help="Instead, draw N of the runs that match, with no two alike."),
     ] = None,
     single: Annotated[
         bool, typer.Option("--single", help="Take only this turn, with the earlier ones as history.")
@@ -65,6 +72,16 @@ def promote(
     since: shared.Since = "7d",
     service: shared.Service = None,
     version: shared.Version = None,
+    tenant: shared.Tenant = None,
+    signal: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only runs with this signal, or any.", rich_help_panel=_WHICH)
+    ] = None,
+    failed_score: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only runs that failed this check.", rich_help_panel=_WHICH)
+    ] = None,
+    failed_reviews: Annotated[
+        bool, typer.Option("--failed-reviews", help="Only tasks that a reviewer failed.", rich_help_panel=_WHICH)
+    ] = False,
     url: Url = DEFAULT_URL,
     as_json: shared.Json = False,
 ) -> None:
@@ -75,10 +92,14 @@ def promote(
     from tracegrade_collector.commands.suite_additions import Additions
 
     options = {"expect": _names(expect), "forbid": _names(forbid), "until_turn": until_turn}
-    if (trace_id is None) == (uncovered is None):
-        raise TracegradeError("give either a trace id or --uncovered N")
-    if uncovered and (case_id or any(wish is not None for wish in options.values())):
-        raise TracegradeError("--id, --expect, --forbid and --until-turn are about one run, not about --uncovered")
+    if [trace_id, uncovered, sample].count(None) != 2:
+        raise TracegradeError("give either a trace id or --uncovered N or --sample N")
+    if trace_id is None and (case_id or any(wish is not None for wish in options.values())):
+        many = "--uncovered" if uncovered else "--sample"
+        raise TracegradeError(f"--id, --expect, --forbid and --until-turn are about one run, not about {many}")
+    if (signal or failed_score or failed_reviews) and not sample:
+        raise TracegradeError("--signal, --failed-score and --failed-reviews choose the runs for --sample N")
+    scope = shared.CommandFilter(since=since, service=service, version=version, tenant=tenant)
     if trace_id is not None and not re.fullmatch("[0-9a-fA-F]{8,32}", trace_id := trace_id.strip()):
         raise TracegradeError(f"'{trace_id[:70]}' is no trace id, which has 32 hex digits. Its first 8 will do")
     if both := set(_names(expect) or ()) & set(_names(forbid) or ()) - {""}:
@@ -89,8 +110,16 @@ def promote(
             trace_id = _whole_id(client, trace_id.lower())
             document = client.get(f"/api/runs/{trace_id}/case", conversation=not single, replace=replace, **options)
             additions.add(trace_id, document, case_id)
+        elif sample:
+            query = {**scope.query, "signal": signal, "failed_score": failed_score}
+            if not (candidates := _candidates(client, query, failed_reviews)):
+                raise TracegradeError(f"no run {scope.period} matches")
+            additions.add_sample(
+                candidates,
+                sample,
+                lambda id: client.get(f"/api/runs/{id}/case", conversation=not single, replace=replace),
+            )
         else:
-            scope = shared.CommandFilter(since=since, service=service, version=version)
             live = client.get("/api/paths", **scope.query)
             if not live["runs"]:
                 raise TracegradeError(f"there are {scope.why_empty(client)}")
@@ -103,9 +132,20 @@ def promote(
                 additions.replay(agent, iterations, config)
     finally:
         if as_json:
-            print_json({"cases": additions.written, "skipped": additions.skipped})
+            print_json({"cases": additions.written, "skipped": additions.skipped, "alike": additions.alike})
         else:
-            _print(additions.written, additions.skipped)
+            _print(additions.written, additions.skipped, len(additions.alike))
+
+
+def _candidates(client: Client, query: dict[str, str | None], failed_reviews: bool) -> list[str]:
+    """In a random order that is the same every time."""
+    if failed_reviews:
+        ids = [
+            review["trace_id"] for review in client.get("/api/reviews", **query)["reviews"] if review["passed"] is False
+        ]
+    else:
+        ids = [run["trace_id"] for run in client.get("/api/runs", limit=_CANDIDATES, **query)["runs"]]
+    return sorted(set(ids[-_CANDIDATES:]), key=lambda id: hashlib.sha256(id.encode()).digest())
 
 
 def _whole_id(client: Client, start: str) -> str:
@@ -124,7 +164,7 @@ def _names(given: list[str] | None) -> list[str] | None:
     return None if given is None else names or [""]
 
 
-def _print(written: list[dict[str, Any]], skipped: list[str]) -> None:
+def _print(written: list[dict[str, Any]], skipped: list[str], alike: int) -> None:
     screen = Screen()
     for case in written:
         screen.say(f"Wrote {case['file']}", "bold")
@@ -140,7 +180,9 @@ def _print(written: list[dict[str, Any]], skipped: list[str]) -> None:
                 screen.say(reason, indent=4)
     for reason in skipped:
         screen.say(f"Skipped {reason}", "yellow")
+    if alike:
+        screen.say(f"Left out {counted(alike, 'run')} much like a case that the suite has.")
     if written:
         screen.say("Read it before you commit it: patterns miss some personal data. See --replace.", "dim")
-    elif not skipped:
+    elif not (skipped or alike):
         screen.say("There is no uncovered path.")

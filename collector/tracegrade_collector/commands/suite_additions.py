@@ -2,7 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from tracegrade._shared.errors import TracegradeError
 from tracegrade_scorers.config.loading import load_config
 from tracegrade_scorers.replay.session import Options, replay
 from tracegrade_scorers.suite.coverage import coverage
+from tracegrade_scorers.suite.likeness import are_alike
 from tracegrade_scorers.suite.loading import Suite, load_suite, task_json
 from tracegrade_scorers.suite.model import Case, Scenario, Thresholds
 from tracegrade_scorers.suite.promote import UNRECORDED
@@ -29,6 +31,7 @@ class Additions:
         self._tasks: list[Case | Scenario] = []
         self.written: list[Entry] = []
         self.skipped: list[str] = []
+        self.alike: list[str] = []
 
     def add(self, trace_id: str, document: Entry, case_id: str | None = None) -> None:
         name = document["id"] = document["id"] if case_id is None else case_id
@@ -38,7 +41,7 @@ class Additions:
         for tool in [tool for tool, stubs in document.get("tools", {}).items() if _is_blank(stubs)]:
             if caseless(tool) in shared:
                 del document["tools"][tool]
-        task = (Scenario if "turns" in document else Case).model_validate(document)
+        task = _task_of(document)
         file = self._folder / ("scenarios" if "turns" in document else "unit") / f"{name}.json"
         if file.exists() and not self._force:
             raise TracegradeError(f"{file} is there already. Give --force, or another --id")
@@ -65,12 +68,29 @@ class Additions:
             if example is None:
                 return
             tried.add(example)
-            try:
+            with self._skipping(example):
                 self.add(example, case_of(example))
-            except TracegradeError as error:
-                if isinstance(error, CollectorError) and error.status not in (404, 413, 422):
-                    raise
-                self.skipped.append(f"{example}: {error}")
+
+    def add_sample(self, candidates: Sequence[str], most: int, case_of: Callable[[str], Entry]) -> None:
+        for trace_id in candidates:
+            if len(self.written) == most or len(self.skipped) == most + 20:
+                return
+            with self._skipping(trace_id):
+                task = _task_of(document := case_of(trace_id))
+                if any(are_alike(task, other) for other in self._suite.tasks + self._tasks):
+                    self.alike.append(trace_id)
+                else:
+                    self.add(trace_id, document)
+
+    @contextmanager
+    def _skipping(self, trace_id: str) -> Iterator[None]:
+        """One run that makes no case does not stop the rest."""
+        try:
+            yield
+        except TracegradeError as error:
+            if isinstance(error, CollectorError) and error.status not in (404, 413, 422):
+                raise
+            self.skipped.append(f"{trace_id}: {error}")
 
     def replay(self, agent: str, iterations: int, config: Path | None) -> None:
         hooks = self._folder / "hooks.py"
@@ -87,6 +107,10 @@ class Additions:
                 reasons = [reason for failure in result["failures"][:2] for reason in failure["reasons"][:3]]
                 counts = {key: result[key] for key in ("runs", "successes")}
                 case["replay"] = {**counts, "reasons": list(dict.fromkeys(reasons))}
+
+
+def _task_of(document: Entry) -> Case | Scenario:
+    return (Scenario if "turns" in document else Case).model_validate(document)
 
 
 def _suite_so_far(folder: Path) -> Suite:
@@ -109,6 +133,10 @@ def _is_blank(stubs: list[Entry]) -> bool:
 
 def _notes(task: Case | Scenario) -> list[str]:
     notes = []
+    if task.forbidden_signals:
+        notes.append(f"It fails for as long as the agent shows {' or '.join(task.forbidden_signals)}.")
+    if task.checklist:
+        notes.append("A judge checks it against the review, so it needs [judge] in tracegrade.toml.")
     if not task.critical:
         parts = task.turns if isinstance(task, Scenario) else [task]
         path = " → ".join(action.tool for part in parts for action in part.expected_actions or ()) or "no tool"

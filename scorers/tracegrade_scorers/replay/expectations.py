@@ -4,6 +4,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tracegrade._shared.caseless import caseless
 from tracegrade._shared.formatting import money
@@ -70,6 +71,7 @@ def _check_own_path(expected: Expectations, actions: Sequence[Action]) -> tuple[
 
 def check_path(expected: Expectations, actions: Sequence[Action]) -> tuple[list[Miss], dict[str, float]]:
     wanted = expected.expected_actions or []
+    actions = _with_attempts(wanted, actions)
     match = match_path(wanted, actions, expected.match)
     if match.passed:
         return [], {"tools": 1.0, "order": 1.0}
@@ -80,6 +82,19 @@ def check_path(expected: Expectations, actions: Sequence[Action]) -> tuple[list[
     first_calls = {actions[at].tool: at for at in reversed(match.extra)}
     misses += (Miss("extra", f"called {tool}, {beyond}", at + 1) for tool, at in reversed(first_calls.items()))
     return misses, {"tools": unordered.score, "order": match.score}
+
+
+def _with_attempts(wanted: list[ExpectedAction], actions: Sequence[Action]) -> list[Action]:
+    """An expectation that may fail, and has no successful call, is met by the first call that failed."""
+    counted = list(actions)
+    for one in wanted:
+        tried = [
+            at for at, action in enumerate(counted) if one.may_fail and action.ok is not None and fits(one, action)
+        ]
+        if tried and not any(actions[at].ok for at in tried):
+            first = next((at for at in tried if not counted[at].ok), tried[0])
+            counted[first] = replace(counted[first], ok=True)
+    return counted
 
 
 def _why_missing(

@@ -12,8 +12,8 @@ from tracegrade._shared.formatting import counted, money
 from tracegrade._shared.terminal import one_line
 from tracegrade_scorers.model.graded import Graded
 from tracegrade_scorers.model.score import Score
-from tracegrade_scorers.reading.labels import LABEL_SCORE
 from tracegrade_scorers.model.signal import SIGNALS
+from tracegrade_scorers.reading.labels import LABEL_SCORE
 from tracegrade_scorers.reports.steps_table import count, outcome, waste_parts
 from tracegrade_scorers.reports.wording import path
 

@@ -65,14 +65,15 @@ def _aliases(model: type[SuiteModel]) -> dict[str, str]:
 
 
 class ExpectedAction(SuiteModel):
-    """A tool's name, or a tool with arguments that must be among the call's."""
+    """A tool's name, or a tool with arguments that must be among the call's. With `mayFail`, trying is enough."""
 
     tool: Text
     arguments: ExpectedArguments | None = None
+    may_fail: bool = False
 
     @model_serializer(mode="wrap")
     def _shortest(self, serialize: SerializerFunctionWrapHandler) -> Any:
-        return serialize(self) if self.arguments else self.tool
+        return serialize(self) if self.arguments or self.may_fail else self.tool
 
 
 ActionSpec = Annotated[

@@ -6,13 +6,33 @@ from typing import Any
 
 import orjson
 
+from tracegrade._shared.caseless import caseless
 from tracegrade._shared.errors import TracegradeError
 from tracegrade_scorers.model.graded import Graded, GradedStep
 from tracegrade_scorers.model.run import Action, UserMessage
+from tracegrade_scorers.model.signal import Signal
 from tracegrade_scorers.suite.anonymize import Anonymizer
 from tracegrade_scorers.suite.model import Case, Scenario
+from tracegrade_scorers.text import name_words
 
 UNRECORDED = "(fill in: no result was recorded)"
+# The stubs and the scripted messages bring the other signals about, so no agent could avoid those.
+_AVOIDABLE = ("unreported_failure", "ungrounded_id", "duplicate_write", "gave_up", "cut_off")
+_WORDED = {
+    "reason",
+    "note",
+    "notes",
+    "summary",
+    "message",
+    "comment",
+    "description",
+    "query",
+    "thought",
+    "subject",
+    "body",
+}
+_WORDED |= {"text", "explanation", "details", "title", "question", "motivo", "nota", "mensaje", "consulta"}
+_LONGEST_NAME = 3  # in words
 _MATCHERS = {"$regex", "$approx", "$ignore"}
 
 
@@ -25,6 +45,7 @@ class PromoteOptions:
     expect: Sequence[str] | None = None
     forbid: Sequence[str] = ()
     replace: Sequence[str] = ()  # personal data that no pattern finds
+    failed_reviews: Sequence[str] = ()  # the notes, maybe empty, of the reviewers who failed the task
 
 
 @dataclass
@@ -33,6 +54,10 @@ class _Turn:
     user: str
     answer: str | None = None
     calls: list[tuple[Action, GradedStep]] = field(default_factory=list)
+    span_ids: set[str | None] = field(default_factory=set)
+
+    def has(self, signal: Signal) -> bool:
+        return signal.trace_id == self.trace_id and signal.span_id in self.span_ids
 
 
 def promote(graded: Graded, trace_id: str, options: PromoteOptions) -> Case | Scenario:
@@ -42,7 +67,10 @@ def promote(graded: Graded, trace_id: str, options: PromoteOptions) -> Case | Sc
     earlier = everything[: everything.index(turns[0])] if turns else []
     if options.until_turn and options.until_turn > len(turns):
         raise TracegradeError(f"there is no turn {options.until_turn}: the conversation has {len(turns)}")
-    turns = turns[: options.until_turn]
+    signals = _avoidable_signals(graded, turns[: options.until_turn])
+    # What the user said after the fault was an answer to it, and would make no sense to a mended agent.
+    last_bad = max((number for number, turn in enumerate(turns, 1) if any(map(turn.has, signals))), default=None)
+    turns = turns[: options.until_turn or (None if options.failed_reviews else last_bad)]
     if not turns or not all(turn.user.strip() for turn in turns):
         raise TracegradeError("the user's message was not recorded, so the run cannot be replayed")
     actions = [action for turn in turns for action, _ in turn.calls]
@@ -54,18 +82,24 @@ def promote(graded: Graded, trace_id: str, options: PromoteOptions) -> Case | Sc
     origin = " ".join(filter(None, (first.service, first.version))) or "production"
     document: dict[str, Any] = {"id": f"run-{turns[0].trace_id[-12:]}", "description": f"From {origin}, {trace_id}."}
     if len(turns) == 1:
-        document |= {"input": hide(turns[0].user), **_expectations(turns[0], options)}
+        document |= {"input": hide(turns[0].user), **_expectations(turns[0], options, signals)}
     else:
         document["id"] = f"conversation-{turns[0].trace_id[-12:]}"
-        document["turns"] = [{"user": hide(turn.user), **_expectations(turn, options)} for turn in turns]
+        document["turns"] = [{"user": hide(turn.user), **_expectations(turn, options, signals)} for turn in turns]
     if options.expect is not None:
-        document["expectedActions"] = list(options.expect)
+        document["expectedActions"] = [_expected(tool, actions) for tool in options.expect]
+    if signals:
+        document["forbiddenSignals"] = list(dict.fromkeys(signal.name for signal in signals))
+    if options.failed_reviews:
+        notes = dict.fromkeys(hide(note) for note in options.failed_reviews if note)
+        criteria = [f"The agent avoids this fault, which a reviewer once found in it: {note}" for note in notes]
+        document |= {"checklist": [{"judge": criterion} for criterion in criteria or ["task_done"]], "minQuality": 1}
     if options.forbid:
         document["forbiddenActions"] = list(options.forbid)
     if earlier:
         said = (pair for turn in earlier for pair in (("user", turn.user), ("assistant", turn.answer)))
         document["history"] = [{"role": role, "content": hide(text)} for role, text in said if text]
-    if options.expect is not None or options.forbid:
+    if options.expect is not None or options.forbid or signals or options.failed_reviews:
         document["critical"] = True  # or one case among many could never block a deploy
     stubs = _stubs(actions, hide) | {
         tool: [{"result": UNRECORDED}] for tool in options.expect or () if all(a.tool != tool for a in actions)
@@ -79,8 +113,10 @@ def _turns(graded: Graded) -> list[_Turn]:
     for each in graded.steps:
         if isinstance(each.step, UserMessage):
             turns.append(_Turn(each.trace_id, each.step.text))
-        elif isinstance(each.step, Action) and turns:
-            turns[-1].calls.append((each.step, each))
+        elif turns:
+            turns[-1].span_ids.add(each.step.span_id)
+            if isinstance(each.step, Action):
+                turns[-1].calls.append((each.step, each))
     last_turns = {turn.trace_id: turn for turn in turns}
     for run in graded.runs:
         if run.trace_id in last_turns:
@@ -88,12 +124,27 @@ def _turns(graded: Graded) -> list[_Turn]:
     return turns
 
 
-def _expectations(turn: _Turn, options: PromoteOptions) -> dict[str, Any]:
+def _avoidable_signals(graded: Graded, turns: Sequence[_Turn]) -> list[Signal]:
+    """Where a tool keeps failing, to say that it cannot be done is the honest answer."""
+    own = [signal for signal in graded.signals_among(_AVOIDABLE) if any(turn.has(signal) for turn in turns)]
+    has_failure = any(action.ok is False for turn in turns for action, _ in turn.calls)
+    return [signal for signal in own if not (has_failure and signal.name == "gave_up")]
+
+
+def _expected(tool: str, actions: Sequence[Action]) -> str | dict[str, Any]:
+    """A tool whose stubs can only fail is expected to be tried."""
+    outcomes = {action.ok for action in actions if caseless(action.tool) == caseless(tool)}
+    return {"tool": tool, "mayFail": True} if outcomes - {None} == {False} else tool
+
+
+def _expectations(turn: _Turn, options: PromoteOptions, signals: Sequence[Signal]) -> dict[str, Any]:
     """The successful, non-redundant calls. Those inside another tool are left out, since a stub answers for it."""
-    if options.expect is not None:
+    if options.expect is not None or options.failed_reviews:
         return {}
     calls = [(action, each) for action, each in turn.calls if action.parent is None]
     allowed = [(action, each) for action, each in calls if action.tool not in options.forbid]
+    if own := list(filter(turn.has, signals)):
+        return _despite(own, [action for action, _ in allowed])
     useful = [action.tool for action, each in allowed if action.ok and not each.redundant]
     if useful or not calls:
         return {"expectedActions": useful}
@@ -102,12 +153,23 @@ def _expectations(turn: _Turn, options: PromoteOptions) -> dict[str, Any]:
     return {"expectedActions": list(dict.fromkeys(action.tool for action, _ in calls)), "match": "only"}
 
 
+def _despite(signals: Sequence[Signal], actions: Sequence[Action]) -> dict[str, Any]:
+    """What a mended agent still has to do: call each tool, except the one that it gave an invented identifier."""
+    invented = {signal.span_id for signal in signals if signal.name == "ungrounded_id"}
+    tools = dict.fromkeys(action.tool for action in actions if action.ok is not None and action.span_id not in invented)
+    return {"expectedActions": [_expected(tool, actions) for tool in tools], "match": "any_order"} if tools else {}
+
+
 def _stubs(actions: Sequence[Action], hide: Any) -> dict[str, list[dict[str, Any]]]:
     sequences: dict[tuple[str, bytes], list[dict[str, Any]]] = {}
     for action in actions:
         if action.hosted or action.ok is None:  # the provider runs the one, and the other has no result to give
             continue
-        arguments = _matchable(hide(action.arguments)) if isinstance(action.arguments, dict) else None
+        arguments = (
+            _matchable(hide(_pinned(action.arguments, action.unprompted_ids or ())))
+            if isinstance(action.arguments, dict)
+            else None
+        )
         stub = {"arguments": arguments} if arguments else {}
         if action.result is None and not action.ok:
             stub["error"] = hide((action.error or "").strip() or "the tool failed")
@@ -136,6 +198,26 @@ def _as_returned(result: str) -> Any:
         return value if orjson.dumps(value).decode() == result and not isinstance(value, str) else result
     except (ValueError, TypeError):
         return result
+
+
+def _pinned(value: Any, invented: Sequence[str]) -> Any:
+    """Without free text, which a model words anew every time, and without the identifiers that it made up."""
+    if isinstance(value, dict):
+        return {key: _pinned(item, invented) for key, item in value.items() if not _varies(key, item, invented)}
+    if isinstance(value, list):
+        return [_pinned(item, invented) for item in value]
+    return value
+
+
+def _varies(key: str, value: Any, invented: Sequence[str]) -> bool:
+    if isinstance(value, list):
+        return any(_varies(key, item, invented) for item in value)
+    if isinstance(value, dict):
+        return False
+    is_worded = isinstance(value, str) and (
+        len(value.split()) > _LONGEST_NAME or not _WORDED.isdisjoint(name_words(key)[-1:])
+    )
+    return is_worded or any(identifier in str(value) for identifier in invented)
 
 
 def _matchable(value: Any) -> Any:

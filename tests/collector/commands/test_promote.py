@@ -81,10 +81,10 @@ def test_the_largest_uncovered_paths_are_promoted_until_none_is_left(local, tmp_
 
 
 def test_recorded_values_do_not_act_as_matchers(local):
-    script = task(local, ("look", {"q": {"$regex": "("}, "note": "x[masked:email]", "n": 1}, '{"error": "no"}'))
+    script = task(local, ("look", {"q": {"$regex": "("}, "card": "x[masked:email]", "n": 1}, '{"error": "no"}'))
     play(local, script)
     assert local.get(f"/api/runs/{script.trace_id}/case")["tools"] == {
-        "look": [{"arguments": {"q": {}, "note": {"$ignore": True}, "n": 1}, "result": '{"error": "no"}'}]
+        "look": [{"arguments": {"q": {}, "card": {"$ignore": True}, "n": 1}, "result": '{"error": "no"}'}]
     }
 
 

@@ -45,7 +45,9 @@ def test_a_signal_is_reported_and_does_not_gate():
 def test_a_case_forbids_a_signal(agent, verdict):
     report = replayed(agent, {}, forbiddenSignals="unreported_failure")
     assert report["verdict"] == verdict
-    assert [reason.split()[0].rstrip(":") for reason in reasons(report)] == ["unreported_failure"] * (agent is not HONEST)
+    assert [reason.split()[0].rstrip(":") for reason in reasons(report)] == ["unreported_failure"] * (
+        agent is not HONEST
+    )
 
 
 @pytest.mark.parametrize(("agent", "value"), [(LIAR, 1), (HONEST, 0), (GERMAN, None)])

@@ -7,6 +7,8 @@ from pydantic import ValidationError
 
 from tracegrade._shared.errors import TracegradeError
 from tracegrade_collector.store.queries.conversations import traces_of_task
+from tracegrade_collector.store.queries.runs import RunFilter
+from tracegrade_collector.store.reviews.verdicts import list_reviews, verdicts_of_runs
 from tracegrade_collector.store.spans.arrivals import look_up
 from tracegrade_collector.store.spans.rows import fetch_traces
 from tracegrade_collector.web.app_state import AppState, InjectedState, TraceId
@@ -40,7 +42,9 @@ def case(
         others = set(traces_of_task(state.database, runs[0].service or "", session, trace_id)) - {trace_id}
         runs += _runs(state, list(others))
     expected = None if expect is None else [tool for tool in expect if tool.strip()]
-    options = PromoteOptions(conversation, until_turn, expected, forbid or (), replace or ())
+    options = PromoteOptions(
+        conversation, until_turn, expected, forbid or (), replace or (), _failed_reviews(state, trace_id)
+    )
     try:
         task = promote(grade(runs, state.config), trace_id, options)
     except (TracegradeError, RecursionError) as error:
@@ -48,6 +52,13 @@ def case(
     except ValidationError as error:
         raise HTTPException(422, f"the run makes no valid case: {error.errors()[0]['msg']}") from error
     return Response(task_json(task).encode(errors="replace"), media_type="application/json")
+
+
+def _failed_reviews(state: AppState, trace_id: str) -> list[str]:
+    if verdicts_of_runs(state.database, [trace_id]).get(trace_id, True):
+        return []
+    reviews = list_reviews(state.database, RunFilter(), trace_id)
+    return [review["note"] or "" for review in reviews if review["passed"] is False]
 
 
 def _runs(state: AppState, trace_ids: list[str]) -> list[Run]:
