@@ -12,8 +12,8 @@ from tracegrade_scorers.model.span import Trace
 from tracegrade_scorers.reading.assembly.actions import late_results, steps_in
 from tracegrade_scorers.reading.assembly.identity import identify
 from tracegrade_scorers.reading.assembly.model_calls import Exchange, exchanges_in
-from tracegrade_scorers.reading.assembly.side_calls import side_calls_in
 from tracegrade_scorers.reading.assembly.replies import add_reply, has_history_elsewhere, history_of
+from tracegrade_scorers.reading.assembly.side_calls import side_calls_in
 from tracegrade_scorers.reading.assembly.tree import Node, Tree, build_tree
 from tracegrade_scorers.reading.assembly.unprompted_ids import add_unprompted_ids
 from tracegrade_scorers.reading.dialects.base import Role
