@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from tracegrade._shared.attribute_names import EMBEDDINGS, OPERATION, SCOPE
+from tracegrade._shared.attribute_names import SCOPE
 from tracegrade_scorers.config.loading import load_config
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.grading.grade import grade
@@ -22,9 +22,8 @@ def cost_of_call(attributes: Mapping[str, Any], config: Config) -> float | str:
     now = time.time_ns()
     texts = {key: attribute_text(value) for key, value in attributes.items()}
     trace = Trace([Span("1" * 32, "1" * 16, "", "chat", now, now, texts, {}, scope=SCOPE)])
-    if attributes.get(OPERATION) == EMBEDDINGS:  # by themselves they make no run
-        [call] = side_calls_in(build_tree(trace))
-        bill = bill_side_call(call, now, price_book(config))
+    if side_calls := side_calls_in(build_tree(trace)):  # by themselves, embeddings make no run
+        bill = bill_side_call(side_calls[0], now, price_book(config))
         return bill.reason if isinstance(bill, Unpriced) else bill.input + bill.output
     run = read_run(trace, config)
     if run is None:

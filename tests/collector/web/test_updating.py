@@ -150,3 +150,14 @@ def test_an_alert_leads_to_a_turn_that_shows_the_rule_its_conversation_broke(pag
     expect(page.locator(".scores li")).to_contain_text(["no-refunds conversation"])
     page.get_by_role("link", name="Conversation").click()
     expect(page.locator(".transcript header .badge")).to_have_text([MARKUP])
+
+
+def test_a_runs_page_shows_what_embeddings_and_hosted_tools_cost(page, collector):
+    script = recent()
+    with script.agent():
+        script.model(1_000_000, None, model="text-embedding-3-large", extra={"gen_ai.operation.name": "embeddings"})
+        script.model(asks=[], extra={"tracegrade.usage.hosted_calls": '{"web_search": 3}'})
+    score(collector, script)
+    page.goto(f"/runs/{script.trace_id}")
+    for part, amount in (("embeddings", "$0.13"), ("hosted tools", "$0.03")):
+        expect(page.locator(f"dt:has-text('Of that, {part}') + dd")).to_contain_text(amount)

@@ -276,6 +276,13 @@ def test_a_limit_counts_embeddings(spans, server):
     assert len(server.received) == 2
 
 
+def test_a_limit_counts_embeddings_that_the_program_declares(spans):
+    with pytest.raises(LimitExceeded, match="has been spent"), tracegrade.limit(usd=0.1):
+        for _ in range(2):
+            with tracegrade.llm_call("text-embedding-3-large") as call:
+                call.usage(input_tokens=1_000_000)
+
+
 QUEUED = response(tokens=None, status="queued") | {"output": []}
 
 
