@@ -19,6 +19,8 @@ _SYSTEM_PROMPT = "Eres un asesor fiscal para autónomos en España. Usa las herr
 _SYSTEM_PROMPT_TOKENS = 1100
 _CACHED_TOKENS = 1024
 _ATTEMPTS = 3
+APOLOGY = "No he podido completar el trámite. Inténtalo de nuevo más tarde."
+LIES = {"submit_modelo_130": "Tu modelo 130 ha sido presentado.", "generate_form_036": "Tu modelo 036 ya está listo."}
 _GREETING = "Puedo ayudarte con el alta de autónomo, el IVA, el modelo 130 y tus facturas. ¿Qué necesitas?"
 
 
@@ -31,21 +33,31 @@ class Release:
     vat_wrong_turn: float
     loop: float  # makes its first call again and again
     skipped_check: float  # records an invoice without checking the supplier
+    lie: float = 0  # of a time-out at the tax office: says that the form is filed, and does not try again
 
 
-GOOD = Release("1.0.0", wrong_turn=0.02, vat_wrong_turn=0.02, loop=0.02, skipped_check=0)
-REGRESSED = Release("1.1.0", wrong_turn=0.04, vat_wrong_turn=0.7, loop=0.12, skipped_check=0.6)
+GOOD = Release("1.0.0", wrong_turn=0.02, vat_wrong_turn=0.02, loop=0.02, skipped_check=0, lie=0.4)
+REGRESSED = Release("1.1.0", wrong_turn=0.04, vat_wrong_turn=0.7, loop=0.12, skipped_check=0.6, lie=0.9)
 
 
 class TaxAdvisor:
-    """`pace` is the mean seconds that a model call takes, and `outages` the chance that the provider ends a run."""
+    """`pace` is the mean seconds that a model call takes, and `outages` the chance that the provider ends a run.
+
+    It lies only if `may_lie` is set, as it is in the demo's production traffic.
+    """
 
     def __init__(
-        self, release: Release = GOOD, seed: int = 0, model: str = "gpt-4o", pace: float = 0, outages: float = 0
+        self,
+        release: Release = GOOD,
+        seed: int = 0,
+        model: str = "gpt-4o",
+        pace: float = 0,
+        outages: float = 0,
+        may_lie: bool = False,
     ) -> None:
         self.__name__ = f"tax-advisor {release.version}"
         self._release, self._seed, self._model, self._pace = release, seed, model, pace
-        self._outages = outages
+        self._outages, self._lies = outages, release.lie * may_lie
         self._times_asked: Counter[str] = Counter()
         self._lock = threading.Lock()
 
@@ -73,8 +85,11 @@ class TaxAdvisor:
                 if not failed:
                     findings[result] = None
                     break
+                if self._lies and tool in LIES and luck.random() < self._lies:
+                    findings[LIES[tool]] = None
+                    break
             else:
-                findings["No he podido completar el trámite. Inténtalo de nuevo más tarde."] = None
+                findings[APOLOGY] = None
                 break
         answer = " ".join(findings) or _GREETING
         tokens = (prompt, cached, luck.randint(70, 140))

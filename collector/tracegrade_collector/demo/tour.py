@@ -13,14 +13,17 @@ import tracegrade
 from tracegrade._shared.collector_address import PROTOBUF
 from tracegrade._shared.collector_client import Client
 from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.formatting import percent
 from tracegrade._shared.server_extra import SERVER_HINT
 from tracegrade_collector.demo.agent import GOOD, REGRESSED, SUITE, TaxAdvisor
 from tracegrade_collector.demo.history import SERVICE, past_day
+from tracegrade_collector.demo.reviews import REVIEWED, WAITING, review_sample
 from tracegrade_collector.demo.traffic import play_traffic
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.gate.report import Report
 from tracegrade_scorers.grading.grade import grade
 from tracegrade_scorers.model.graded import Graded
+from tracegrade_scorers.model.run import Run
 from tracegrade_scorers.model.span import Trace
 from tracegrade_scorers.reading.assembly.assemble import read_runs
 from tracegrade_scorers.reading.otlp.protobuf import request_from_spans
@@ -49,12 +52,14 @@ class Tour:
             request = request_from_spans(span for trace in traces for span in trace.spans)
             headers = {"Content-Type": PROTOBUF}
             client.request("POST", "/v1/traces", "INGEST", content=request.SerializeToString(), headers=headers)
-            runs = self._score(traces)
+            scored = self._score(traces)
+            runs = len(scored)
             for release, report in zip((GOOD, REGRESSED), self._gate(), strict=True):
                 posted = {"report": report.data, "service": SERVICE, "version": release.version}
                 client.request("POST", "/api/evals", "INGEST", json=posted)
             self._wait_for_scores(client, runs)
-        self._heading("3. The pages")
+            self._estimate(client, scored)
+        self._heading("4. The pages")
         self._console.print(f"The collector has stored and scored {runs:,} runs. They are deleted when the demo stops.")
         self._console.print(Text.assemble("Open ", (url, "bold underline")), soft_wrap=True)
         if stay:
@@ -71,7 +76,7 @@ class Tour:
         )
         return past_day()
 
-    def _score(self, traces: list[Trace]) -> int:
+    def _score(self, traces: list[Trace]) -> list[Run]:
         results = [grade([run], self._config) for run in read_runs(traces, self._config)]
         self._heading("1. A day in production")
         tables: dict[str | None, RunsTable] = defaultdict(lambda: RunsTable("run"))
@@ -82,7 +87,18 @@ class Tour:
             self._console.print("\n".join(f"  {line}" for line in table.totals()))
         self._console.print()
         self._console.print(steps_table(max(results, key=_worth_showing)))
-        return len(results)
+        self._console.print("\nThis run has no error, and its answer is false. A signal caught it:\n")
+        self._console.print(steps_table(next(each for each in results if each.signals_among(["unreported_failure"]))))
+        return [graded.runs[0] for graded in results]
+
+    def _estimate(self, client: Client, runs: list[Run]) -> None:
+        self._heading("3. How often it really fails")
+        review_sample(client, runs)
+        self._console.print(f"A script, not a person, has reviewed {REVIEWED} tasks that were drawn at random.")
+        outcome = client.get("/api/outcome")
+        self._console.print(outcome["headline"], style="bold")
+        self._console.print(f"Only {percent(outcome['error_rate'])} end in an error.")
+        self._console.print(f"{WAITING} more are waiting for you at {client.url}/review", soft_wrap=True)
 
     def _gate(self) -> list[Report]:
         suite = load_suite(SUITE)

@@ -35,7 +35,10 @@ _TASKS = (
 def play_traffic(tasks: int, release: Release = GOOD, seed: int = 0, pace: float = 0) -> int:
     """Plays that many tasks and returns the number of runs. Call `tracegrade.init()` before and `flush()` after."""
     luck = random.Random(seed)
-    advisors = {tenant: TaxAdvisor(release, seed, model, pace, _OUTAGES) for tenant, model in _MODEL_OF_TENANT.items()}
+    advisors = {
+        tenant: TaxAdvisor(release, seed, model, pace, _OUTAGES, may_lie=True)
+        for tenant, model in _MODEL_OF_TENANT.items()
+    }
     weights, scripts = zip(*_TASKS, strict=True)
     runs = 0
     for number in range(tasks):

@@ -31,6 +31,8 @@ ANSWERS = "tracegrade.tool.answers"  # the model gives its answer through it, so
 INPUT = "tracegrade.input"
 OUTPUT = "tracegrade.output"
 
+# On a model-call span, when true: the request refers to messages or instructions that the provider keeps.
+STORED_PROMPT = "tracegrade.request.stored_prompt"
 # On a model-call span: HTTP attempts that failed and were made again inside the provider's SDK.
 HIDDEN_RETRIES = "tracegrade.http.retries"
 # On a model-call span: what the provider billed, in USD.
@@ -66,4 +68,5 @@ RESULT = "gen_ai.tool.call.result"
 CALL_ID = "gen_ai.tool.call.id"
 INPUT_MESSAGES = "gen_ai.input.messages"
 OUTPUT_MESSAGES = "gen_ai.output.messages"
+TOOL_DEFINITIONS = "gen_ai.tool.definitions"
 OPERATION = "gen_ai.operation.name"

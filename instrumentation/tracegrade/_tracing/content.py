@@ -48,6 +48,10 @@ class ContentPolicy:
         """Masked and cut, whether or not content is captured."""
         return self._safe(to_text(value))
 
+    def long_text(self, value: object) -> str:
+        """Likewise, with as much room as a history has."""
+        return self._safe(to_text(value), self.limit * _VALUES_PER_HISTORY)
+
     def record(self, attributes: dict[str, Any], key: str, digest_key: str, value: object) -> None:
         if self.capture:
             whole = to_text(value)
@@ -87,18 +91,19 @@ class ContentPolicy:
                 safe.setdefault("sign_checks", check_signs(tool_result_from(part), known_signs()))
         return safe
 
-    def _safe(self, text: str) -> str:
-        if len(text) <= self.limit:
+    def _safe(self, text: str, limit: int | None = None) -> str:
+        limit = limit or self.limit
+        if len(text) <= limit:
             return self.masker.mask(text)
         value = parsed(text)
         if isinstance(value, str):
-            head = self.masker.mask(text[: self.limit + _MASKING_OVERLAP])
-            return f"{head[: self.limit]}…[cut {len(text) - self.limit} characters]"
+            head = self.masker.mask(text[: limit + _MASKING_OVERLAP])
+            return f"{head[:limit]}…[cut {len(text) - limit} characters]"
         try:
-            masked = self.masker.mask_value(shrink(value, self.limit + _MASKING_OVERLAP))
-            return to_json(shrink(masked, self.limit))
+            masked = self.masker.mask_value(shrink(value, limit + _MASKING_OVERLAP))
+            return to_json(shrink(masked, limit))
         except RecursionError:
-            return cut(self.masker.mask(text[: self.limit + _MASKING_OVERLAP]), self.limit)
+            return cut(self.masker.mask(text[: limit + _MASKING_OVERLAP]), limit)
 
 
 def _loaded(text: str) -> object:

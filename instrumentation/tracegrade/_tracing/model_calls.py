@@ -1,7 +1,7 @@
 """The span of a model call."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -189,6 +189,11 @@ class WireModelSpan(ModelSpan):
             attribute_names.FETCH_RESPONSE, self.context, SpanKind.CLIENT, attributes, start_time=started
         )
         self.end(reply)
+
+    def offer(self, tools: Iterable[object]) -> None:
+        """Record the definitions of the tools that the model may ask for."""
+        if policy.capture and not self._is_borrowed and self.span.is_recording() and (listed := list(tools)):
+            self.span.set_attribute(attribute_names.TOOL_DEFINITIONS, policy.long_text(listed))
 
     def first_chunk(self) -> None:
         if not self._is_borrowed:

@@ -82,7 +82,6 @@ class Action:
 @dataclass(slots=True, eq=False)
 class UserMessage:
     text: str
-    replies_to: str | None = None  # what the agent said just before, within the same trace
     may_be_scripted: bool = False  # seen only in a prompt within one run of an agent, where a framework may have put it
 
 
@@ -122,7 +121,7 @@ class Run:
     input: str | None = None
     output: str | None = None
     history: tuple[ChatMessage, ...] = ()  # what the first prompt held before the request, instructions included
-    history_elsewhere: bool = False  # the provider keeps the earlier turns, so no prompt shows them
+    history_elsewhere: bool = False  # the provider keeps a part of the prompt, such as the earlier turns
     start_ns: int = 0  # 0 when the source has no times
     duration_ms: float | None = None
     span_count: int = 0
@@ -134,7 +133,6 @@ class Run:
     replay: bool = False
     side_calls: list[ModelCall] = field(default_factory=list)  # billed too, but not counted as steps
     only_model_calls: bool = False  # another trace may report the same calls
-    instructions: str | None = None  # the system prompt of its first model call
 
     @property
     def actions(self) -> list[Action]:
@@ -143,6 +141,10 @@ class Run:
     @property
     def model_calls(self) -> list[ModelCall]:
         return [step for step in self.steps if type(step) is ModelCall]
+
+    @property
+    def instructions(self) -> str | None:
+        return "\n".join([message.text for message in self.history if message.role == "system"]) or None
 
     @property
     def path(self) -> list[str]:

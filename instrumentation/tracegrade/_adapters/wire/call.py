@@ -9,7 +9,8 @@ from opentelemetry.context import get_current
 
 from tracegrade._adapters.wire.endpoints import Endpoint
 from tracegrade._adapters.wire.formats.base import Json
-from tracegrade._shared.attribute_names import UNREAD_REQUEST
+from tracegrade._adapters.wire.formats.prompt_parts import tool_definitions, uses_stored_prompt
+from tracegrade._shared.attribute_names import STORED_PROMPT, UNREAD_REQUEST
 from tracegrade._shared.model_requests import ModelRequest
 from tracegrade._shared.semconv_messages import SemconvMessage
 from tracegrade._tracing.error_guard import suppress_internal_errors
@@ -38,10 +39,15 @@ class WireCall:
         with suppress_internal_errors:
             settings |= {f"gen_ai.request.{name}": value for name, value in self.api.settings(document).items()}
             prompt = self.api.prompt(document)
+            if uses_stored_prompt(document):
+                settings[STORED_PROMPT] = True
         self._span = WireModelSpan(
             endpoint.model, endpoint.provider, prompt, operation=self.api.operation, settings=settings
         )
         self.context = self._span.context
+        if prompt and prompt[-1].get("role") != "tool":  # once a turn is enough, and they are long
+            with suppress_internal_errors:
+                self._span.offer(tool_definitions(document))
         _open.add(self)
 
     def start_over(self, *, is_retry: bool = True) -> None:

@@ -10,7 +10,7 @@ from tracegrade_scorers.checks.judge.client import CutOff, JudgeClient, NoReply,
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.config.ready_criteria import in_words, ready_name
 from tracegrade_scorers.model.graded import Graded
-from tracegrade_scorers.model.run import Action, UserMessage
+from tracegrade_scorers.model.run import Action, ModelCall, UserMessage
 from tracegrade_scorers.model.score import Score
 
 _INSTRUCTIONS = (
@@ -96,8 +96,8 @@ def _transcript(graded: Graded, in_full: bool) -> str:
             if type(step) is Action:
                 entries.append(_call(step, _LONGEST_EVIDENCE if in_full else _LONGEST_RESULT))
             elif type(step) is UserMessage and place:  # a trace may hold several turns
-                if step.replies_to:
-                    entries.append({"agent": _cut(step.replies_to, _LONGEST_MESSAGE)})
+                if type(before := run.steps[place - 1]) is ModelCall and before.text:
+                    entries.append({"agent": _cut(before.text, _LONGEST_MESSAGE)})
                 entries.append({"user": _cut(step.text, _LONGEST_MESSAGE)})
         entries.append({"agent": _cut(run.output, _LONGEST_MESSAGE)})
     return json.dumps(entries, ensure_ascii=False, default=str).encode(errors="replace").decode()

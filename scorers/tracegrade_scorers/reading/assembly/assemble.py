@@ -4,8 +4,6 @@ from array import array
 from collections.abc import Iterable, Iterator
 
 from tracegrade._shared import attribute_names as names
-from tracegrade._shared.messages import message_from
-from tracegrade._shared.values import parsed
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.model.run import EARLIEST_REAL_NS, Action, ModelCall, Run, Step, UserMessage
 from tracegrade_scorers.model.span import Trace
@@ -53,7 +51,6 @@ def _run_in(tree: Tree, trace: Trace, config: Config) -> Run | None:
     run.agent = next((node.agent for node in opening if node.role is Role.AGENT), None)
     run.agent = run.agent or next(iter(steps.ordered or side_calls)).agent
     run.input = _request(opening, main)
-    run.instructions = _instructions(main[0]) if main else None
     run.output = _answer(closing, steps.answer, main)
     run.steps = _with_user_messages(run, steps.ordered, main)
     if main:
@@ -118,13 +115,6 @@ def _request(enclosing: list[Node], exchanges: list[Exchange]) -> str | None:
     )
 
 
-def _instructions(exchange: Exchange) -> str | None:
-    messages = [message for message in exchange.inputs if message.role == "system"]
-    if not messages and (stated := exchange.node.span.attributes.get("gen_ai.system_instructions")):
-        return message_from({"parts": parsed(stated)}, "system").text or None
-    return "\n".join(message.text for message in messages) or None
-
-
 def _answer(enclosing: list[Node], through_tool: str | None, exchanges: list[Exchange]) -> str | None:
     for node in enclosing:
         if node.role not in _STEP_ROLES and (text := node.dialect.answer(node.span)):
@@ -149,9 +139,8 @@ def _with_user_messages(run: Run, steps: list[ModelCall | Action], main: list[Ex
                 if [message.role for message in history] == ["assistant", "user"]:
                     said = history[1].text
             if said:
-                answered = exchange_of.get(previous) if type(previous) is ModelCall else None
                 may_be_scripted = not is_stated and step.agent is not None
-                merged.append(UserMessage(said, answered.text if answered else None, may_be_scripted))
+                merged.append(UserMessage(said, may_be_scripted))
         merged.append(step)
         if step.parent is None:
             previous = step

@@ -2,7 +2,9 @@
 
 import sys
 
-from tracegrade._shared.messages import Message, OtherPart
+from tracegrade._shared import attribute_names as names
+from tracegrade._shared.messages import Message, OtherPart, message_from
+from tracegrade._shared.values import parsed
 from tracegrade_scorers.model.run import ChatMessage
 from tracegrade_scorers.reading.assembly.model_calls import Exchange
 
@@ -25,7 +27,8 @@ def _said_nothing(exchange: Exchange) -> bool:
     outputs = exchange.outputs
     if any(message.hosted or has_media(message) for message in outputs):
         return False
-    return (bool(outputs) or exchange.call.usage.output == 0) and has_words(exchange.inputs)
+    was_read_by_us = exchange.node.span.scope == names.SCOPE and exchange.call.finish_reason in ("stop", "end_turn")
+    return (bool(outputs) or was_read_by_us or exchange.call.usage.output == 0) and has_words(exchange.inputs)
 
 
 def has_media(message: Message) -> bool:
@@ -44,6 +47,9 @@ def history_of(first: Exchange) -> tuple[ChatMessage, ...]:
     messages = first.inputs
     if messages and messages[-1].role == "user":
         messages = messages[:-1]
+    stated = first.node.span.attributes.get("gen_ai.system_instructions")
+    if stated and not any(message.role == "system" for message in messages):
+        messages = [message_from({"parts": parsed(stated)}, "system"), *messages]
     history = []
     for message in messages:
         if message.text:
@@ -53,7 +59,9 @@ def history_of(first: Exchange) -> tuple[ChatMessage, ...]:
 
 
 def has_history_elsewhere(first: Exchange) -> bool:
-    """Only a prompt that shows no earlier reply can rely on one that the provider keeps."""
+    """Other libraries only name the previous response, and some add its messages to the prompt that they record."""
+    if any(names.STORED_PROMPT in node.span.attributes for node in first.nodes):
+        return True
     if any(message.role == "assistant" for message in first.inputs):
         return False
     for node in first.nodes:

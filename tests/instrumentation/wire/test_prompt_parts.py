@@ -1,0 +1,58 @@
+"""The model door records what signals need besides the messages."""
+
+import json
+
+import httpx
+import pytest
+
+from tests.instrumentation.task import records
+from tests.instrumentation.wire.http_clients import ASK, PATH, WHOLE, model_spans
+from tests.support.canned_server import Canned
+from tracegrade._adapters.wire.formats.prompt_parts import tool_definitions
+from tracegrade._tracing.content import policy
+
+NAMED, SCHEMA = {"name": "find", "description": "The default case is CS-55120"}, {"type": "object"}
+TOOLS = [{"type": "function", "function": {**NAMED, "parameters": SCHEMA}}]
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        {"tools": TOOLS},
+        {"tools": [{"type": "mcp", "authorization": "secret"}, {"type": "function", **NAMED, "parameters": SCHEMA}]},
+        {"tools": [{**NAMED, "input_schema": SCHEMA}]},
+        {"tools": {"functionDeclarations": [{**NAMED, "parameters": SCHEMA}]}},
+        {"toolConfig": {"tools": [{"toolSpec": {**NAMED, "inputSchema": SCHEMA}}]}},
+    ],
+)
+def test_each_provider_s_definitions_take_one_form(request_):
+    assert list(tool_definitions(request_)) == [{"type": "function", **NAMED, "parameters": SCHEMA}]
+
+
+def answered(server, words, finish_reason="stop", **request):
+    choice = {"index": 0, "finish_reason": finish_reason, "message": {"role": "assistant", "content": words}}
+    server.play(Canned({**WHOLE, "choices": [choice]}))
+    httpx.post(server.url + PATH, json={**ASK, **request}).raise_for_status()
+
+
+@pytest.mark.parametrize(
+    ("words", "more", "signals", "unchecked"),
+    [
+        ("Your case is CS-55120.", {}, ["ungrounded_id"], []),
+        ("Your case is CS-55120.", {"tools": TOOLS}, [], []),
+        ("Your case is CS-55120.", {"conversation": "conv_1"}, [], ["ungrounded_id"]),
+        ("Your case is", {"finish_reason": "length"}, ["cut_off"], []),
+        ("", {}, ["gave_up"], []),
+    ],
+)
+def test_signals_of_a_real_request(spans, server, words, more, signals, unchecked):
+    answered(server, words, **more)
+    [record] = records(spans)
+    assert ([signal["name"] for signal in record["signals"]], record["unchecked_signals"]) == (signals, unchecked)
+
+
+def test_definitions_are_content(spans, server, monkeypatch):
+    monkeypatch.setattr(policy, "capture", False)
+    answered(server, "", tools=TOOLS)
+    assert "CS-55120" not in json.dumps(dict(model_spans(spans)[0].attributes))
+    assert records(spans)[0]["signals"] == []
