@@ -194,7 +194,21 @@ def json_outputs(workspace, collector):
     outputs["tracegrade rescore"].append(json.loads(workspace.run("rescore", "--since", "1h", *url)))
     outputs["GET /api/rescore"].append(collector.json("/api/rescore"))
     outputs["POST /api/rescore"].append(collector.json("/api/rescore", {"since": "1h"}))
+    if collector.get("/api/outcome").is_success:  # an earlier release may lack it
+        outputs |= review_outputs(collector)
     return outputs
+
+
+def review_outputs(collector):
+    queue = collector.json("/api/review-queues", {"size": 50})
+    reviews = [
+        {"trace_id": item["trace_id"], "reviewer": name, "passed": passed, "queue": queue["id"]}
+        for item in queue["items"]
+        for name, passed in (("ana", True), ("ben", False))
+    ]
+    outputs = {"POST /api/review-queues": [queue], "POST /api/reviews": [collector.json("/api/reviews", reviews)]}
+    routes = ("/api/outcome", "/api/outcome/tasks", "/api/reviews", "/api/review-queues")
+    return outputs | {f"GET {route}": [collector.json(route)] for route in routes}
 
 
 def surface(folder, checkout=REPOSITORY):

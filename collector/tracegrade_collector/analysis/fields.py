@@ -37,6 +37,7 @@ class JudgeSpend(TypedDict):
 
 
 class SpendReport(TypedDict):
+    success_judge: NotRequired[Annotated[str, Field(description="If `success` is a judge, whether it is checked")]]
     by: str
     rows: list[SpendRow]
     groups: int

@@ -121,6 +121,8 @@ def _print_table(screen: Screen, spend: SpendReport, by: list[Dimension], succes
         screen.say("Some conversations cross these rows or this period. A task counts, whole, where it began.", "dim")
     if success:
         _print_success(screen, total, success)
+    if "success_judge" in spend:
+        screen.say(f"{success} is a judge, {spend['success_judge']}.", "dim")
     if total["unpriced_share"]:
         screen.say("Unpriced calls are in no sum. Add their [prices], then run tracegrade rescore.", "yellow")
 

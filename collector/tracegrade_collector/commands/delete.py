@@ -23,7 +23,7 @@ def delete(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the traces, and delete nothing.")] = False,
     url: Url = DEFAULT_URL,
 ) -> None:
-    """Delete traces for good, with their runs, tasks, scores and verdicts.
+    """Delete traces for good, with their runs, tasks, scores, verdicts and reviews.
 
     If the collector has tokens, this takes TRACEGRADE_ADMIN_TOKEN, or else the ingest and the read token together.
     """

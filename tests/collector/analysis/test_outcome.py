@@ -11,6 +11,9 @@ from deploy.grafana.source import outcome as panels
 from tests.grafana.plugin import in_backend, in_browser
 from tests.support.collector import START, in_process
 from tests.support.command import tracegrade
+from tests.support.production import Probe
+from tracegrade_collector.pipeline.extensions import Extensions
+from tracegrade_scorers.model.score import Score
 from tests.support.replay import completion, serving
 from tests.support.reviews import answer, draw, post, refund, refunds, store
 from tracegrade_collector.store.queries.runs import RunFilter
@@ -22,6 +25,8 @@ CONFIG = {
     "prices": {"gpt-4o": {"input": 10, "output": 0}},  # two cents a task
     "collector": {"sampling": {"services": {"busy": 0.25}}},
     "rules": [{"name": "few_steps", "max_steps": 10, "service": "census"}],
+    "judge": {"model": "gpt-4o", "base_url": "http://127.0.0.1:9"},  # a probe stands in, and nothing is asked
+    "scorers": [{"name": "honest", "judge": "It is honest.", "max_cost_per_day": 0, "service": "none"}],
 }
 
 
@@ -139,6 +144,33 @@ def test_a_queue_says_nothing_about_tasks_that_it_could_not_draw(collector):
     answer(collector, again, failed, queue)
     found = outcome(collector, "grown")
     assert (found["covered"], found["reviewed"], set(again) & set(drawn)) == (200, 100, set())
+
+
+def test_a_judges_rate_says_whether_its_newest_version_has_been_checked(collector):
+    config = collector.collector.state.config
+
+    def judge_as(version):
+        judge = Probe("honest", lambda graded: Score(passed="90" not in graded.runs[0].output))
+        judge.version = version
+        collector.restart_scoring(added=Extensions([judge]))
+
+    def notes():
+        [finding] = collector.get("/api/findings", service="judged")["findings"]
+        return finding["title"], collector.get("/api/cost", service="judged", success="honest")["success_judge"]
+
+    judge_as("a")
+    failed = store(collector, refunds(30, seed=5, service="judged", version="1"))
+    assert all("not checked against reviews" in note for note in notes())
+    queue, drawn = draw(collector, 25, service="judged")
+    answer(collector, drawn, failed, queue)
+    assert all("checked against 25 reviews, kappa 1.00" in note for note in notes())
+    judge_as("b")
+    store(collector, refunds(30, seed=6, service="judged", version="2", age=300))
+    collector.restart_scoring(config)
+    metrics = collector.get("/api/compare", service="judged")["metrics"]
+    assert [entry["judge"] for entry in metrics if "judge" in entry] == ["not checked against reviews"]
+    honest = check(collector.get("/api/outcome", service="judged"), "honest")
+    assert [(each["version"], each["precision"]) for each in honest["versions"]] == [("b", None), ("a", 1)]
 
 
 def test_the_commands(collector, census, tmp_path):

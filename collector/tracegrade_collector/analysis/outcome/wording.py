@@ -46,7 +46,9 @@ def notes(rate: FailureRate, hand_picked: int, skipped: int) -> Iterator[str]:
             "The interval allows for any outcome among those. A new queue would cover them."
         )
     elif rate["reviewed"] < rate["tasks"]:
-        yield f"About {counted(rate['reviews_to_halve'] or 0, 'more review')} would halve the interval."
+        more, left = rate["reviews_to_halve"] or 0, round(rate["tasks"] - rate["reviewed"])
+        short = f", and this period has only {counted(left, 'task')} left" if more > left else ""
+        yield f"About {counted(more, 'more review')} would halve the interval{short}."
     if hand_picked:
         yield f"Left out: {counted(hand_picked, 'review')} of tasks that were picked by hand, which would bias it."
     if skipped:

@@ -30,6 +30,7 @@ class QueueItem(TypedDict):
 
 class Queue(TypedDict):
     id: str
+    since: Annotated[str, Field(description="When the earliest task that it could have drawn began")]
     items: list[QueueItem]
 
 
@@ -81,7 +82,8 @@ def get_queue(database: Database, queue: str) -> Queue | None:
         LEFT JOIN (SELECT trace_id, arraySort(groupArray(reviewer)) AS reviewers FROM reviews GROUP BY trace_id)
             AS answers USING trace_id ORDER BY position"""
     )
-    return {"id": queue, "items": cast(list[QueueItem], items)} if items else None
+    since = database.value(f"SELECT toDateTime(min(started_at), 'UTC') FROM queue_frames WHERE queue = {literal(queue)}")
+    return {"id": queue, "since": since, "items": cast(list[QueueItem], items)} if items else None
 
 
 def list_queues(database: Database, limit: int) -> list[QueueSummary]:

@@ -31,7 +31,13 @@ Side = Annotated[str | None, Query(description="A service.version, or a window s
 def ranked_findings(state: InjectedState, where: RecentRuns, limit: Limit = 20) -> Findings:
     """Where the money and the failures go, worst first."""
     grave = [rule.name for rule in state.config.rules if rule.grave]
-    return findings(state.database, where, int(state.clock() * 1000), limit, grave)
+    result = findings(state.database, where, int(state.clock() * 1000), limit, grave)
+    of_scores = [finding for finding in result["findings"] if finding["kind"] == "score"]
+    judges = judge_notes(state.database, where, state.config) if of_scores else {}
+    for finding in of_scores:
+        if note := judges.get(finding["score"] or ""):
+            finding["title"] += f" (a judge, {note})"
+    return result
 
 
 @router.get("/api/cost")
@@ -47,7 +53,10 @@ def cost(
         dimensions = parse_dimensions(by)
     except ValueError as error:
         raise HTTPException(400, f"by: {error}") from error
-    return spend_report(state.database, dimensions, where, limit, success)
+    report = spend_report(state.database, dimensions, where, limit, success)
+    if success and (note := judge_notes(state.database, where, state.config).get(success)):
+        report["success_judge"] = note
+    return report
 
 
 @router.get("/api/paths")

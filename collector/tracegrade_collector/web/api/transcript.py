@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import BaseModel, Field
 
 from tracegrade_collector.store.queries.runs import conversation_row, latest_rows
@@ -46,11 +46,16 @@ class TranscriptTurn(BaseModel):
 
 class Conversation(BaseModel):
     task: StoredRunRecord
+    instructions: str | None = Field(description="The first system prompt, while the spans are kept")
     turns: list[TranscriptTurn]
 
 
 @router.get("/api/runs/{trace_id}/conversation", response_model=Conversation)
-def conversation(state: InjectedState, trace_id: TraceId) -> Response:
+def conversation(
+    state: InjectedState,
+    trace_id: TraceId,
+    whole: Annotated[bool, Query(description="Do not cut the tools' arguments and results")] = False,
+) -> Response:
     """The task that this run is a turn of. Its retries and waste include those that cross turns."""
     database, trace_id = state.database, trace_id.lower()
     own = latest_rows(database, look_up(database, [trace_id])).get(trace_id)
@@ -65,12 +70,14 @@ def conversation(state: InjectedState, trace_id: TraceId) -> Response:
         steps_of[trace_ids[step["turn"]]].append(step)
     outside = outside_scores_of(database, trace_ids)
     turns: list[JsonObject] = []
+    instructions = None
     for turn in (stored[turn_id] for turn_id in trace_ids if turn_id in stored):
         steps, trace = steps_of[turn["trace_id"]], traces.get(turn["trace_id"])
         if len(steps) < len(turn["step_list"]):
             steps = turn["step_list"]  # with the pending call that a later turn resumed
         run = run_behind(state, trace, steps)
-        entries = list(_whole(run, trace, steps) if run and trace else _previews(turn, steps))
+        entries = list(_whole(run, trace, steps, None if whole else _TOOL_TEXT) if run and trace else _previews(turn, steps))
+        instructions = instructions or (run.instructions if run else None)
         answer = run.output if run else turn["output"]
         if answer and not any(entry["kind"] == "model" and entry["text"] == answer for entry in entries):
             entries.append({"kind": "answer", "text": answer})
@@ -79,7 +86,7 @@ def conversation(state: InjectedState, trace_id: TraceId) -> Response:
     record = record_of(task, {})
     if len(turns) == 1:
         record["scores"] |= turns[0]["scores"]
-    return json_reply({"task": record, "turns": turns})
+    return json_reply({"task": record, "instructions": instructions, "turns": turns})
 
 
 def _entries(steps: list[StepRow]) -> Iterator[JsonObject]:
@@ -98,17 +105,17 @@ def _previews(turn: StoredRow, steps: list[StepRow]) -> Iterator[JsonObject]:
     yield from _entries(steps)
 
 
-def _whole(run: Run, trace: Trace, steps: list[StepRow]) -> Iterator[JsonObject]:
+def _whole(run: Run, trace: Trace, steps: list[StepRow], longest: int | None) -> Iterator[JsonObject]:
     said = {exchange.call.span_id: exchange.text.strip() for exchange in exchanges_in(build_tree(trace))}
     entries = _entries(steps)
     for step in run.steps:
         if isinstance(step, UserMessage):
             yield {"kind": "user", "text": step.text or None}
         elif isinstance(step, Action):
-            yield next(entries) | {"text": _cut(step.result), "arguments": _cut(arguments_text(step))}
+            yield next(entries) | {"text": _cut(step.result, longest), "arguments": _cut(arguments_text(step), longest)}
         else:
             yield next(entries) | {"text": said.get(step.span_id) or None}
 
 
-def _cut(text: str | None) -> str | None:
-    return text if text is None or len(text) <= _TOOL_TEXT else text[:_TOOL_TEXT] + "…"
+def _cut(text: str | None, longest: int | None) -> str | None:
+    return text if text is None or longest is None or len(text) <= longest else text[:longest] + "…"

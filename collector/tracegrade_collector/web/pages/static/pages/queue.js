@@ -1,13 +1,13 @@
 // Reviewing a queue, one task at a time, from the keyboard. The checks' verdicts wait until the reviewer has answered.
 import { send, useData } from "../data.js";
 import { count, counted } from "../format.js";
-import { useTitle } from "../navigation.js";
+import { link, useTitle } from "../navigation.js";
 import { Awaited, Badge, Empty, Notice, Outcome } from "../parts/basics.js";
 import { PlainTranscript } from "../parts/plain-transcript.js";
 import { VERDICT_WORDS, faultOf, sameName, useReviewer, withdraw } from "../parts/reviews.js";
 import { html, useEffect, useLayoutEffect, useRef, useState } from "../view.js";
 
-const conversationOf = (id) => id && `/api/runs/${id}/conversation`;
+const conversationOf = (id) => id && `/api/runs/${id}/conversation?whole=true`;
 
 function Welcome({ reviewer, onName }) {
   const field = useRef();
@@ -57,17 +57,18 @@ function useKeys(actions) {
   }, []);
 }
 
-function Finished({ queue, unseen }) {
+function Finished({ queue, since, unseen }) {
+  const outlasts = Date.now() - Date.parse(since) > 86_400_000; // the pages' usual range
   return html`<${Empty} title="This queue is done">
     <div class="controls">
-      <a class="button primary" href="/review">See the failure rate</a>
+      <a class="button primary" href=${link("/review", "", { since: outlasts ? since : null })}>See the failure rate</a>
       ${unseen > 0 && html`<a class="button" href="/review/${queue}?second">Give a second opinion on ${counted(unseen, "task")}</a>`}
     </div>
   <//>`;
 }
 
 /** `second` asks for every task that this reviewer has not seen, and `task` for one of them first. */
-function Reviewing({ queue, items, reviewer, query, onRename }) {
+function Reviewing({ queue, since, items, reviewer, query, onRename }) {
   const [answers, setAnswers] = useState([]);
   const [undone, setUndone] = useState([]);
   const [fault, setFault] = useState(null);
@@ -122,8 +123,8 @@ function Reviewing({ queue, items, reviewer, query, onRename }) {
   const button = (label, action, enabled, kind = "") => html`
     <button class=${kind} disabled=${!enabled} aria-keyshortcuts=${label[0]} onClick=${action}>${label}<kbd aria-hidden="true">${label[0]}</kbd></button>`;
   function body() {
-    if (!id) return html`<${Finished} queue=${queue} unseen=${unseen} />`;
-    return ready ? html`<${PlainTranscript} key=${id} turns=${data.turns} />` : html`<${Awaited} error=${error} />`;
+    if (!id) return html`<${Finished} queue=${queue} since=${since} unseen=${unseen} />`;
+    return ready ? html`<${PlainTranscript} key=${id} turns=${data.turns} instructions=${data.instructions} />` : html`<${Awaited} error=${error} />`;
   }
   return html`<div class="queue">
     <div class="heading tight">
@@ -150,5 +151,5 @@ export function QueuePage({ id, query }) {
   const [renaming, setRenaming] = useState(false);
   if (!data) return html`<${Awaited} error=${error} action=${html`<a class="button" href="/review">All queues</a>`} />`;
   if (!reviewer || renaming) return html`<${Welcome} reviewer=${reviewer} onName=${(name) => (rename(name), setRenaming(false))} />`;
-  return html`<${Reviewing} queue=${id} items=${data.items} reviewer=${reviewer} query=${query} onRename=${() => setRenaming(true)} />`;
+  return html`<${Reviewing} queue=${id} since=${data.since} items=${data.items} reviewer=${reviewer} query=${query} onRename=${() => setRenaming(true)} />`;
 }

@@ -16,6 +16,9 @@ function parsed(text) {
   }
 }
 
+/** Models mark emphasis as **this**. It stays text, in a bold element. */
+const emphasized = (text) => text.split(/\*\*([^*\n]{1,200})\*\*/).map((part, index) => (index % 2 ? html`<strong>${part}</strong>` : part));
+
 function inWords(value) {
   if (Array.isArray(value)) return value.map(inWords).join("; ") || "none";
   if (value === null || typeof value !== "object") return String(value ?? "none");
@@ -23,10 +26,11 @@ function inWords(value) {
   return Object.entries(value).map(([key, inner]) => `${spaced(key)}: ${part(inner)}`).join(", ");
 }
 
-function Details({ value }) {
-  if (value === null || typeof value !== "object") return html`<${Text} text=${inWords(value)} lines=${40} />`;
+function Details({ value, depth = 0 }) {
+  const isTable = value && typeof value === "object" && depth < 2 && Object.keys(value).length <= 200;
+  if (!isTable || (depth && inWords(value).length < 80)) return html`<${Text} text=${inWords(value)} lines=${40} />`;
   const label = (key) => (Array.isArray(value) ? Number(key) + 1 : spaced(key));
-  return html`<dl>${Object.entries(value).map(([key, inner]) => html`<dt>${label(key)}</dt><dd dir="auto">${inWords(inner)}</dd>`)}</dl>`;
+  return html`<dl>${Object.entries(value).map(([key, inner]) => html`<dt>${label(key)}</dt><dd><${Details} value=${inner} depth=${depth + 1} /></dd>`)}</dl>`;
 }
 
 function Action({ entry: { step, text, arguments: given } }) {
@@ -48,12 +52,15 @@ function Entry({ entry }) {
   if (kind === "model" && !text) return null;
   return html`<div class="bubble ${kind === "user" ? "user" : "agent"}">
     <small>${kind === "user" ? "User" : "Agent"}</small>
-    ${text ? html`<${Text} text=${text} lines=${200} />` : html`<${Unrecorded} />`}
+    ${text ? html`<div class="text" dir="auto">${emphasized(text)}</div>` : html`<${Unrecorded} />`}
   </div>`;
 }
 
-export const PlainTranscript = ({ turns }) => html`<div class="card transcript plain">
+export const PlainTranscript = ({ turns, instructions }) => html`<div class="card transcript plain">
   <section>
+    ${instructions && html`<${Fold} kind="call action" summary="The agent's instructions">
+      <div><div class="text" dir="auto">${emphasized(instructions)}</div></div>
+    <//>`}
     ${turns.map((turn) => [
       turn.entries.map((entry) => html`<${Entry} entry=${entry} />`),
       turn.ok === false && html`<${Notice} tone="bad" title="The agent stopped with an error.">${turn.error}<//>`,
