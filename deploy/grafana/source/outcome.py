@@ -36,7 +36,7 @@ FROM ({strata}) GROUP BY part"""
 
 def headline() -> str:
     known = """concat('An estimated ', if(estimate < 0.01 OR estimate > 0.99, toString(round(100 * estimate, 1)),
-        toString(floor(100 * estimate + 0.5))), '% of tasks fail (', toString(floor(100 * low + 1e-9)), ' to ',
+        toString(floor(100 * estimate + 0.5 + 1e-9))), '% of tasks fail (', toString(floor(100 * low + 1e-9)), ' to ',
         toString(abs(ceil(100 * high - 1e-9))), '%), from ', toString(reviews), ' reviews.')"""
     unknown = f"""concat('The failure rate is not known yet. It takes {FEWEST_REVIEWS} reviews of ',
         'tasks drawn from all of these, and there are ', toString(reviews), '. Run: tracegrade review --sample 50')"""

@@ -12,13 +12,14 @@ from tests.grafana.plugin import in_backend, in_browser
 from tests.support.collector import START, in_process
 from tests.support.command import tracegrade
 from tests.support.production import Probe
-from tracegrade_collector.pipeline.extensions import Extensions
-from tracegrade_scorers.model.score import Score
 from tests.support.replay import completion, serving
 from tests.support.reviews import answer, draw, post, refund, refunds, store
+from tracegrade_collector.analysis.outcome.wording import rough_percent
+from tracegrade_collector.pipeline.extensions import Extensions
 from tracegrade_collector.store.queries.runs import RunFilter
 from tracegrade_collector.store.reviews.outcomes import groups_by_version
 from tracegrade_scorers.config.model import Config
+from tracegrade_scorers.model.score import Score
 from tracegrade_scorers.model.signal import SIGNALS
 
 CONFIG = {
@@ -95,10 +96,10 @@ def test_hand_picked_reviews_stay_out_and_a_half_done_queue_counts(collector):
     failed = store(collector, refunds(200, seed=1, service="picked"))
     queue, drawn = draw(collector, 60, service="picked")
     answer(collector, [id for id in failed if failed[id]], failed, reviewer="engineer")
-    before = outcome(collector, "picked")
+    before = collector.get("/api/outcome", service="picked")
     assert (before["reviewed"], before["failure_rate"], before["hand_picked"]) == (0, None, sum(failed.values()))
     answer(collector, drawn[:19], failed, queue)
-    assert outcome(collector, "picked")["failure_rate"] is None
+    assert collector.get("/api/outcome", service="picked")["failure_rate"] is None
     answer(collector, drawn[19:30], failed, queue)
     found = outcome(collector, "picked")
     assert (found["reviewed"], found["failure_rate"]) == (30, approx(sum(map(failed.get, drawn[:30])) / 30))
@@ -173,6 +174,10 @@ def test_a_judges_rate_says_whether_its_newest_version_has_been_checked(collecto
     assert [(each["version"], each["precision"]) for each in honest["versions"]] == [("b", None), ("a", 1)]
 
 
+def test_half_a_percent_is_rounded_up_as_in_grafana_and_the_pages():
+    assert list(map(rough_percent, (0.125, 0.145, 0.004, 0))) == ["13%", "15%", "0.4%", "0%"]
+
+
 def test_the_commands(collector, census, tmp_path):
     def run(*arguments):
         result = tracegrade(*arguments, "--service", "census", "--url", collector.url, cwd=tmp_path)
@@ -183,7 +188,7 @@ def test_the_commands(collector, census, tmp_path):
     assert "thumbs (outside) 15 of 60 60 67% (41 to 86%) 67% (41 to 86%) 0.56" in printed
     assert f"missed {collector.url}/runs/{census[40]}/conversation" in run("outcome", "--check", "thumbs")[1]
 
-    def judge(path, request, *_):
+    def judge(path, headers, request):
         """It catches every lie but one."""
         text = json.dumps(request)
         caught = "90 euros" in text and "order 8." not in text

@@ -10,7 +10,7 @@ from tracegrade_scorers.statistics.failure_rate import FEWEST_REVIEWS
 
 def rough_percent(share: float) -> str:
     """An estimate has no use for decimals, except where it would round to none or all."""
-    return percent(round(share, 2) if 0.01 <= share <= 0.99 else share)
+    return percent(math.floor(share * 100 + 0.5 + 1e-9) / 100 if 0.01 <= share <= 0.99 else share)
 
 
 def rough_range(low: float, high: float) -> str:

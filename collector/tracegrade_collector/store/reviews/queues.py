@@ -82,7 +82,9 @@ def get_queue(database: Database, queue: str) -> Queue | None:
         LEFT JOIN (SELECT trace_id, arraySort(groupArray(reviewer)) AS reviewers FROM reviews GROUP BY trace_id)
             AS answers USING trace_id ORDER BY position"""
     )
-    since = database.value(f"SELECT toDateTime(min(started_at), 'UTC') FROM queue_frames WHERE queue = {literal(queue)}")
+    since = database.value(
+        f"SELECT toDateTime(min(started_at), 'UTC') FROM queue_frames WHERE queue = {literal(queue)}"
+    )
     return {"id": queue, "since": since, "items": cast(list[QueueItem], items)} if items else None
 
 

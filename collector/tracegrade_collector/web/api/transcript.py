@@ -76,7 +76,9 @@ def conversation(
         if len(steps) < len(turn["step_list"]):
             steps = turn["step_list"]  # with the pending call that a later turn resumed
         run = run_behind(state, trace, steps)
-        entries = list(_whole(run, trace, steps, None if whole else _TOOL_TEXT) if run and trace else _previews(turn, steps))
+        entries = list(
+            _whole(run, trace, steps, None if whole else _TOOL_TEXT) if run and trace else _previews(turn, steps)
+        )
         instructions = instructions or (run.instructions if run else None)
         answer = run.output if run else turn["output"]
         if answer and not any(entry["kind"] == "model" and entry["text"] == answer for entry in entries):

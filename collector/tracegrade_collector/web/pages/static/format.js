@@ -27,7 +27,7 @@ export const percent = known((share) => {
 });
 
 // For estimates, as `outcome/wording.py` prints them. A range is rounded outwards.
-export const roughPercent = known((share) => percent(share >= 0.01 && share <= 0.99 ? +share.toFixed(2) : share));
+export const roughPercent = known((share) => percent(share >= 0.01 && share <= 0.99 ? Math.round(share * 100 + 1e-9) / 100 : share));
 export const roughRange = ([low, high]) => `${Math.floor(low * 100 + 1e-9)} to ${Math.abs(Math.ceil(high * 100 - 1e-9))}%`;
 
 export const duration = known((ms) => {
