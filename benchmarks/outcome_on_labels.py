@@ -1,4 +1,4 @@
-"""The estimate against real labels, through a real collector: a queue of 50 at a time is answered from the file.
+"""The estimate against real labels, on a real store: a queue of 50 at a time is answered from the file.
 
 The collector never sees the labels, so only its signals narrow the estimate. Each round starts with no reviews.
 
@@ -9,13 +9,18 @@ import sys
 import tempfile
 from collections import defaultdict
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from statistics import fmean
+from unittest.mock import patch
 
 from tests.support.collector import in_process
 from tests.support.reviews import answer, draw
+from tracegrade_collector.store.queries.runs import RunFilter
+from tracegrade_collector.store.reviews.outcomes import groups_by_version
 from tracegrade_scorers.reading.files.read import read_traces
 from tracegrade_scorers.reading.labels import label_from
+from tracegrade_scorers.statistics.failure_rate import estimate_failure_rate
 
 AT_A_TIME = 50
 
@@ -29,7 +34,9 @@ def main(file: Path, rounds: int) -> None:
             hidden = {key: value for key, value in span.attributes.items() if key != "tracegrade.label"}
             spans.append(replace(span, attributes=hidden))
     truth, results = fmean(failed.values()), defaultdict(list)
-    with tempfile.TemporaryDirectory() as folder, in_process(Path(folder)) as collector:
+    queue_ids = (f"{number:012x}" for number in count())  # a queue's id seeds its draw
+    seeded = patch("secrets.token_hex", lambda _: next(queue_ids))
+    with tempfile.TemporaryDirectory() as folder, in_process(Path(folder)) as collector, seeded:
         collector.send(spans)
         collector.advance()
         for _ in range(rounds):
@@ -38,11 +45,11 @@ def main(file: Path, rounds: int) -> None:
             for _ in range(0, len(failed), AT_A_TIME):
                 queue, drawn = draw(collector, AT_A_TIME)
                 answer(collector, drawn, failed, queue)
-                found = collector.get("/api/outcome")
-                results[found["reviewed"]].append((found["failure_rate"], found["low"], found["high"]))
-    print(
-        f"{len(failed)} tasks, of which {truth:.1%} failed and {found['flagged']:.0f} are flagged. {rounds} rounds.\n"
-    )
+                [groups] = groups_by_version(collector.database, RunFilter()).values()
+                found = estimate_failure_rate(groups)
+                results[found.reviewed].append((found.rate, found.low, found.high))
+        flagged = sum(group.stored for group in groups if group.flagged)
+    print(f"{len(failed)} tasks, of which {truth:.1%} failed and {flagged} are flagged. {rounds} rounds.\n")
     print("| Reviews | Covered | Mean estimate | Mean interval |\n|---|---|---|---|")
     for reviews, estimates in results.items():
         rate, low, high = map(fmean, zip(*estimates, strict=True))
@@ -51,4 +58,4 @@ def main(file: Path, rounds: int) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 40)
+    main(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 200)

@@ -131,7 +131,7 @@ export function RunsPage({ query }) {
     <div class="stack">
       <div class="controls">
         <${Search} query=${query} />
-        <${Choice} query=${query} name="ok" label="Errors" any="With or without" options=${OUTCOMES} />
+        <${Choice} query=${query} name="ok" label="Outcome" options=${OUTCOMES} />
         <${Choice} query=${query} name="signal" label="Signal" options=${signals} />
         <${Choice} query=${query} name="flag" label="Flag" options=${flags} />
         <${Choice} query=${query} name="tool" label="Tool" options=${tools} />

@@ -59,12 +59,12 @@ export function TimeRange({ query }) {
 }
 
 /** `options` is a list of [value, name]. A value that only the address knows is offered too. */
-export function Choice({ query, name, label, options, any }) {
+export function Choice({ query, name, label, options }) {
   const chosen = query.get(name) ?? "";
   const all = !chosen || options.some(([value]) => value === chosen) ? options : [[chosen, chosen], ...options];
   return html`<select class=${chosen ? "set" : ""} aria-label=${label} value=${chosen}
     onChange=${(event) => go(refined(query, { [name]: event.target.value || null }))}>
-    <option value="">${chosen ? (any ?? `Any ${label.toLowerCase()}`) : label}</option>
+    <option value="">${chosen ? `Any ${label.toLowerCase()}` : label}</option>
     ${all.map(([value, text]) => html`<option key=${value} value=${value}>${text}</option>`)}
   </select>`;
 }

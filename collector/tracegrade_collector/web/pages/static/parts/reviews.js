@@ -56,7 +56,7 @@ export function Reviews({ id, reviews, conversation = false }) {
     </div>
     ${sameName(review.reviewer, reviewer) && html`<button class="link" onClick=${() => change(withdraw(id, reviewer))}>Undo</button>`}
   </li>`;
-  const aside = conversation && html`<a class="small" href="/runs/${id}/conversation">A review is about the whole conversation</a>`;
+  const aside = conversation && html`<span class="soft small">Of all turns together</span>`;
   return html`<${Card} title="Reviews" kind="reviews" aside=${aside}>
     ${reviews.list.length > 0 && html`<ul class="scores">${reviews.list.map(row)}</ul>`}
     <form class="controls" onSubmit=${(event) => event.preventDefault()}>
