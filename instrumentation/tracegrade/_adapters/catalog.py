@@ -54,6 +54,7 @@ MODEL_DOOR = (
     Library("Mistral", "mistralai", "mistralai.basesdk", "wire.sdk_calls:mistral"),
     Library("Cohere", "cohere", "cohere.core.http_client", "wire.sdk_calls:cohere"),
     Library("Bedrock", "botocore", "botocore.client", "wire.sdk_calls:botocore"),
+    Library("Amazon's signatures", "botocore", "botocore.auth", "wire.replaying:sign_for_replayed_model"),
     Library("Bedrock, async", "aiobotocore", "aiobotocore.client", "wire.sdk_calls:botocore"),
 )
 

@@ -70,3 +70,5 @@ INPUT_MESSAGES = "gen_ai.input.messages"
 OUTPUT_MESSAGES = "gen_ai.output.messages"
 TOOL_DEFINITIONS = "gen_ai.tool.definitions"
 OPERATION = "gen_ai.operation.name"
+# On a model call that a cassette answered: how long the provider took when it was recorded.
+RECORDED_MS = "tracegrade.cassette.recorded_ms"

@@ -4,6 +4,7 @@ A replayed run is named in OpenTelemetry baggage. The stubs stay with the replay
 in its own process, and over HTTP in its workers and in a process that was started with TRACEGRADE_REPLAY=1.
 """
 
+import base64
 import json
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -15,6 +16,8 @@ from opentelemetry import baggage
 from opentelemetry.context import Context
 
 from tracegrade._shared.errors import LimitExceeded
+from tracegrade._shared.masking import MaskRules
+from tracegrade._shared.model_requests import ModelPlan, ModelRequest, ModelResponse, Purpose, ReplayedModels
 from tracegrade._shared.protection import Protection, protection_from
 
 RUN_KEY = "tracegrade.replay"
@@ -23,10 +26,12 @@ PROTECTION_KEY = "tracegrade.replay.protected"
 ENVIRONMENT_SWITCH = "TRACEGRADE_REPLAY"
 ENVIRONMENT_STUBS_URL = "TRACEGRADE_REPLAY_STUBS"  # for a command, whose whole process is one run
 ENVIRONMENT_PROTECTION = "TRACEGRADE_REPLAY_PROTECTED"  # for the processes that a replayed agent starts
+ENVIRONMENT_MODEL = "TRACEGRADE_REPLAY_MODEL"  # likewise
 
 STARTED_FOR_REPLAY = os.environ.get(ENVIRONMENT_SWITCH, "").strip().lower() in ("1", "true", "yes", "on")
 _PROCESS_STUBS_URL = os.environ.get(ENVIRONMENT_STUBS_URL) if STARTED_FOR_REPLAY else None
 _PROCESS_PROTECTION = os.environ.get(ENVIRONMENT_PROTECTION, "") if STARTED_FOR_REPLAY else ""
+_PROCESS_MODEL = (os.environ.get(ENVIRONMENT_MODEL) or None) if STARTED_FOR_REPLAY else None
 _ASK_TIMEOUT_SECONDS = 10
 _NO_RUN = "this process is replaying and the call belongs to no replayed run (was its context lost in a thread?)"
 
@@ -47,6 +52,9 @@ class ToolRefused(RuntimeError):
 class Replay(Protocol):
     """What a replay answers about one run."""
 
+    @property
+    def models(self) -> ReplayedModels: ...
+
     def tool_call(self, tool: str, arguments: Mapping[str, object], side_effects: bool, nested: bool) -> Stubbed | None:
         """See `intercept`."""
 
@@ -64,12 +72,37 @@ class Replay(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
+class _NoRecordings:
+    is_offline: bool
+
+    def plan(self) -> ModelPlan:
+        return ModelPlan(_PROCESS_MODEL, has_cassettes=self.is_offline, is_offline=self.is_offline)
+
+    def answer(self, request: ModelRequest, purpose: Purpose, masks: MaskRules) -> None:
+        raise ToolRefused(
+            f"the model was not called: the replay is offline, and this process cannot ask it for a recording. It was "
+            f"started without {ENVIRONMENT_SWITCH}=1, or the call belongs to no replayed run"
+        )
+
+    def record(self, request: ModelRequest, purpose: Purpose, masks: MaskRules, response: ModelResponse) -> None:
+        pass
+
+    def charge(self, model_call: Mapping[str, Any]) -> None:
+        pass
+
+
+@dataclass(frozen=True, slots=True)
 class Unattended:
     """Stands in where no replay can be asked. It withholds protected tools, and has no stubs."""
 
     protection: Protection
     cause: str = _NO_RUN
     on_stop: Callable[[str], None] | None = None
+    outside_runs: ReplayedModels | None = None  # in the replay's own process
+
+    @property
+    def models(self) -> ReplayedModels:
+        return self.outside_runs or _NoRecordings(self.protection.providers)
 
     def tool_call(self, tool: str, arguments: Mapping[str, object], side_effects: bool, nested: bool) -> None:
         if self.protection.covers(tool, side_effects):
@@ -87,7 +120,8 @@ class Unattended:
         pass
 
     def charge(self, model_call: Mapping[str, Any]) -> None:
-        pass
+        if self.outside_runs:
+            self.outside_runs.charge(model_call)
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +129,21 @@ class _Remote:
     """A replay in another process. A call that it does not answer for is not made."""
 
     url: str
+
+    @property
+    def models(self) -> ReplayedModels:
+        return self
+
+    def plan(self) -> ModelPlan:
+        return ModelPlan(*self._ask({"plan": True}, "the model was not called")["plan"])
+
+    def answer(self, request: ModelRequest, purpose: Purpose, masks: MaskRules) -> ModelResponse | None:
+        found = self._ask({"request": request_fields(request, purpose, masks)}, "the model was not called")["response"]
+        return response_from(found) if found else None
+
+    def record(self, request: ModelRequest, purpose: Purpose, masks: MaskRules, response: ModelResponse) -> None:
+        question = {"request": request_fields(request, purpose, masks), "response": response_fields(response)}
+        self._ask(question, "a reply was not recorded")
 
     def tool_call(self, tool: str, arguments: Mapping[str, object], side_effects: bool, nested: bool) -> Stubbed | None:
         question = {"tool": tool, "arguments": dict(arguments), "side_effects": side_effects, "nested": nested}
@@ -191,14 +240,37 @@ def intercept(tool: str, arguments: Mapping[str, object], side_effects: bool, ne
 
 
 @contextmanager
-def guarding(protection: Protection, on_stop: Callable[[str], None]) -> Iterator[None]:
+def guarding(
+    protection: Protection, on_stop: Callable[[str], None], models: ReplayedModels | None = None
+) -> Iterator[None]:
     """Treat the whole process as replaying, so that a call which lost its context is still refused."""
-    guard = Unattended(protection, on_stop=on_stop)
+    guard = Unattended(protection, on_stop=on_stop, outside_runs=models)
     _guards.append(guard)
     try:
         yield
     finally:
         _guards.remove(guard)
+
+
+def request_fields(request: ModelRequest, purpose: Purpose, masks: MaskRules) -> list[object]:
+    body = None if request.body is None else base64.b64encode(request.body).decode()
+    return [request.method, request.url, body, purpose, masks]
+
+
+def request_from(fields: list[Any]) -> tuple[ModelRequest, Purpose, MaskRules]:
+    method, url, body, purpose, masks = fields
+    rules = tuple(rule if isinstance(rule, str) else tuple(rule) for rule in masks)
+    return ModelRequest(method, url, None if body is None else base64.b64decode(body)), purpose, rules
+
+
+def response_fields(response: ModelResponse) -> list[object]:
+    body = base64.b64encode(b"".join(response.chunks)).decode()
+    return [response.status, response.content_type, body, response.headers, response.duration_ms]
+
+
+def response_from(fields: list[Any]) -> ModelResponse:
+    status, content_type, body, headers, duration_ms = fields
+    return ModelResponse(status, content_type, [base64.b64decode(body)], tuple(map(tuple, headers)), duration_ms)
 
 
 def post(url: str, body: bytes, content_type: str) -> bytes:

@@ -4,10 +4,13 @@ import json
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 
 from tracegrade._shared.errors import TracegradeError
 
-_SECRET = "[masked:secret]"
+# Rules as JSON can carry them: a name, or a pattern with its flags.
+MaskRules = tuple[str | tuple[str, int], ...]
+
 # Whole names or endings, so that `max_tokens`, `next_page_token` and `secretary` stay readable.
 _SECRET_NAME = (
     r"(?:pass(?:word|wd|phrase|code)|(?<![a-z])pwd|contrase(?:ñ|n)a|secret|credentials?|authorization|cookie"
@@ -40,10 +43,11 @@ class _Rule:
             for hint in self.hints
         )
 
-    def replace(self, match: re.Match[str]) -> str:
+    def replace(self, mark: Callable[[str, object], str], match: re.Match[str]) -> str:
         if self.confirm and not self.confirm(match.group()):
             return match.group()
-        return f"{match.groupdict().get('keep') or ''}[masked:{self.label}]"
+        kept = match.groupdict().get("keep") or ""
+        return kept + mark(self.label, match.group().removeprefix(kept))
 
 
 def _has_long_number(text: str) -> bool:
@@ -122,9 +126,14 @@ class Masker:
                 raise TracegradeError(f"mask: there is no rule {rule!r}. Use {known}, or a compiled pattern")
         chosen = [*(rule for kind, rule in _PERSONAL_RULES.items() if kind in kinds), *custom]
         self._rules = (*_SECRET_RULES, *chosen)
+        self.rules: MaskRules = (*sorted(kinds), *((rule.pattern.pattern, rule.pattern.flags) for rule in custom))
         self.hides_more_than_secrets = bool(chosen)
         self._hides_numbers = any(rule.is_number for rule in chosen)
         self._any_hint = re.compile("|".join(sorted({re.escape(hint) for rule in self._rules for hint in rule.hints})))
+
+    def mark(self, label: str, hidden: object) -> str:
+        """What stands in the place of something hidden."""
+        return f"[masked:{label}]"
 
     def mask(self, text: str) -> str:
         """The text itself when there is nothing to mask."""
@@ -140,7 +149,7 @@ class Masker:
                 pass
         for rule in self._rules:
             if rule.may_match(lowered):
-                text = rule.pattern.sub(rule.replace, text)
+                text = rule.pattern.sub(partial(rule.replace, self.mark), text)
         return text
 
     def mask_value(self, value: object, name: str = "") -> object:
@@ -148,7 +157,7 @@ class Masker:
         if value is None or isinstance(value, bool) or value == "":
             return value
         if name and _SECRET_KEY.search(name[-40:]):
-            return _SECRET
+            return self.mark("secret", value)
         if isinstance(value, str):
             return self.mask(value)
         if isinstance(value, dict):

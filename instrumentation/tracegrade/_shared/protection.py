@@ -15,6 +15,7 @@ class Protection:
     marked: bool = True  # also the tools whose own definition says that they have side effects
     everything: bool = False
     structured_outputs: frozenset[str] = frozenset()  # a model answers through these, and nothing runs
+    providers: bool = False  # the replay is offline, so no request may go to a model provider
 
     def covers(self, tool: str, side_effects: bool = False) -> bool:
         name = caseless(tool)
@@ -25,7 +26,7 @@ class Protection:
     def to_text(self) -> str:
         """For the environment of another process, or the baggage of a request."""
         fields = [sorted(self.names), self.marked, self.everything, sorted(self.structured_outputs)]
-        return json.dumps(fields, separators=(",", ":"))
+        return json.dumps(fields + [True] * self.providers, separators=(",", ":"))
 
 
 @lru_cache(maxsize=64)
@@ -34,7 +35,9 @@ def protection_from(text: str) -> Protection:
     if not text:
         return Protection()
     try:
-        names, marked, everything, structured_outputs = json.loads(text)
-        return Protection(frozenset(names), bool(marked), bool(everything), frozenset(structured_outputs))
+        names, marked, everything, structured_outputs, *providers = json.loads(text)
+        return Protection(
+            frozenset(names), bool(marked), bool(everything), frozenset(structured_outputs), any(providers)
+        )
     except (ValueError, TypeError, RecursionError):
         return Protection(everything=True)

@@ -199,6 +199,11 @@ class WireModelSpan(ModelSpan):
         if not self._is_borrowed:
             self.span.set_attribute("gen_ai.response.time_to_first_chunk", time.monotonic() - self._started)
 
+    def replayed(self, recorded_ms: float) -> None:
+        self._request[attribute_names.RECORDED_MS] = recorded_ms
+        if self.span.is_recording():
+            self.span.set_attribute(attribute_names.RECORDED_MS, recorded_ms)
+
     def retried(self, count: int) -> None:
         if self.span.is_recording():
             self.span.set_attribute(attribute_names.HIDDEN_RETRIES, count)

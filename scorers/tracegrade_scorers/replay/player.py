@@ -24,6 +24,7 @@ from tracegrade_scorers.replay.checking import apply_checks
 from tracegrade_scorers.replay.expectations import check_expectations, check_quality, check_signals
 from tracegrade_scorers.replay.hooks import Hooks
 from tracegrade_scorers.replay.ids import new_id
+from tracegrade_scorers.replay.models import Models, RunModels
 from tracegrade_scorers.replay.spans_to_run import outage_in, run_of
 from tracegrade_scorers.replay.stubs import RunStubs, StubPolicy
 from tracegrade_scorers.suite.model import Case, Expectations, Scenario, Task
@@ -57,6 +58,7 @@ class Player:
     applied_checks: set[str] = field(default_factory=set)
     bypassed_stubs: set[str] = field(default_factory=set)
     disturbed: list[str] = field(default_factory=list)
+    models: Models = field(default_factory=Models)
     closed: bool = False
 
     @property
@@ -77,7 +79,7 @@ class Player:
                 self.disturbed.append(task.id)
 
     def _play(self, task: Case | Scenario, iteration: int) -> Attempt:
-        talk = _Conversation(task, RunStubs(self.policy, task, iteration, self.budget))
+        talk = _Conversation(task, RunStubs(self.policy, task, iteration, self.budget, RunModels(self.models)))
         self.hooks.call("before_run", task, talk.session_id)
         try:
             failure = None
@@ -120,6 +122,7 @@ class Player:
         if isinstance(error, Disturbed):
             raise error
         run = run_of(trace, request, start_ns, end_ns, self.config)
+        self.models.check_reached(run)
         for key in ("gen_ai.tool.name", ASKED_AS):
             talk.traced.update(caseless(span.attributes.get(key, "")) for span in trace.spans)
         talk.traced.update(map(caseless, run.path))

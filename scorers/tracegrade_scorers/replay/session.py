@@ -33,6 +33,7 @@ from tracegrade_scorers.replay.agents.http_service import HttpAgent, RemoteOptio
 from tracegrade_scorers.replay.agents.in_process import PythonAgent
 from tracegrade_scorers.replay.budget import Budget
 from tracegrade_scorers.replay.hooks import Hooks
+from tracegrade_scorers.replay.models import Models, RunModels
 from tracegrade_scorers.replay.player import Player
 from tracegrade_scorers.replay.scheduler import Scheduler
 from tracegrade_scorers.replay.stubs import StubPolicy
@@ -58,6 +59,8 @@ class Options:
     seed: int = 0
     progress: bool = False
     remote: RemoteOptions = field(default_factory=RemoteOptions)
+    model: str | None = None  # asked in place of the agent's own, in every request but those for embeddings
+    variant: str | None = None  # names its own recordings in a folder of cassettes that variants share
 
     def __post_init__(self) -> None:
         for holds, complaint in (
@@ -135,11 +138,13 @@ def _open_player(agent: object, suite: Suite, config: Config, options: Options) 
         )
         protection = policy.protection(suite.tasks)
         stop_reasons: list[str] = []
-        stack.enter_context(guarding(protection, stop_reasons.append))  # before the import, which may run the agent
+        models = Models(options.model)
+        # Before the import, which may run the agent.
+        stack.enter_context(guarding(protection, stop_reasons.append, RunModels(models)))
         learn_signs([*config.failure.signs, *(sign for facts in config.tools.values() for sign in facts.signs)])
         limiter = stack.enter_context(closing(TimeLimiter()))
         connected = stack.enter_context(
-            closing(_connect(agent, options.remote, limiter, replay_variables(protection, config)))
+            closing(_connect(agent, options.remote, limiter, replay_variables(protection, config, options.model)))
         )
         hooks = Hooks(suite.hooks_file, limiter)
         scorers = [*hooks.scorers, *(load_scorer(one) if isinstance(one, str) else one for one in options.scorers)]
@@ -148,6 +153,7 @@ def _open_player(agent: object, suite: Suite, config: Config, options: Options) 
         stack.callback(hooks.call, "teardown")
         hooks.call("setup")
         player = Player(connected, config, policy, options.timeout, hooks, judge, checks, stop_reasons=stop_reasons)
+        player.models = models
         if options.budget is not None:
             player.budget = Budget(options.budget, config, lambda: _spent_by(player.judges))
         yield stack.enter_context(closing(player))

@@ -19,6 +19,7 @@ from tracegrade_scorers.checks.matching_values import arguments_fit
 from tracegrade_scorers.grading.pending import actions_of
 from tracegrade_scorers.model.run import Action, Run
 from tracegrade_scorers.replay.budget import Budget
+from tracegrade_scorers.replay.models import Models, RunModels
 from tracegrade_scorers.suite.model import Stub, Stubs, Task
 
 INJECTED_FAULT = "injected fault: the tool is unavailable for a moment"
@@ -33,6 +34,7 @@ class StubPolicy:
     strict: bool = False
     fault_rate: float = 0.0
     seed: int = 0
+    offline: bool = False
 
     def protection(self, tasks: Iterable[Task]) -> Protection:
         """What must not really run in any of these tasks."""
@@ -40,13 +42,21 @@ class StubPolicy:
         stubbed = {caseless(tool) for stubs in (self.shared, *(task.tools for task in tasks)) for tool in stubs}
         names = frozenset() if self.allow_side_effects else self.side_effect_tools | stubbed
         strict = self.strict or any(task.strict_tools for task in tasks)
-        return Protection(names, not self.allow_side_effects, strict, self.structured_outputs)
+        return Protection(names, not self.allow_side_effects, strict, self.structured_outputs, self.offline)
 
 
 class RunStubs:
     """One run's place in each sequence of stubs. It lasts over all the turns of a scenario."""
 
-    def __init__(self, policy: StubPolicy, task: Task, iteration: int, budget: Budget | None = None) -> None:
+    def __init__(
+        self,
+        policy: StubPolicy,
+        task: Task,
+        iteration: int,
+        budget: Budget | None = None,
+        models: RunModels | None = None,
+    ) -> None:
+        self.models = models or RunModels(Models())
         self.protection = policy.protection([task])
         self.refusals: list[str] = []
         self.faults = 0
@@ -64,7 +74,9 @@ class RunStubs:
     @property
     def needs_asking(self) -> bool:
         """Whether another process must ask about its calls, or can simply refuse side effects."""
-        return bool(self.protection != Protection() or self._policy.fault_rate or self._budget)
+        return bool(
+            self.protection != Protection() or self._policy.fault_rate or self._budget or self.models.needs_asking
+        )
 
     def tool_call(self, tool: str, arguments: Mapping[str, object], side_effects: bool, nested: bool) -> Stubbed | None:
         policy = self._policy

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from opentelemetry.context import get_current
 
 from tracegrade._adapters.wire.endpoints import Endpoint
-from tracegrade._adapters.wire.formats.base import Json
+from tracegrade._adapters.wire.formats.base import Json, Unread
 from tracegrade._adapters.wire.formats.prompt_parts import tool_definitions, uses_stored_prompt
 from tracegrade._shared.attribute_names import STORED_PROMPT, UNREAD_REQUEST
 from tracegrade._shared.model_requests import ModelRequest
@@ -57,6 +57,9 @@ class WireCall:
             self._retries += 1
             self._span.retried(self._retries)
 
+    def replayed(self, recorded_ms: float) -> None:
+        self._span.replayed(recorded_ms)
+
     def chunk(self, event: Json) -> None:
         if self in _open:
             if self._last_chunk is None:
@@ -97,6 +100,20 @@ class Fetch(WireCall):
             with suppress_internal_errors:
                 reply.messages = self.api.answer()
                 self._span.fetched(reply, self._started)
+
+
+class Unbilled(WireCall):
+    """A request that is no model call, and so has no span."""
+
+    def __init__(self, request: ModelRequest) -> None:
+        self.request, self.api, self.context = request, Unread(), get_current()
+        self.is_streaming = False
+
+    def start_over(self, *, is_retry: bool = True) -> None:
+        pass
+
+    def replayed(self, recorded_ms: float) -> None:
+        pass
 
 
 def queued_call_at(path: str) -> WireCall | None:

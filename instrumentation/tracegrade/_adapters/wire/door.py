@@ -16,15 +16,17 @@ from urllib.parse import urlsplit, urlunsplit
 from opentelemetry.context import attach, detach
 
 from tracegrade._adapters.wire import endpoints, stream_usage
-from tracegrade._adapters.wire.call import Fetch, WireCall, queued_call_at
+from tracegrade._adapters.wire.call import Fetch, Unbilled, WireCall, queued_call_at
 from tracegrade._adapters.wire.compression import decompressor
-from tracegrade._adapters.wire.formats.base import Json
+from tracegrade._adapters.wire.formats.base import Json, Unread
 from tracegrade._adapters.wire.formats.openai_chat import Chat, Completions
 from tracegrade._adapters.wire.relay import Relay
+from tracegrade._adapters.wire.replaying import ReplayInterceptor, is_signed_as
 from tracegrade._adapters.wire.reply_reader import ReplyReader
 from tracegrade._adapters.wire.sdk_calls import current_sdk_call, raise_past_sdk
-from tracegrade._shared.attribute_names import SIDE_OPERATIONS
+from tracegrade._shared.attribute_names import SIDE_OPERATIONS, UNREAD_REQUEST
 from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.interception import current_replay, is_replaying
 from tracegrade._shared.model_requests import ModelRequest, ModelResponse, interceptors, is_own_traffic
 from tracegrade._shared.providers import provider_at
 from tracegrade._shared.values import as_dict
@@ -57,9 +59,9 @@ _sending: ContextVar["HttpExchange | None"] = ContextVar("tracegrade.sending", d
 
 def is_candidate(method: str, host: str, path: str) -> bool:
     """All that other traffic pays for."""
-    if method != "POST":
-        return method == "GET" and queued_call_at(path) is not None
-    return endpoints.is_model_path(path) or bool(_provider_at(host) and not endpoints.is_free(path))
+    if (method == "POST" and endpoints.is_model_path(path)) or (method == "GET" and queued_call_at(path)):
+        return True
+    return bool(_provider_at(host)) and ((method == "POST" and not endpoints.is_free(path)) or is_replaying())
 
 
 def admit(client: str, method: str, url: str, headers: Mapping[Any, Any], body: object) -> "HttpExchange | None":
@@ -73,13 +75,14 @@ def admit(client: str, method: str, url: str, headers: Mapping[Any, Any], body: 
         if outer and outer.is_sending(request):
             outer.passes_again(client)
             return None
-        if method == "GET":
-            queued = queued_call_at(urlsplit(url).path)
-            return _FetchExchange(client, request, queued) if queued else None
+        if method == "GET" and (queued := queued_call_at(urlsplit(url).path)):
+            return _FetchExchange(client, request, queued)
         if "multipart/" in named.get("content-type", ""):
             request = dataclasses.replace(request, body=None, is_fixed=True)
-        if recognized := _recognize(request):
+        if method == "POST" and (recognized := _recognize(request)):
             return HttpExchange(client, request, *recognized)
+        if is_replaying() and _provider_at(urlsplit(url).hostname or ""):
+            return _ServiceExchange(client, request)
     return None
 
 
@@ -100,7 +103,7 @@ class HttpExchange:
         self._endpoint, self._document = endpoint, document
         self._sdk_call = current_sdk_call()
         self._call: WireCall | None = None
-        self._interceptors = interceptors
+        self._interceptors = list(interceptors)
         self._is_under_way = self._checks_reply = self._withdrew_usage = False
 
     def send(self, transmit: Callable[[ModelRequest | None], Response]) -> Response | None:
@@ -152,6 +155,7 @@ class HttpExchange:
 
     def _begin(self) -> WireCall | None:
         with _reaching_the_agent():
+            self._join_replay(self._endpoint.format.operation)
             self._rewrite()
             call = self._sdk_call.retried_call(self._request) if self._sdk_call else None
             is_model_call = self._endpoint.format.operation not in SIDE_OPERATIONS
@@ -171,11 +175,15 @@ class HttpExchange:
             self._call = call or WireCall(self._endpoint, self._request, self._document)
         return self._call
 
+    def _join_replay(self, operation: str) -> None:
+        if replay := current_replay():
+            self._interceptors.append(ReplayInterceptor(replay, operation))
+
     def _rewrite(self) -> None:
-        for interceptor in interceptors:
+        for interceptor in self._interceptors:
             self._request = interceptor.rewrite(self._request)
         if self._request != self.as_written:
-            if self.as_written.is_fixed:
+            if self.as_written.is_fixed and not is_signed_as(self._request):
                 raise TracegradeError(
                     f"the request to {self.as_written.url} is signed or encoded and cannot be changed"
                 )
@@ -189,6 +197,8 @@ class HttpExchange:
         """Gives an interceptor's response, if there is one."""
         with _reaching_the_agent(call):
             answer = next(filter(None, (each.answer(self._outgoing) for each in self._interceptors)), None)
+        if answer:
+            call.replayed(answer.duration_ms)
         sending, context = _sending.set(self), attach(call.context)
         self._is_under_way = True
         try:
@@ -207,12 +217,19 @@ class HttpExchange:
         status, sent = response.status, self._outgoing
         headers = {name.lower(): value for name, value in response.headers.items()}
         recorders = list(self._interceptors) if response.original is not None else []
+        asked_for_usage = sent is not self._request
 
         def ended(error: BaseException | None, is_whole: bool) -> None:
             if error and status < 300:
                 self._fail(call, error)
             elif status < 300:
                 call.end()
+            if (
+                status >= 300
+                and asked_for_usage
+                and stream_usage.may_be_refusal(sent.url, status, b"".join(reader.kept))
+            ):
+                return  # it is sent again without our addition, and that reply counts
             for recorder in recorders if is_whole else ():
                 billing = tuple(item for item in headers.items() if item[0].startswith(_BILLING_HEADERS))
                 recorder.record(sent, ModelResponse(status, headers.get("content-type", ""), reader.kept, billing))
@@ -222,7 +239,7 @@ class HttpExchange:
             headers,
             ended,
             is_decoded=response.is_decoded,
-            hide_usage=sent is not self._request,
+            hide_usage=asked_for_usage,
             keep=bool(recorders) or status >= 300,
         )
         response.relay = Relay(response.body, reader)
@@ -235,7 +252,7 @@ class HttpExchange:
     def _accept(self, call: WireCall, response: Response, reader: ReplyReader) -> bool:
         """False if the request is to be sent again, as the program wrote it."""
         if response.status >= 300:
-            asked_for_usage = self._outgoing is not self._request
+            asked_for_usage = self._outgoing is not self._request and response.original is not None
             if asked_for_usage and stream_usage.may_be_refusal(
                 self._request.url, response.status, b"".join(reader.kept)
             ):
@@ -260,15 +277,33 @@ class HttpExchange:
 
 
 class _FetchExchange(HttpExchange):
-    """Asks for the result of a call that was admitted before, so no limit refuses it and no interceptor sees it."""
+    """Asks for the result of a call that was admitted before, so no limit refuses it and only a replay sees it."""
 
     def __init__(self, client: str, request: ModelRequest, queued: WireCall) -> None:
         super().__init__(client, request, endpoints.Endpoint(type(queued.api), "", None), {})
         self._call, self._interceptors = Fetch(queued, request), []
 
     def _begin(self) -> WireCall | None:
+        with _reaching_the_agent():
+            self._join_replay(UNREAD_REQUEST)
         self._checks_reply = model_guards.checks_replies()
         return self._call
+
+
+class _ServiceExchange(HttpExchange):
+    """Any other request to a provider during a replay, such as for moderation. Offline it must not go out either."""
+
+    def __init__(self, client: str, request: ModelRequest) -> None:
+        super().__init__(client, request, endpoints.Endpoint(Unread, "", None), {})
+        self._call, self._interceptors = Unbilled(request), []
+
+    def _begin(self) -> WireCall | None:
+        with _reaching_the_agent():
+            self._join_replay(UNREAD_REQUEST)
+        return self._call
+
+    def _fail(self, call: WireCall, error: BaseException | None) -> None:
+        pass
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from typing import NamedTuple
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from tracegrade._adapters.wire.formats.anthropic import AnthropicMessages
 from tracegrade._adapters.wire.formats.base import Embeddings, Format, Json, Unread
@@ -80,6 +80,19 @@ def is_model_path(path: str) -> bool:
 
 def is_free(path: str) -> bool:
     return bool(_FREE.search(path))
+
+
+def with_model(path: str, model: str) -> str:
+    """The path as it is sent, with this model in place of the one that it names, if it names one."""
+    found = _MODEL_IN_PATH.search(path)
+    if not found:
+        return path
+    start, end = found.span(found.lastindex or 0)
+    if found.lastindex == 2:
+        model = model.removeprefix("models/")
+    if unquote(path[start:end]) == model:
+        return path
+    return path[:start] + quote(model, safe="" if found.lastindex == 1 else "@") + path[end:]
 
 
 def recognize(path: str, request: Json, provider: str | None) -> Endpoint | None:

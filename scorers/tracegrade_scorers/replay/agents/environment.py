@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from tracegrade._shared.interception import ENVIRONMENT_PROTECTION, ENVIRONMENT_SWITCH
+from tracegrade._shared.interception import ENVIRONMENT_MODEL, ENVIRONMENT_PROTECTION, ENVIRONMENT_SWITCH
 from tracegrade._shared.known_signs import ENVIRONMENT_SIGNS, signs_for_agent
 from tracegrade._shared.protection import Protection
 from tracegrade._shared.startup import startup_variables
@@ -13,11 +13,12 @@ from tracegrade._shared.tool_functions import ENVIRONMENT_FUNCTIONS
 from tracegrade_scorers.config.model import Config
 
 
-def replay_variables(protection: Protection, config: Config) -> dict[str, str]:
+def replay_variables(protection: Protection, config: Config, model: str | None = None) -> dict[str, str]:
     functions = {tool: facts.function for tool, facts in config.tools.items() if facts.function}
     return {
         ENVIRONMENT_SWITCH: "1",
         ENVIRONMENT_PROTECTION: protection.to_text(),
+        ENVIRONMENT_MODEL: model or "",
         ENVIRONMENT_SIGNS: signs_for_agent(),
         ENVIRONMENT_FUNCTIONS: json.dumps(functions) if functions else "",
         # A Python program that the agent starts may call those functions without ever importing Tracegrade.

@@ -6,7 +6,7 @@ import threading
 import time
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
@@ -16,7 +16,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from tracegrade._shared.collector_address import DEFAULT_URL, PROTOBUF
 from tracegrade._shared.errors import LimitExceeded, TracegradeError
-from tracegrade._shared.interception import StubbedError, ToolRefused
+from tracegrade._shared.interception import StubbedError, ToolRefused, request_from, response_fields, response_from
 from tracegrade_scorers.model.span import LogRecord, Span, Trace
 from tracegrade_scorers.reading.otlp.json_encoding import logs_request_from_json, trace_request_from_json
 from tracegrade_scorers.reading.otlp.protobuf import logs_from_request, spans_from_request
@@ -149,6 +149,13 @@ def _answer_of(stubs: RunStubs, question: dict[str, Any]) -> dict[str, object]:
             stubs.allow_model_call()
         case {"charge": dict(model_call)}:
             stubs.charge(model_call)
+        case {"plan": True}:
+            return {"plan": astuple(stubs.models.plan())}
+        case {"request": list(request), "response": list(response)}:
+            stubs.models.record(*request_from(request), response_from(response))
+        case {"request": list(request)}:
+            found = stubs.models.answer(*request_from(request))
+            return {"response": found and response_fields(found)}
         case _:
             raise ValueError('name the "tool" that is about to be called')
     return {}
