@@ -40,6 +40,10 @@ def evaluate(
     ] = None,
     concurrency: Annotated[int, _option("How many runs go on at the same time.", metavar="N")] = 8,
     timeout: Annotated[float, _option("How long the agent may take for each answer.", metavar="SECONDS")] = 120,
+    model: Annotated[
+        str | None, _option("Ask this model in place of the agent's own. The judge keeps its model.", metavar="NAME")
+    ] = None,
+    variant: Annotated[str | None, typer.Option(hidden=True)] = None,  # how --matrix names each of its processes
     config: Annotated[Path | None, _option("The config file, in place of ./tracegrade.toml.", metavar="FILE")] = None,
     thresholds: Annotated[
         Path | None, _option("Use these thresholds in place of the suite's own.", _GATE, metavar="FILE")
@@ -128,6 +132,8 @@ def evaluate(
         seed=seed,
         progress=True,
         remote=remote,
+        model=model,
+        variant=variant,
     )
     stdout = _take_stdout()
     give_exit_code = None

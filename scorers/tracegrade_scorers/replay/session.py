@@ -68,6 +68,7 @@ class Options:
             (1 <= self.concurrency <= 1024, "concurrency must be from 1 to 1024"),
             (0 < self.timeout <= 86_400, "the timeout must be more than 0 seconds and at most a day"),
             (self.budget is None or self.budget > 0, "the budget must be more than 0"),
+            (self.model is None or bool(self.model.strip()), "the model needs a name"),
             (0 <= self.fault_rate <= 1, "the fault rate must be from 0 to 1"),
         ):
             if not holds:
