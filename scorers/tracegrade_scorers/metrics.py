@@ -97,6 +97,7 @@ _TABLE = (
     *SIGNAL_RATES.values(),
     Metric("retries_per_task", "retries per task", "number", Mean("tasks", "retries")),
     Metric("interventions_per_task", "interventions per task", "number", Mean("tasks", "human_interventions")),
+    Metric("duration_per_task_ms", "time per task", "ms", Mean("tasks", "duration_ms")),
     Metric("p95_duration_ms", "p95 duration", "ms", Percentile("tasks", "duration_ms", 0.95)),
     Metric("unpriced_task_share", "unpriced tasks", "share", Mean("tasks", "cost_total IS NULL")),
     Metric("unpriced_call_share", "unpriced calls", "share", Ratio("runs", _UNPRICED_CALLS, _BILLED_CALLS)),
@@ -108,6 +109,8 @@ _TABLE = (
     _priced("waste_share", "share of spend wasted", "share", Ratio("runs", "waste_in_task", "cost_priced")),
 )
 METRICS = {metric.name: metric for metric in _TABLE}
+# A comparison of releases shows these, and lets them decide only if the user names them.
+SHOWN_UNLESS_GATED = {"latency": METRICS["duration_per_task_ms"], **SIGNAL_RATES}
 
 # Comparisons and alerts were released with these names, and go on using them.
 RELEASED_NAMES = {"failure_rate": "task_error_rate", "tool_failure_rate": "task_tool_error_rate"}

@@ -11,7 +11,7 @@ from tracegrade_collector.analysis.fields import ComparedMetric, Comparison, Mov
 from tracegrade_collector.store.engine.database import Database
 from tracegrade_collector.store.queries.metrics import Measured, Sample, measure, score_figures, transition_figures
 from tracegrade_collector.store.queries.runs import RunFilter
-from tracegrade_scorers.metrics import SCORE_PREFIX, SIGNAL_RATES, metric_named, spellings
+from tracegrade_scorers.metrics import SCORE_PREFIX, SHOWN_UNLESS_GATED, metric_named, spellings
 
 MOST_UNKNOWN = 0.05  # a metric that is unknown for more of the tasks than this cannot pass
 _FEWEST_VERDICTS = 10  # a score may apply to few of the tasks, and a rate's interval holds for small samples
@@ -34,19 +34,20 @@ class Strictness:
     tolerance: float = 0.1  # the relative worsening that is tolerated, even if significant
     min_sample: int = 30
     ignore: Collection[str] = ()
-    signals: Collection[str] = ()  # those that decide too. The others are only shown.
+    gate: Collection[str] = ()  # which of SHOWN_UNLESS_GATED decide too
 
 
 def compare(database: Database, before: RunFilter, after: RunFilter, strictness: Strictness) -> Comparison:
     """The task is the unit, since its runs are alike. A shift in the transitions is no regression by itself."""
     names = {name: metric_named(name).name for name in _COMPARED}
-    rates = [metric.name for metric in SIGNAL_RATES.values()]
+    optional = [metric.name for metric in SHOWN_UNLESS_GATED.values()]
     old, new = (
-        measure(database, side, [*names.values(), *rates, "error_rate", "tool_error_rate"]) for side in (before, after)
+        measure(database, side, [*names.values(), *optional, "error_rate", "tool_error_rate"])
+        for side in (before, after)
     )
-    deciding = {SIGNAL_RATES[name].name for name in strictness.signals}
-    names |= {rate: rate for rate in rates if rate in deciding or old[rate].value or new[rate].value}
-    ignored = {*strictness.ignore, *rates} - deciding
+    deciding = {SHOWN_UNLESS_GATED[name].name for name in strictness.gate}
+    names |= {name: name for name in optional if name in deciding or old[name].value or new[name].value}
+    ignored = {*strictness.ignore, *optional} - deciding
     old_scores, new_scores = score_figures(database, before), score_figures(database, after)
     pairs = {name: (old[metric].known, new[metric].known) for name, metric in names.items()}
     pairs |= {SCORE_PREFIX + name: (old_scores[name], new_scores[name]) for name in old_scores if name in new_scores}

@@ -44,6 +44,14 @@ def evaluate(
         str | None, _option("Ask this model in place of the agent's own. The judge keeps its model.", metavar="NAME")
     ] = None,
     variant: Annotated[str | None, typer.Option(hidden=True)] = None,  # how --matrix names each of its processes
+    matrix: Annotated[
+        list[str] | None,
+        _option(
+            "Run once for each value of this environment variable, or for each model with model=a,b, and compare "
+            "them. Repeat it to try every combination.",
+            metavar="NAME=A,B",
+        ),
+    ] = None,
     config: Annotated[Path | None, _option("The config file, in place of ./tracegrade.toml.", metavar="FILE")] = None,
     thresholds: Annotated[
         Path | None, _option("Use these thresholds in place of the suite's own.", _GATE, metavar="FILE")
@@ -106,6 +114,7 @@ def evaluate(
     Exit codes: 0 passed, 1 a gate failed, 2 bad input or set-up, 3 inconclusive.
     """
     from tracegrade._shared.collector_address import checked_url, url_from_environment
+    from tracegrade_scorers.commands.matrix import run_matrix, variants_of
     from tracegrade_scorers.config.loading import load_config
     from tracegrade_scorers.replay.agents.exits import supervise
     from tracegrade_scorers.replay.agents.http_service import RemoteOptions
@@ -138,7 +147,7 @@ def evaluate(
     stdout = _take_stdout()
     give_exit_code = None
     if recorded:
-        if agent or case or tag or options != Options(baseline=baseline, progress=True):
+        if agent or case or tag or matrix or options != Options(baseline=baseline, progress=True):
             raise TracegradeError("--recorded replays nothing. It takes --thresholds, --baseline and output options.")
         prepare_folder(out)
         report = grade_recorded(paths, settings, load_thresholds(thresholds) if thresholds else None, baseline, True)
@@ -149,12 +158,17 @@ def evaluate(
         if agent is None:
             raise TracegradeError(f"name the agent: --agent {AGENT_FORMS}")
         prepare_folder(out)
-        give_exit_code = supervise()
-        try:
-            report = replay(agent, suite, settings, options)
-        except (TracegradeError, KeyboardInterrupt) as error:
-            _exit_soon(2 if isinstance(error, TracegradeError) else 130, give_exit_code)
-            raise
+        if matrix and model and any(axis.partition("=")[0].strip() == "model" for axis in matrix):
+            raise TracegradeError("give either --model or --matrix model=a,b")
+        if matrix:
+            report = run_matrix(variants_of(matrix, agent), out, budget)
+        else:
+            give_exit_code = supervise()
+            try:
+                report = replay(agent, suite, settings, options)
+            except (TracegradeError, KeyboardInterrupt) as error:
+                _exit_soon(2 if isinstance(error, TracegradeError) else 130, give_exit_code)
+                raise
     _publish(report.data, out, as_json, url, stdout)
     _exit_soon(report.exit_code, give_exit_code)
     raise typer.Exit(report.exit_code)

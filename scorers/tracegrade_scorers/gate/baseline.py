@@ -1,14 +1,10 @@
 """Compares a report with an earlier one, case by case."""
 
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Self
-
-from pydantic import BaseModel, NonNegativeInt, PositiveInt, ValidationError, model_validator
 
 from tracegrade._shared.errors import TracegradeError
-from tracegrade._shared.text_files import read_text
+from tracegrade_scorers.gate.finished_reports import FinishedCase, duration_change, load_report
 from tracegrade_scorers.gate.report_fields import (
     BaselineComparison,
     CaseChange,
@@ -19,55 +15,15 @@ from tracegrade_scorers.gate.report_fields import (
 from tracegrade_scorers.gate.results import CaseResults
 from tracegrade_scorers.gate.thresholds import SIGNIFICANCE
 from tracegrade_scorers.statistics.formulas import chance_of_fall, mean
-from tracegrade_scorers.suite.documents import faults_of
 
-
-class _Path(BaseModel):
-    path: list[str]
-
-
-class _Cost(BaseModel):
-    total: float | None = None
-
-
-class BaselineCase(BaseModel):
-    """What the comparison needs of a case in the earlier report."""
-
-    id: str
-    runs: PositiveInt
-    successes: NonNegativeInt
-    fingerprint: str | None = None
-    loops: int = 0
-    cost: _Cost = _Cost()
-    paths: list[_Path] = []
-
-    @model_validator(mode="after")
-    def _possible(self) -> Self:
-        if self.successes > self.runs:
-            raise ValueError("more successes than runs")
-        return self
-
-
-class _Report(BaseModel):
-    cases: list[BaselineCase]
-    scenarios: list[BaselineCase] = []
-
-
-Baseline = dict[str, BaselineCase]
+Baseline = dict[str, FinishedCase]
 
 
 def load_baseline(source: Path | Mapping[str, object], results: Sequence[CaseResults]) -> Baseline:
     """The earlier results of those tasks that are still defined as they were."""
-    if isinstance(source, Path) and source.is_dir():
-        source = source / "report.json"
-    name = str(source) if isinstance(source, Path) else "the baseline"
-    try:
-        report = _Report.model_validate(json.loads(read_text(source)) if isinstance(source, Path) else source)
-    except (ValueError, RecursionError) as error:
-        cause = next(faults_of(error, "")) if isinstance(error, ValidationError) else error
-        raise TracegradeError(f"{name}: not a report.json of 'tracegrade eval' ({cause})") from None
+    report, name = load_report(source), source if isinstance(source, Path) else "the baseline"
     now = {result.id: result.fingerprint for result in results}
-    shared = [task for task in report.cases + report.scenarios if task.id in now]
+    shared = [task for task in report.tasks if task.id in now]
     if not shared:
         raise TracegradeError(f"{name}: no case in it is in this suite, so there is nothing to compare")
     return {task.id: task for task in shared if task.fingerprint in (None, now[task.id]) or now[task.id] is None}
@@ -78,7 +34,7 @@ def compare(figures: SuiteFigures, baseline: Baseline) -> BaselineComparison:
     pairs = [(baseline[task["id"]], task) for task in tasks if task["id"] in baseline]
     p_value = chance_of_fall((old.successes, old.runs, new["successes"], new["runs"]) for old, new in pairs)
     changes: list[CaseChange] = [
-        {"id": old.id, "before": old.successes / old.runs, "after": new["success_rate"]} for old, new in pairs
+        {"id": old.id, "before": old.success_rate, "after": new["success_rate"]} for old, new in pairs
     ]
     changes.sort(key=lambda change: change["after"] - change["before"])
     before, after = mean(change["before"] for change in changes), mean(change["after"] for change in changes)
@@ -102,6 +58,7 @@ def compare(figures: SuiteFigures, baseline: Baseline) -> BaselineComparison:
             "after": cost_after,
             "change": cost_after / cost_before - 1 if cost_before and cost_after is not None else None,
         },
+        "duration_ms": duration_change([(old, FinishedCase.model_validate(new)) for old, new in pairs]),
         "loops": {"before": sum(old.loops for old, _ in pairs), "after": sum(new["loops"] for _, new in pairs)},
         "worse": [change for change in changes if change["after"] < change["before"]],
         "better": [change for change in reversed(changes) if change["after"] > change["before"]],

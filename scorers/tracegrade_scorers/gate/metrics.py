@@ -87,6 +87,7 @@ def figures(results: Sequence[CaseResults]) -> SuiteFigures:
         "by_tag": _grouped(tasks, lambda task: task["tags"]),
         "by_expected_steps": _grouped(cases, lambda case: [n] if (n := case["expected_steps"]) is not None else []),
         "by_model": _by_model(played),
+        "models": sorted({model for attempt in attempts for model in attempt.models}),
         "scores": _scores(attempts),
         "signals": {name: _signal(name, played) for name in SIGNAL_RATES},
         "recovery": _recovery(attempts),
@@ -140,10 +141,10 @@ def _group(tasks: Sequence[CaseSummary]) -> GroupSummary:
 
 
 def _by_model(results: Sequence[CaseResults]) -> dict[str, GroupSummary]:
-    """By the model of a run's first call, where there is more than one."""
+    """By the model of a run's first call."""
     models = sorted({attempt.model for result in results for attempt in result.attempts if attempt.model})
     groups = {}
-    for model in models if len(models) > 1 else ():
+    for model in models:
         own = (replace(result, attempts=[a for a in result.attempts if a.model == model]) for result in results)
         groups[model] = _group([summarize(result) for result in own if result.attempts])
     return groups

@@ -175,6 +175,7 @@ class SuiteFigures(TypedDict):
     by_tag: dict[str, GroupSummary]
     by_expected_steps: dict[str, GroupSummary]
     by_model: dict[str, GroupSummary]
+    models: NotRequired[list[str]]
     scores: dict[str, ScoreSummary]
     recovery: Recovery | None
     signals: NotRequired[dict[str, SignalSummary]]
@@ -190,6 +191,10 @@ class Change(TypedDict):
 
 class CostChange(Change):
     change: float | None
+
+
+class DurationChange(CostChange):
+    p_value: float | None
 
 
 class CaseChange(TypedDict):
@@ -211,6 +216,7 @@ class BaselineComparison(TypedDict):
     not_compared: list[str]
     success_rate: Change
     cost_per_task: CostChange
+    duration_ms: NotRequired[DurationChange]
     loops: Change
     worse: list[CaseChange]
     better: list[CaseChange]
@@ -243,6 +249,39 @@ class PathMatchRate(TypedDict):
     rate: float | None
 
 
+class Variant(TypedDict):
+    """`metrics` is the variant's own. The other figures are over the cases that all variants share."""
+
+    name: str
+    passed: bool
+    metrics: dict[str, Any]
+    report: str  # its folder
+    models: list[str]
+    success_rate: float
+    success_interval: Interval
+    k: int
+    pass_hat_k: float
+    cost_per_success: float | None
+    duration_ms: float | None
+    signal_rate: float | None
+    # Against the first variant, and corrected for the number of comparisons.
+    success_p_value: float | None
+    success_difference: Literal["better", "worse", "not shown"] | None
+    duration_p_value: float | None
+    beaten_by: list[str]
+
+
+class Disagreement(TypedDict):
+    id: str
+    success_rates: list[float]  # in the order of the variants
+
+
+class VariantComparison(TypedDict):
+    variants: list[Variant]
+    disagreements: list[Disagreement]
+    notes: list[str]
+
+
 class Heading(TypedDict):
     """What was evaluated, and how. `path_match` is for recorded runs, and the other optional fields for a replay."""
 
@@ -258,6 +297,8 @@ class Heading(TypedDict):
     judges: NotRequired[list[str]]  # the names among `scores`
     judge: NotRequired[JudgeUsage | None]
     path_match: NotRequired[PathMatchRate]
+    variants: NotRequired[list[Variant]]
+    disagreements: NotRequired[list[Disagreement]]
 
 
 class ReportData(Heading, GatedFigures):

@@ -62,6 +62,7 @@ class Attempt:
     real_calls: Mapping[str, int] = field(default_factory=dict)  # by tool: those that no stub answered
     service: str | None = None
     version: str | None = None
+    models: Sequence[str] = ()  # `model` is that of the first call
     signals: Sequence[Signal] = ()
     unchecked_signals: Sequence[str] = ()
 
@@ -91,6 +92,7 @@ def attempt_of(graded: Graded, success: bool) -> Attempt:
         next((call.model for run in runs for call in run.model_calls if call.model), None),
         service=runs[0].service,
         version=runs[0].version,
+        models=list(dict.fromkeys(call.model for run in runs for call in run.model_calls if call.model)),
         signals=graded.signals,
         unchecked_signals=graded.unchecked_signals,
     )

@@ -1,7 +1,6 @@
-"""The tables of an evaluation as plain text cells, which the terminal, Markdown and HTML each lay out."""
+"""The tables of an evaluation as plain text cells."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from tracegrade._shared.formatting import counted, duration, money
 from tracegrade._shared.terminal import one_line
@@ -15,19 +14,12 @@ from tracegrade_scorers.gate.report_fields import (
 )
 from tracegrade_scorers.model.signal import ANY_SIGNAL
 from tracegrade_scorers.reports import wording as say
+from tracegrade_scorers.reports.text_table import TextTable
+from tracegrade_scorers.reports.variant_tables import variant_tables
 from tracegrade_scorers.reports.wording import WASTE_PARTS, number, percent
 
 _LISTED = 8
 _LINES = 5
-
-
-@dataclass
-class TextTable:
-    """Without a header, a list of labelled facts. With one, all but the first column are figures."""
-
-    title: str
-    rows: list[tuple[str, ...]]
-    header: tuple[str, ...] = ()
 
 
 def tables(report: ReportData) -> dict[str, TextTable]:
@@ -50,6 +42,7 @@ def tables(report: ReportData) -> dict[str, TextTable]:
         "by_model": _groups("By model", "Model", report["by_model"]),
         "by_tag": _groups("By tag", "Tag", report["by_tag"]),
         "by_steps": _groups("By expected path length", "Steps", report["by_expected_steps"]),
+        **variant_tables(report.get("variants", []), report.get("disagreements", [])),
     }
     return {name: table for name, table in every.items() if table.rows}
 
@@ -158,6 +151,9 @@ def _baseline(baseline: BaselineComparison) -> Iterator[tuple[str, ...]]:
     yield "Success", f"{percent(rate['before'])} → {percent(rate['after'])}: {meaning}"
     change = "" if cost["change"] is None else f" ({cost['change']:+.1%})"
     yield "Cost per task", f"{money(cost['before'])} → {money(cost['after'])}{change}"
+    if (time := baseline.get("duration_ms")) and time["change"] is not None:
+        chance = "" if time["p_value"] is None else f", {say.p_value(time['p_value'])}"
+        yield "Duration", f"{duration(time['before'])} → {duration(time['after'])} ({time['change']:+.1%}{chance})"
     if loops["before"] or loops["after"]:
         yield "Loops", f"{loops['before']} → {loops['after']}"
     worse = [f"{one['before']:.0%} → {one['after']:.0%} {one_line(one['id'], 60)}" for one in baseline["worse"]]

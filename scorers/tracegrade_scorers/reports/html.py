@@ -7,16 +7,18 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from tracegrade._shared.formatting import duration, money
-from tracegrade_scorers.gate.report_fields import PathCount, ReportData, tasks_in
+from tracegrade_scorers.gate.report_fields import PathCount, ReportData, VariantComparison, tasks_in
 from tracegrade_scorers.reports import wording as say
 from tracegrade_scorers.reports.eval_tables import tables
+from tracegrade_scorers.reports.variant_tables import variant_chart, variant_tables
 
 _PATHS_CHARTED = 10
 
 
 def html_report(report: ReportData) -> str:
     """From the JSON report alone, so a stored report renders like a fresh one."""
-    return _template().render(
+    return _template("report.html").render(
+        links=True,
         report=report,
         tables=tables(report),
         say=say,
@@ -27,11 +29,18 @@ def html_report(report: ReportData) -> str:
     )
 
 
+def html_comparison(comparison: VariantComparison) -> str:
+    shown = variant_tables(comparison["variants"], comparison["disagreements"])
+    return _template("comparison.html").render(comparison, tables=shown, links=False)
+
+
 @cache
-def _template() -> Template:
+def _template(name: str) -> Template:
     loader = PackageLoader("tracegrade_scorers.reports")
     options: dict[str, Any] = {"trim_blocks": True, "lstrip_blocks": True, "undefined": StrictUndefined}
-    return Environment(loader=loader, autoescape=True, **options).get_template("report.html")
+    return Environment(loader=loader, autoescape=True, **options).get_template(
+        name, globals={"variant_chart": variant_chart}
+    )
 
 
 def _commonest_paths(report: ReportData) -> list[PathCount]:

@@ -1,5 +1,6 @@
 """An evaluation on the terminal. The verdict comes last, where it is easiest to find."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from rich.console import Console, RenderableType
@@ -10,7 +11,8 @@ from rich.text import Text
 from tracegrade._shared.terminal import one_line
 from tracegrade_scorers.gate.report_fields import CaseSummary, GateResult, ReportData
 from tracegrade_scorers.reports import wording as say
-from tracegrade_scorers.reports.eval_tables import TextTable, tables
+from tracegrade_scorers.reports.eval_tables import tables
+from tracegrade_scorers.reports.text_table import TextTable
 
 _COLOURS = {"passed": "green", "failed": "red", "inconclusive": "yellow"}
 _FAILURES_SHOWN = 6
@@ -20,8 +22,7 @@ _PLAIN_SIGNS = {"≥": ">=", "≤": "<=", "→": "->", "×": "x", "–": "-", "�
 def print_report(report: ReportData, console: Console, page: Path | None = None) -> None:
     title = " · ".join(filter(None, (report["suite"], report["agent"], say.scope(report))))
     console.print(_text(title, "bold"))
-    for table in tables(report).values():
-        _section(console, table.title, _grid(_fitted(table, console.width - 2)))
+    print_tables(tables(report).values(), console)
     if failing := say.failing(report):
         shown = f", the worst {_FAILURES_SHOWN} of {len(failing)}" * (len(failing) > _FAILURES_SHOWN)
         _section(console, f"Failures{shown}", *(part for task in failing[:_FAILURES_SHOWN] for part in _failure(task)))
@@ -31,6 +32,11 @@ def print_report(report: ReportData, console: Console, page: Path | None = None)
     print_verdict(report, console)
     if page:
         console.print(_text(f"Full report: {page}", "dim"), soft_wrap=True)
+
+
+def print_tables(shown: Iterable[TextTable], console: Console) -> None:
+    for table in shown:
+        _section(console, table.title, _grid(_fitted(table, console.width - 2)))
 
 
 def print_verdict(report: ReportData, console: Console) -> None:

@@ -70,7 +70,8 @@ def headline(report: ReportData) -> str:
 
 def scope(report: ReportData) -> str:
     kinds = ((len(report["cases"]), "case"), (len(report["scenarios"]), "scenario"), (report["runs"], "run"))
-    return ", ".join(counted(count, noun) for count, noun in kinds if count) or "no runs"
+    counts = ", ".join(counted(count, noun) for count, noun in kinds if count) or "no runs"
+    return f"{counts} on {', '.join(models[:5])}" if (models := report.get("models")) else counts
 
 
 def gate_figures(gate: GateResult) -> tuple[str, str]:

@@ -93,3 +93,29 @@ def chance_of_fall(strata: Iterable[tuple[int, int, int, int]]) -> float:
         lowest += fewest + kept[0]
         observed += successes_now
     return min(1.0, math.fsum(chances[: max(0, observed - lowest + 1)]))
+
+
+def chance_of_rise(total_change: float, samples: Sequence[tuple[float | None, int]]) -> float | None:
+    """The one-sided p-value of a sum of differences between means, from each mean's variance and number of runs.
+
+    With few runs the variances are rough, so this uses Student's t with Welch's degrees of freedom.
+    """
+    parts = [(spread / runs, runs - 1) for spread, runs in samples if spread is not None and runs > 1]
+    if not parts or len(parts) < len(samples):
+        return None
+    if not (noise := math.fsum(part for part, _ in parts)):
+        return 0.5 if total_change == 0 else float(total_change < 0)
+    freedom = noise**2 / math.fsum(part**2 / degrees for part, degrees in parts)
+    # Wallace's approximation of t by a normal deviate.
+    z = math.sqrt(freedom * math.log1p(total_change**2 / noise / freedom)) * (8 * freedom + 1) / (8 * freedom + 3)
+    return math.erfc(math.copysign(z, total_change) / math.sqrt(2)) / 2
+
+
+def holm(p_values: Sequence[float | None]) -> list[float | None]:
+    """Corrected for the number of comparisons, in the same order."""
+    ranked = sorted((p, place) for place, p in enumerate(p_values) if p is not None)
+    corrected: list[float | None] = [None] * len(p_values)
+    highest = 0.0
+    for rank, (p, place) in enumerate(ranked):
+        corrected[place] = highest = min(1.0, max(highest, p * (len(ranked) - rank)))
+    return corrected

@@ -36,7 +36,9 @@ def test_findings_group_errors_and_account_for_all_the_waste(local):
     assert found["tool_error", "mail", "down"]["waste"] == pytest.approx(0.0026)  # its retry came a turn later
     assert found["redundant", "look", None]["loops"] == 1
     assert found["run_error", None, "crash 1"]["runs"] == 2
-    assert len(found) == 5 and found["score", None, None]["score"] == "thumb"
+    signals = {f["signal"] for f in found.values() if f["kind"] == "signal"}
+    assert signals == {"unrecovered_failure", "unreported_failure"}
+    assert len(found) == 5 + len(signals) and found["score", None, None]["score"] == "thumb"
     assert sum(f["waste"] or 0 for f in found.values()) == pytest.approx(result["waste"])
     impacts = [f["impact"] for f in result["findings"]]
     assert impacts == sorted(impacts, reverse=True)

@@ -60,5 +60,5 @@ def test_a_comparison_shows_signals_and_gates_only_on_those_that_are_named(local
     [lying] = [metric for metric in shown["metrics"] if metric["name"] == "unreported_failure_rate"]
     assert (shown["verdict"], lying["gated"], lying["verdict"]) == ("passed", False, "worse")
     assert (lying["before"], lying["after"]) == (0, 0.5)
-    gated = local.http.get("/api/compare?gate_signal=unreported_failure").json()
+    gated = local.http.get("/api/compare?gate=unreported_failure").json()
     assert (gated["verdict"], gated["reason"]) == ("regressed", "tasks with unreported_failure went from 0% to 50%")

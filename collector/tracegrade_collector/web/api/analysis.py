@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException, Query
 
@@ -86,7 +86,7 @@ def comparison(
     tolerance: Annotated[float, Query(ge=0, le=100)] = Strictness.tolerance,
     min_sample: Annotated[int, Query(ge=2)] = Strictness.min_sample,
     ignore: Annotated[list[str] | None, Query(description="Metrics and scores that do not decide")] = None,
-    gate_signal: Annotated[list[SignalChoice] | None, Query(description="Signals that decide too")] = None,
+    gate: Annotated[list[SignalChoice | Literal["latency"]] | None, Query(description="What decides too")] = None,
 ) -> Comparison:
     """Two versions within the period, or two windows. With neither side, the two newest versions."""
     if bool(before) != bool(after):
@@ -95,7 +95,7 @@ def comparison(
         where, before, after = _versions(state, where, before, after)
     if before == after:
         raise HTTPException(400, "the two sides are the same")
-    strictness = Strictness(tolerance=tolerance, min_sample=min_sample, ignore=ignore or (), signals=gate_signal or ())
+    strictness = Strictness(tolerance=tolerance, min_sample=min_sample, ignore=ignore or (), gate=gate or ())
     result = compare(state.database, _side(state, where, before), _side(state, where, after), strictness)
     result["before"]["name"], result["after"]["name"] = before, after
     judges = judge_notes(state.database, where, state.config)
