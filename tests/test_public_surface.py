@@ -22,6 +22,7 @@ import pytest
 import typer
 
 import tracegrade
+import tracegrade_collector
 import tracegrade_scorers
 from tests.compatibility.contents import fill, post_report, questions, trace_of
 from tests.compatibility.product import EVAL, FIRST_RELEASE, LATER_VIEWS, RELEASES, VIEWS, json_lines, project
@@ -58,7 +59,7 @@ def class_lines(name, cls):
 
 
 def python_names():
-    for package in (tracegrade, tracegrade_scorers):
+    for package in (tracegrade, tracegrade_scorers, tracegrade_collector):
         for name in package.__all__:
             value, name = getattr(package, name), f"{package.__name__}.{name}"
             yield from class_lines(name, value) if inspect.isclass(value) else [signature_line(name, value)]

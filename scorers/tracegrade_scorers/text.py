@@ -1,10 +1,12 @@
 """Text as a person would compare it."""
 
+import json
 import re
 import string
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import Any
 
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _PUNCTUATION_TO_SPACE = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
@@ -37,3 +39,8 @@ def leaf_texts(value: object) -> Iterator[str]:
 def name_words(name: str) -> tuple[str, ...]:
     """The words of `issue_refund`, `issueRefund` or `shop.issue-refund`, folded."""
     return tuple(re.findall(r"[^\W_]+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))))
+
+
+def without_lone_surrogates(document: object) -> Any:
+    """JSON can hold half of an emoji, as JavaScript's `slice` leaves it, and UTF-8 cannot. It becomes `?`."""
+    return json.loads(json.dumps(document, ensure_ascii=False).encode(errors="replace"))

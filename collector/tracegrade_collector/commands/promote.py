@@ -1,7 +1,6 @@
 """`tracegrade promote`."""
 
 import hashlib
-import re
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -15,6 +14,7 @@ from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.formatting import counted
 from tracegrade_collector.commands import shared
 from tracegrade_collector.commands.screen import Screen, print_json
+from tracegrade_collector.scripting.trace_ids import checked_trace_id, whole_trace_id
 
 _SHOULD, _CHECK, _WHICH = "What should have happened", "Check it", "Which runs"
 _CANDIDATES = 1000  # the latest matches, among which a sample is drawn
@@ -100,14 +100,14 @@ def promote(
     if (signal or failed_score or failed_reviews) and not sample:
         raise TracegradeError("--signal, --failed-score and --failed-reviews choose the runs for --sample N")
     scope = shared.CommandFilter(since=since, service=service, version=version, tenant=tenant)
-    if trace_id is not None and not re.fullmatch("[0-9a-fA-F]{8,32}", trace_id := trace_id.strip()):
-        raise TracegradeError(f"'{trace_id[:70]}' is no trace id, which has 32 hex digits. Its first 8 will do")
+    if trace_id is not None:
+        trace_id = checked_trace_id(trace_id)
     if both := set(_names(expect) or ()) & set(_names(forbid) or ()) - {""}:
         raise TracegradeError(f"{min(both)} cannot be both expected and forbidden")
     additions = Additions(suite, force)
     with Client(url) as client:
         if trace_id:
-            trace_id = _whole_id(client, trace_id.lower())
+            trace_id = whole_trace_id(client, trace_id)
             document = client.get(f"/api/runs/{trace_id}/case", conversation=not single, replace=replace, **options)
             additions.add(trace_id, document, case_id)
         elif sample:
@@ -146,17 +146,6 @@ def _candidates(client: Client, query: dict[str, str | None], failed_reviews: bo
     else:
         ids = [run["trace_id"] for run in client.get("/api/runs", limit=_CANDIDATES, **query)["runs"]]
     return sorted(set(ids[-_CANDIDATES:]), key=lambda id: hashlib.sha256(id.encode()).digest())
-
-
-def _whole_id(client: Client, start: str) -> str:
-    """The pages and `tracegrade score` show only the start of an id."""
-    if len(start) == 32:
-        return start
-    runs = client.get("/api/runs", q=start, limit=100)["runs"]
-    ids: list[str] = [run["trace_id"] for run in runs if run["trace_id"].startswith(start)]
-    if len(ids) != 1:
-        raise TracegradeError(f"{'more than one' if ids else 'no'} run has an id that starts with {start}")
-    return ids[0]
 
 
 def _names(given: list[str] | None) -> list[str] | None:

@@ -76,7 +76,7 @@ async def _read(context: Any, seconds: float) -> bytes:
 def _code(refusal: Refusal) -> grpc.StatusCode:
     if isinstance(refusal, Unauthenticated):
         return grpc.StatusCode.UNAUTHENTICATED
-    if isinstance(refusal, Unavailable | TooSlow):
+    if isinstance(refusal, Unavailable):
         return grpc.StatusCode.UNAVAILABLE
     return grpc.StatusCode.RESOURCE_EXHAUSTED if isinstance(refusal, TooLarge) else grpc.StatusCode.INVALID_ARGUMENT
 

@@ -23,11 +23,6 @@ class Unsupported(Refusal):
     http_status = 415
 
 
-class TooSlow(Refusal):
-    reason = "too_slow"
-    http_status = 408
-
-
 class Unavailable(Refusal):
     """The sender should try again. 503 is the one status that every exporter retries."""
 
@@ -37,3 +32,9 @@ class Unavailable(Refusal):
 
 class Overloaded(Unavailable):
     reason = "overloaded"
+
+
+class TooSlow(Unavailable):
+    """Not 408, which OTLP forbids senders to retry."""
+
+    reason = "too_slow"

@@ -1,5 +1,6 @@
 """Turns a request's body into something that cannot fail the insert that it shares with others."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from tracegrade._shared.collector_address import Signal
 from tracegrade_collector.ingest.probe import probe
 from tracegrade_collector.ingest.refusals import Refusal, TooLarge
 from tracegrade_scorers.reading.otlp.json_encoding import logs_request_from_json, trace_request_from_json
+from tracegrade_scorers.text import without_lone_surrogates
 
 MAX_RECORDS = 500_000
 MAX_ROW_BYTES = 2**30
@@ -42,14 +44,21 @@ def check(signal: Signal, body: bytes, is_json: bool) -> ValidRequest:
 def _parse(body: bytes, is_json: bool, request_class: Any, from_json: Callable[[object], Any]) -> Any:
     try:
         if is_json:
-            return from_json(orjson.loads(body.removeprefix(b"\xef\xbb\xbf") or b"{}"))
+            return from_json(_document(body.removeprefix(b"\xef\xbb\xbf") or b"{}"))
         request = request_class.FromString(body)
     except DecodeError as error:
         raise Refusal(f"the body is not an OTLP protobuf request: {error}") from error
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise Refusal(f"the body is not an OTLP/JSON request: {error}") from error
     request.DiscardUnknownFields()  # among them are known fields of the wrong type, on which the engine fails
     return request
+
+
+def _document(body: bytes) -> object:
+    try:
+        return orjson.loads(body)
+    except orjson.JSONDecodeError:  # the slower parser takes half a surrogate pair, and words the other faults
+        return without_lone_surrogates(json.loads(body))
 
 
 def _measure(groups: list[tuple[Any, Any, Any]]) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """How commands talk to a running collector. Needs nothing from the `server` extra."""
 
+import re
 import time
 from typing import Annotated, Any, Literal, Self
 
@@ -21,6 +22,7 @@ Url = Annotated[str, typer.Option(envvar=URL_VARIABLE, help="The collector's HTT
 Token = Literal["READ", "INGEST", "REVIEW", "ADMIN"]
 
 _READ_PATIENCE_SECONDS = 3
+_LONG_INTEGER = re.compile(r"(?:Nullable\()?U?Int(?:64|128|256)\)?")
 _QUERY_ERROR = "x-clickhouse-exception-code"
 
 
@@ -31,13 +33,16 @@ class CollectorError(TracegradeError):
 
 
 class Client:
-    def __init__(self, url: str, *, timeout: float = 300, patience: float = 120) -> None:
-        """`patience` is how many seconds a write is tried again while the collector is too busy for it."""
+    def __init__(self, url: str, *, timeout: float = 300, patience: float = 120, token: str | None = None) -> None:
+        """`patience` is how many seconds a write is tried again while the collector is too busy for it.
+
+        `token` is used in place of those in the environment.
+        """
         try:
             base = httpx.URL(base_url(checked_url(url)))
         except (httpx.InvalidURL, UnicodeError) as error:
             raise CollectorError(f"the collector's address: {error}") from error
-        self._patience = patience
+        self._patience, self._token = patience, token
         self.url = str(base.copy_with(username=None, password=None)).rstrip("/")
         self._http = connect(base, httpx.Timeout(timeout, connect=5))
 
@@ -54,9 +59,16 @@ class Client:
         given = {name: value for name, value in parameters.items() if value is not None}
         return self.request("GET", path, params=given).json()
 
-    def sql(self, query: str) -> list[dict[str, Any]]:
-        reply = self.request("POST", "/sql", content=query.encode(), params={"default_format": "JSON"})
-        rows: list[dict[str, Any]] = reply.json()["data"]
+    def sql(self, query: str, /, **parameters: object) -> list[dict[str, Any]]:
+        values = {f"param_{name}": str(value) for name, value in parameters.items()}
+        reply = self.request("POST", "/sql", content=query.encode(), params={"default_format": "JSON", **values})
+        if reply.headers.get("x-clickhouse-format") != "JSON":
+            raise CollectorError("leave FORMAT out of the query: the rows are returned as values")
+        result = reply.json()
+        rows: list[dict[str, Any]] = result["data"]
+        for name in (column["name"] for column in result["meta"] if _LONG_INTEGER.fullmatch(column["type"])):
+            for row in rows:  # older servers write them as text
+                row[name] = row[name] and int(row[name])
         return rows
 
     def request(self, method: str, path: str, token: Token = "READ", **options: Any) -> httpx.Response:
@@ -72,7 +84,7 @@ class Client:
     def send(self, method: str, path: str, token: Token = "READ", **options: Any) -> httpx.Response:
         """Waits while the collector asks for a retry. Raises CollectorError if nothing answers."""
         options["headers"] = httpx.Headers(options.get("headers"))
-        options["headers"].update(_credentials(token))
+        options["headers"].update({"Authorization": f"Bearer {self._token}"} if self._token else _credentials(token))
         deadline = time.monotonic() + (_READ_PATIENCE_SECONDS if token == "READ" else self._patience)
         while True:
             try:

@@ -41,7 +41,7 @@ class Limits(Section):
     connections: PositiveInt = 1000
     """The most open connections on each port. Beyond that, HTTP answers 503 and gRPC closes the connection."""
     read_seconds: PositiveFloat = 30
-    """How long a sender may take for a request's headers, and again for its body. A slower one gets 408 or
+    """How long a sender may take for a request's headers, and again for its body. A slower one gets 503 or
     `UNAVAILABLE`, or its connection is closed."""
     trace_spans: PositiveInt = 50_000
     """A trace with more spans than this is stored, but not scored."""

@@ -1,5 +1,6 @@
 """The two ways to write spans, back-pressure and limits."""
 
+import json
 import random
 import socket
 import struct
@@ -119,7 +120,7 @@ def test_limits_refuse_and_count(tmp_path):
             slow.sendall(head + b" " * 4200)
             assert any(local.post(b"").status_code == 503 for _ in range(20))
             assert local.http.get("/healthz").status_code == 200
-            assert slow.recv(100).startswith(b"HTTP/1.1 408")
+            assert slow.recv(100).startswith(b"HTTP/1.1 503")
             assert silent.recv(100) == b""
         assert local.post(b"").status_code == 200
         assert local.metric('refused_requests_total{reason="too_large"}') == 3
@@ -153,3 +154,10 @@ def test_a_crowded_queue_refuses_before_reading_until_it_has_room(tmp_path):
                 pass
             hold(-200)
             assert local.post(b"").status_code == 200
+
+
+@pytest.mark.parametrize("text", ["ok \ud83d", "\ude00 ok", "\ud83d\ud83d ok", "\ud83d\n ok"], ids=range(4))
+def test_half_of_an_emoji_does_not_cost_the_request(text):
+    span = {"traceId": "a" * 32, "spanId": "b" * 16, "name": text + " \U0001f600"}
+    body = json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}).encode()
+    assert span["name"].encode(errors="replace") in check("traces", body, is_json=True).payload

@@ -52,7 +52,7 @@ def test_connections_past_the_limit_are_turned_away_until_some_close(tmp_path):
 
 def test_slow_senders_are_cut_off(tmp_path):
     with limited(tmp_path, read_seconds=0.3) as local:
-        for sent, reply in ((b"", b""), (HEAD, b""), (HEAD + b"Content-Length: 9\r\n\r\nabc", b"HTTP/1.1 408")):
+        for sent, reply in ((b"", b""), (HEAD, b""), (HEAD + b"Content-Length: 9\r\n\r\nabc", b"HTTP/1.1 503")):
             with connect(local.url) as slow:
                 slow.sendall(sent)
                 assert slow.recv(12) == reply

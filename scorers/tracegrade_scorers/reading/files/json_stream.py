@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, TextIO
 
+from tracegrade_scorers.text import without_lone_surrogates
+
 MAX_VALUE_CHARS = 512 * 2**20
 _CHUNK_CHARS = 2**20
 _SPACE = re.compile(r"[ \t\r\n\ufeff\x1e]*")
@@ -92,7 +94,7 @@ class JsonStream:
             if end > len(self._buffer) - 3 and self._read_more():  # a number may go on in the next chunk
                 continue
             if _SURROGATE_ESCAPE.search(self._buffer, self._at, end):
-                value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+                value = without_lone_surrogates(value)
             self._at = end
             return value
 

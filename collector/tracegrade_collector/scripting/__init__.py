@@ -1,0 +1,1 @@
+"""For scripts and coding agents: a Python client of the collector, and an MCP server over it."""
