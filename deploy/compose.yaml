@@ -34,6 +34,10 @@ services:
       TRACEGRADE_CLICKHOUSE: http://tracegrade:${CLICKHOUSE_PASSWORD}@clickhouse:8123/tracegrade
       TRACEGRADE_INGEST_TOKEN: ${TRACEGRADE_INGEST_TOKEN:?run ./make-secrets first}
       TRACEGRADE_READ_TOKEN: ${TRACEGRADE_READ_TOKEN:?run ./make-secrets first}
+      # For alerts and for a judge. Each is passed on only if it is set, in the shell or in .env.
+      TRACEGRADE_WEBHOOK_URL:
+      OPENAI_API_KEY:
+      ANTHROPIC_API_KEY:
     volumes:
       - ./tracegrade.toml:/home/tracegrade/tracegrade.toml:ro
     ports:

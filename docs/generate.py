@@ -103,11 +103,12 @@ def command_sections() -> Iterator[str]:
     summaries = [(f"[`{name}`](#{name})", command.help.partition("\n")[0]) for name, command in commands.items()]
     yield table(("Command", "What it does"), summaries)
     for name, command in commands.items():
+        shown = [each for each in command.params if not each.hidden]
         arguments = [argument_usage(each) for each in command.params if each.param_type_name == "argument"]
         yield f"## `{name}`"
         yield f"```text\n{' '.join(['tracegrade', name, '[OPTIONS]', *arguments])}\n```"
         yield code_spans(command.help)
-        yield table(("Argument or option", "Default", "Meaning"), map(parameter_row, command.params))
+        yield table(("Argument or option", "Default", "Meaning"), map(parameter_row, shown))
 
 
 def argument_usage(argument: Any) -> str:

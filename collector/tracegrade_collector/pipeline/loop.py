@@ -5,6 +5,7 @@ from itertools import islice, takewhile
 
 from tracegrade_collector.common.scoring_progress import Progress
 from tracegrade_collector.pipeline.extensions import Extensions
+from tracegrade_collector.pipeline.late_arrivals import LateArrivals
 from tracegrade_collector.pipeline.scoring import TraceScorer
 from tracegrade_collector.pipeline.sharding import pass_on_unread
 from tracegrade_collector.store.context import Context
@@ -37,8 +38,9 @@ class ScoringLoop:
         # Trace id to last arrival, oldest first.
         self._settling: OrderedDict[str, int] = OrderedDict()
         self._rootless: OrderedDict[str, int] = OrderedDict()
-        self._handed: OrderedDict[str, int] = OrderedDict()  # by other shards, and so settled already
+        self._handed: OrderedDict[str, int] = OrderedDict()  # by other shards or the sweep, and so settled already
         self._forced: set[str] = set()
+        self._late = LateArrivals(context)
 
     def step(self, horizon: int) -> bool:
         """Score one batch of what is due by that stamp. True if more is due. After an error, just call it again."""
@@ -48,6 +50,9 @@ class ScoringLoop:
         due = self._due(self._settling, self._settle_ms) | self._due(self._rootless, self._abandon_ms)
         if due:
             self._finish(due)
+        for trace_id in self._late.sweep(self._checkpoint) if self._shared else ():
+            if trace_id not in self._settling and trace_id not in self._rootless:
+                self._handed.setdefault(trace_id, self.progress.cursor)
         if handed := self._due(self._handed, 0):
             self._take_over(handed)
         self._save_checkpoint()

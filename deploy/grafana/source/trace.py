@@ -45,4 +45,4 @@ def trace() -> Dashboard:
         listing("Steps", "A tool call's cost is its share of the model call that asked for it.", _STEPS),
         listing("Scores", "Rules, scorers, judges and outside verdicts.", _SCORES),
     ]
-    return board("trace", "Trace", [TextBoxVariable("trace_id").label("Trace id")], panels)
+    return board("trace", "Trace", [TextBoxVariable("trace_id").label("Trace id").default_value("")], panels)

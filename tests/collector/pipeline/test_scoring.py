@@ -9,6 +9,7 @@ from tests.collector.traces import NOW_NS, chat, root, run, span, tool, trace_id
 from tests.support.collector import in_process
 from tests.support.production import Probe
 from tracegrade_collector.pipeline.extensions import Extensions
+from tracegrade_collector.store.schema.tables import ARRIVALS
 from tracegrade_collector.store.state.checkpoints import load_checkpoint
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.model.score import Score
@@ -213,3 +214,30 @@ def test_runs_can_be_filtered_sorted_and_paged_and_evals_kept(local):
     assert local.sql("SELECT suite, passed, accuracy, cost_per_task FROM evals") == [["tax", False, 0.9, None]]
     assert {row["id"] for row in local.get("/api/evals")["evals"]} == ids
     assert local.get(f"/api/evals/{ids.pop()}")["report"] == report
+
+
+def test_a_large_run_that_is_sent_again_does_not_outgrow_the_limit(tmp_path):
+    with in_process(tmp_path, Config.model_validate({"collector": {"limits": {"trace_bytes": 2**20}}})) as local:
+        for _ in range(3):
+            local.send([root(1, text="x" * 700_000), chat(1, 2)])
+            local.advance()
+        assert local.value("SELECT count() FROM runs") == 1
+        local.send([replace(root(1, text="y" * 700_000), span_id="f" * 16)])
+        local.advance()
+        assert local.sql("SELECT reason FROM skipped_traces") == [["it is larger than 1,048,576 bytes"]]
+
+
+def test_a_trace_that_a_replica_brings_late_is_swept_up(local):
+    local.restart_scoring(clickhouse="as if the store were a server")
+    local.send([*run(1), *run(2)])
+    late = f"TraceId = '{trace_id(2)}'"
+    rows = local.database.execute(f"SELECT * FROM arrivals WHERE {late} FORMAT Native")
+    local.database.execute(f"{local.database.layout.alter(ARRIVALS)} DELETE WHERE {late} SETTINGS mutations_sync = 2")
+    for _ in range(3):
+        local.advance(120)
+    [first] = local.sql("SELECT trace_id, revision FROM run_rows")
+    local.database.insert("arrivals", rows, "Native", {})
+    for _ in range(2):
+        local.advance(120)
+    assert local.sql("SELECT trace_id FROM runs ORDER BY trace_id") == [[trace_id(1)], [trace_id(2)]]
+    assert local.sql(f"SELECT trace_id, revision FROM run_rows WHERE trace_id = '{trace_id(1)}'") == [first]
