@@ -20,6 +20,7 @@ def _option(help: str, panel: str | None = None, *names: str, metavar: str | Non
 
 
 _GATE, _TOOLS, _REMOTE, _OUTPUT = "Gate", "Tools", "Agents in another process", "Output"
+_CASSETTES = "Cassettes"
 
 
 def evaluate(
@@ -69,6 +70,15 @@ def evaluate(
         _option("Stop before the agent and the judge together spend more than this.", _GATE, metavar="USD"),
     ] = None,
     adaptive: Annotated[bool, _option("Stop repeating cases once the verdict is clear.", _GATE, "--adaptive")] = False,
+    cassettes: Annotated[
+        Path | None,
+        _option("Answer model calls from the recordings here, and record the others.", _CASSETTES, metavar="DIR"),
+    ] = None,
+    offline: Annotated[
+        bool, _option("Never call a provider. A call with no recording gives exit code 3.", _CASSETTES, "--offline")
+    ] = False,
+    refresh: Annotated[bool, _option("Record every call anew.", _CASSETTES, "--refresh")] = False,
+    prune: Annotated[bool, _option("Delete the recordings that this eval did not use.", _CASSETTES, "--prune")] = False,
     strict_tools: Annotated[
         bool, _option("Refuse every tool call that has no stub.", _TOOLS, "--strict-tools")
     ] = False,
@@ -118,6 +128,7 @@ def evaluate(
     from tracegrade_scorers.config.loading import load_config
     from tracegrade_scorers.replay.agents.exits import supervise
     from tracegrade_scorers.replay.agents.http_service import RemoteOptions
+    from tracegrade_scorers.replay.cassettes.folder import CassetteOptions
     from tracegrade_scorers.replay.recorded import grade_recorded
     from tracegrade_scorers.replay.session import AGENT_FORMS, Options, replay
     from tracegrade_scorers.reports.files import prepare_folder
@@ -143,6 +154,7 @@ def evaluate(
         remote=remote,
         model=model,
         variant=variant,
+        cassettes=CassetteOptions(cassettes, offline, refresh, prune),
     )
     stdout = _take_stdout()
     give_exit_code = None

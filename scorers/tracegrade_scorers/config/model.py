@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from tracegrade._shared.caseless import caseless
 from tracegrade._shared.failure_signs import DEFAULT_KEYS, DEFAULT_PREFIXES, Sign, signs_of
 from tracegrade_scorers.config.alerts import Alerts
+from tracegrade_scorers.config.cassettes import CassettesConfig
 from tracegrade_scorers.config.collector import CollectorConfig
 from tracegrade_scorers.config.fields import listed
 from tracegrade_scorers.config.judge import JudgeConfig
@@ -70,6 +71,8 @@ class Config(Section):
     accents do not matter."""
     judge: JudgeConfig | None = None
     """The model that judges answers and plays simulated users."""
+    cassettes: CassettesConfig = CassettesConfig()
+    """How `tracegrade eval --cassettes` finds the recording for a request."""
     collector: CollectorConfig = CollectorConfig()
     """Settings that only `tracegrade serve` reads."""
     rules: Annotated[tuple[Rule, ...], BeforeValidator(listed)] = ()

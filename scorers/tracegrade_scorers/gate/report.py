@@ -19,6 +19,7 @@ _UNDECIDED = {
     "outage": "the model provider was down",
     "unknown": "the judge or a scorer gave no verdict",
     "budget": "the budget stopped the agent",
+    "unrecorded": "a request had no recording",
 }
 
 
@@ -86,7 +87,12 @@ def conclude(
     failed = [gate["name"] for gate in body["gates"] if not gate["passed"]]
     certain = _failed_for_certain(results, limits, baseline) if failed and doubts else failed
     verdict: Verdict
-    if partial and "mustPass" not in certain:
+    if (cassettes := about.get("cassettes")) and cassettes["misses"]:
+        where = (
+            f"in {undecided['unrecorded']} of {body['runs']} runs" if undecided["unrecorded"] else "outside the runs"
+        )
+        verdict, reason = "inconclusive", f"{_UNDECIDED['unrecorded']} {where}"
+    elif partial and "mustPass" not in certain:
         verdict, reason = (
             "inconclusive",
             f"the result is partial: {partial} after {body['runs']} run{'s' * (body['runs'] != 1)}",

@@ -243,6 +243,37 @@ class JudgeUsage(TypedDict):
     cost: float | None
 
 
+class Spend(TypedDict):
+    """What the eval really paid, for the agent, the judges and the simulated users."""
+
+    live_calls: int
+    replayed_calls: int
+    usd: float | None
+
+
+class CassetteMiss(TypedDict):
+    """The first request of a case that no recording fitted, and where it differs from the nearest one."""
+
+    case: str | None
+    iteration: int
+    runs: int
+    purpose: str
+    cause: str
+    place: str | None
+    recorded: str | None
+    sent: str | None
+
+
+class CassetteUse(TypedDict):
+    folder: str
+    offline: bool
+    oldest: str | None  # of the recordings that answered
+    newest: str | None
+    unused: int
+    pruned: int
+    misses: list[CassetteMiss]
+
+
 class PathMatchRate(TypedDict):
     runs: int
     matched: int
@@ -296,6 +327,8 @@ class Heading(TypedDict):
     scorer_versions: NotRequired[dict[str, str]]
     judges: NotRequired[list[str]]  # the names among `scores`
     judge: NotRequired[JudgeUsage | None]
+    spend: NotRequired[Spend]
+    cassettes: NotRequired[CassetteUse | None]
     path_match: NotRequired[PathMatchRate]
     variants: NotRequired[list[Variant]]
     disagreements: NotRequired[list[Disagreement]]

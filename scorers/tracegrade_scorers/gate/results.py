@@ -54,7 +54,8 @@ class Attempt:
     trace_id: str = ""
     model: str | None = None
     failure: Failure | None = None
-    undecided: Literal["outage", "unknown", "budget"] | None = None  # it failed, but perhaps not by its own fault
+    # It failed, but perhaps not by its own fault.
+    undecided: Literal["outage", "unknown", "budget", "unrecorded"] | None = None
     quality: float | None = None
     credit: dict[str, float] = field(default_factory=dict)
     scores: dict[str, Score] = field(default_factory=dict)
@@ -65,6 +66,7 @@ class Attempt:
     models: Sequence[str] = ()  # `model` is that of the first call
     signals: Sequence[Signal] = ()
     unchecked_signals: Sequence[str] = ()
+    paid: Cost | None = None  # where recordings made that less than `cost`
 
     def shows(self, signal: str) -> bool | None:
         """None where the signal could not be checked."""

@@ -12,7 +12,9 @@ from tracegrade._shared.errors import TracegradeError
 from tracegrade_scorers.config.loading import load_config
 from tracegrade_scorers.gate.report import Report
 from tracegrade_scorers.gate.thresholds import holds
+from tracegrade_scorers.replay.cassettes.folder import CassetteOptions
 from tracegrade_scorers.replay.session import Options, replay
+from tracegrade_scorers.reports.cassette_wording import miss_notes
 from tracegrade_scorers.reports.junit import failures_text
 from tracegrade_scorers.reports.wording import gate_sentence
 from tracegrade_scorers.suite.documents import SUFFIXES
@@ -24,6 +26,7 @@ from tracegrade_scorers.suite.model import DEFAULT_LIMITS, Case, Scenario, Thres
 class SuiteFinder:
     agent: str
     iterations: int
+    cassettes: CassetteOptions
 
     def pytest_collect_directory(self, path: Path, parent: pytest.Collector) -> pytest.Collector | None:
         """A folder with Python tests of its own is left to pytest."""
@@ -51,9 +54,13 @@ class SuiteFolder(pytest.Directory):
         chosen = [item.task for item in self.session.items if isinstance(item, GoldenTest) and item.parent is self]
         suite = self.suite
         if None not in chosen:
-            suite = replace(suite, tasks=[task for task in chosen if task], thresholds=Thresholds())
+            suite = replace(suite, tasks=[task for task in chosen if task], thresholds=Thresholds(), narrowed=True)
+        options = Options(self._finder.iterations, cassettes=self._finder.cassettes)
+        suites = {item.parent for item in self.session.items if isinstance(item, GoldenTest)}
+        if options.cassettes.folder and len(suites) > 1:
+            return TracegradeError("each suite needs its own folder of cassettes, so run one suite at a time")
         try:
-            return replay(self._finder.agent, suite, load_config(None), Options(self._finder.iterations))
+            return replay(self._finder.agent, suite, load_config(None), options)
         except TracegradeError as error:
             return error
 
@@ -73,6 +80,9 @@ class GoldenTest(pytest.Item):
             pytest.fail(str(report), pytrace=False)
         if report["partial"]:
             pytest.exit(report["reason"])
+        misses = use["misses"] if (use := report.data.get("cassettes")) else []
+        if misses := [miss for miss in misses if self.task is None or miss["case"] == self.task.id]:
+            pytest.fail("\n".join(miss_notes(misses)), pytrace=False)
         if self.task is None:
             if report.exit_code:
                 broken = (gate_sentence(gate) for gate in report["gates"] if not gate["passed"])

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from tracegrade._shared.attribute_names import RECORDED_MS
 from tracegrade._shared.errors import LimitExceeded
 from tracegrade._shared.formatting import money
 from tracegrade_scorers.config.model import Config
@@ -37,7 +38,7 @@ class Budget:
             self._under_way[run] = expected
 
     def charge(self, run: object, model_call: Mapping[str, Any]) -> None:
-        cost = cost_of_call(model_call, self._config)
+        cost = 0.0 if RECORDED_MS in model_call else cost_of_call(model_call, self._config)
         with self._lock:
             self._under_way.pop(run, None)
             self._last_cost[run] = cost

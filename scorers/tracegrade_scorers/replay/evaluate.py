@@ -13,6 +13,7 @@ from tracegrade._shared.errors import TracegradeError
 from tracegrade_scorers.checks.custom import ScoreFunction, Scorer, scorer
 from tracegrade_scorers.config.loading import load_config
 from tracegrade_scorers.gate.report import Report
+from tracegrade_scorers.replay.cassettes.folder import CassetteOptions
 from tracegrade_scorers.replay.session import Options, replay
 from tracegrade_scorers.suite.documents import faults_of
 from tracegrade_scorers.suite.loading import load_suite, suite_of
@@ -46,6 +47,11 @@ def evaluate(
     allow_side_effects: bool = False,
     config: Location | None = None,
     out: Location | None = None,
+    model: str | None = None,
+    cassettes: Location | None = None,
+    offline: bool = False,
+    refresh: bool = False,
+    prune: bool = False,
 ) -> Report:
     """Replay golden cases against an agent and say whether it may ship.
 
@@ -68,6 +74,8 @@ def evaluate(
         baseline.data if isinstance(baseline, Report) else Path(baseline) if baseline else None,
         [one if isinstance(one, Scorer) else scorer(one) for one in scorers],
         allow_side_effects,
+        model=model,
+        cassettes=CassetteOptions(None if cassettes is None else Path(cassettes), offline, refresh, prune),
     )
     report = replay(agent, suite, load_config(Path(config) if config else None), options)
     if out is not None:

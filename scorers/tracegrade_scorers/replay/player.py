@@ -7,8 +7,9 @@ from typing import Any
 from tracegrade._shared.attribute_names import ASKED_AS
 from tracegrade._shared.caseless import caseless
 from tracegrade._shared.errors import LimitExceeded, TracegradeError
+from tracegrade._shared.model_requests import refusal_of
 from tracegrade_scorers.checks.judge.check import JudgeCheck
-from tracegrade_scorers.checks.judge.client import NoReply
+from tracegrade_scorers.checks.judge.client import NoReply, judged_run
 from tracegrade_scorers.checks.judge.verdicts import Judge
 from tracegrade_scorers.checks.registry import Checks
 from tracegrade_scorers.config.model import Config
@@ -25,8 +26,9 @@ from tracegrade_scorers.replay.expectations import check_expectations, check_qua
 from tracegrade_scorers.replay.hooks import Hooks
 from tracegrade_scorers.replay.ids import new_id
 from tracegrade_scorers.replay.models import Models, RunModels
-from tracegrade_scorers.replay.spans_to_run import outage_in, run_of
+from tracegrade_scorers.replay.spans_to_run import outage_in, refusal_in, run_of, with_recorded_waits
 from tracegrade_scorers.replay.stubs import RunStubs, StubPolicy
+from tracegrade_scorers.reports.cassette_wording import miss_sentence
 from tracegrade_scorers.suite.model import Case, Expectations, Scenario, Task
 from tracegrade_scorers.time_limit import TimedOut
 
@@ -53,12 +55,12 @@ class Player:
     hooks: Hooks
     judge: Judge | None
     checks: Checks
+    models: Models
     budget: Budget | None = None
     stop_reasons: list[str] = field(default_factory=list)  # given by calls that belong to no run
     applied_checks: set[str] = field(default_factory=set)
     bypassed_stubs: set[str] = field(default_factory=set)
     disturbed: list[str] = field(default_factory=list)
-    models: Models = field(default_factory=Models)
     closed: bool = False
 
     @property
@@ -73,13 +75,19 @@ class Player:
 
     def play(self, task: Case | Scenario, iteration: int) -> Attempt:
         while True:
+            models, attempt = self.models.for_run(task, iteration), None
+            token = judged_run.set(models)
             try:
-                return self._play(task, iteration)
+                attempt = self._play(task, iteration, models)
+                return attempt
             except Disturbed:
                 self.disturbed.append(task.id)
+            finally:
+                judged_run.reset(token)
+                self.models.finish(models, attempt, is_whole=attempt is not None and not attempt.undecided)
 
-    def _play(self, task: Case | Scenario, iteration: int) -> Attempt:
-        talk = _Conversation(task, RunStubs(self.policy, task, iteration, self.budget, RunModels(self.models)))
+    def _play(self, task: Case | Scenario, iteration: int, models: RunModels) -> Attempt:
+        talk = _Conversation(task, RunStubs(self.policy, task, iteration, self.budget, models))
         self.hooks.call("before_run", task, talk.session_id)
         try:
             failure = None
@@ -92,6 +100,11 @@ class Player:
             self.hooks.call("after_run", task, talk.session_id)
         attempt = self._grade(talk, failure)
         attempt.real_calls = talk.stubs.real_calls(talk.runs)
+        if refusal := next((judge.client.refusal for judge in self.judges if judge.client.refusal), None):
+            raise TracegradeError(refusal)
+        if models.miss:
+            attempt.success, attempt.undecided = False, "unrecorded"
+            attempt.failure = _failure([Miss("cassette", miss_sentence(models.miss))], task, talk.runs, None)
         if talk.stubs.is_over_budget:
             attempt.success, attempt.undecided = False, "budget"
             attempt.failure = _failure([Miss("budget", "the run was stopped by the budget")], task, talk.runs, None)
@@ -121,7 +134,11 @@ class Player:
         trace = self.agent.trace_of(request, error is None)
         if isinstance(error, Disturbed):
             raise error
+        if tape := talk.stubs.models.tape:
+            end_ns = start_ns + round(tape.end_turn((end_ns - start_ns + with_recorded_waits(trace)) / 1e6) * 1e6)
         run = run_of(trace, request, start_ns, end_ns, self.config)
+        if refusal := refusal_in(run):
+            raise TracegradeError(refusal_of(None, refusal))
         self.models.check_reached(run)
         for key in ("gen_ai.tool.name", ASKED_AS):
             talk.traced.update(caseless(span.attributes.get(key, "")) for span in trace.spans)

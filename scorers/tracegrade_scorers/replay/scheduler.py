@@ -102,9 +102,10 @@ class Scheduler:
             self._changed.notify_all()
 
     def _charge(self, attempt: Attempt) -> None:
-        cost = attempt.cost.estimate if attempt.cost.total is None else attempt.cost.total
+        paid = attempt.paid or attempt.cost
+        cost = paid.estimate if paid.total is None else paid.total
         if cost is None or self.spent_on_judge() is None:
-            cause = attempt.cost.unknown_reason or "the judge has no price"
+            cause = paid.unknown_reason or "the judge has no price"
             self.partial = f"the budget cannot be kept while a cost is unknown ({cause})"
         self._spent += cost or 0.0
         self._highest_cost = max(self._highest_cost, cost or 0.0)

@@ -23,20 +23,23 @@ from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.gate.adaptive import worth_repeating
 from tracegrade_scorers.gate.baseline import load_baseline
 from tracegrade_scorers.gate.report import Report, conclude, heading
-from tracegrade_scorers.gate.report_fields import JudgeUsage, ReportData
+from tracegrade_scorers.gate.report_fields import CassetteUse, JudgeUsage, ReportData
 from tracegrade_scorers.gate.results import Attempt, CaseResults
 from tracegrade_scorers.gate.thresholds import limits_for
 from tracegrade_scorers.replay.agents.base import Agent
 from tracegrade_scorers.replay.agents.command import CommandAgent
-from tracegrade_scorers.replay.agents.environment import replay_variables
+from tracegrade_scorers.replay.agents.environment import in_environment, replay_variables
 from tracegrade_scorers.replay.agents.http_service import HttpAgent, RemoteOptions
 from tracegrade_scorers.replay.agents.in_process import PythonAgent
 from tracegrade_scorers.replay.budget import Budget
+from tracegrade_scorers.replay.cassettes.folder import CassetteFolder, CassetteOptions
+from tracegrade_scorers.replay.cassettes.offline import offline_variables
 from tracegrade_scorers.replay.hooks import Hooks
-from tracegrade_scorers.replay.models import Models, RunModels
+from tracegrade_scorers.replay.models import Models
 from tracegrade_scorers.replay.player import Player
 from tracegrade_scorers.replay.scheduler import Scheduler
 from tracegrade_scorers.replay.stubs import StubPolicy
+from tracegrade_scorers.reports.cassette_wording import miss_notes
 from tracegrade_scorers.suite.loading import Suite
 from tracegrade_scorers.suite.model import Case, Scenario
 from tracegrade_scorers.time_limit import TimeLimiter
@@ -61,6 +64,7 @@ class Options:
     remote: RemoteOptions = field(default_factory=RemoteOptions)
     model: str | None = None  # asked in place of the agent's own, in every request but those for embeddings
     variant: str | None = None  # names its own recordings in a folder of cassettes that variants share
+    cassettes: CassetteOptions = field(default_factory=CassetteOptions)
 
     def __post_init__(self) -> None:
         for holds, complaint in (
@@ -93,7 +97,7 @@ def replay(agent: object, suite: Suite, config: Config, options: Options) -> Rep
             if options.adaptive
             else None,
             options.budget,
-            lambda: _spent_by(player.judges),
+            lambda: _paid_by(player.judges),
         )
         scheduler.run()
     planned, runs = len(tasks) * options.iterations, sum(len(result.attempts) for result in results)
@@ -110,7 +114,12 @@ def replay(agent: object, suite: Suite, config: Config, options: Options) -> Rep
     unused = ", ".join(check.name for check in player.checks if check.name not in player.applied_checks)
     if unused and runs:
         notes.append(f"No run had the service, agent, tenant, environment or tool that these checks name: {unused}.")
+    is_whole = not scheduler.partial and not any(one.undecided for result in results for one in result.attempts)
+    cassettes = player.models.cassette_use(options.iterations, not suite.narrowed, may_prune=is_whole)
+    notes += _cassette_notes(player.models, cassettes, options.cassettes.prune and not is_whole)
     about |= {
+        "spend": player.models.spend,
+        "cassettes": cassettes,
         "iterations": options.iterations,
         "planned_runs": planned,
         "duration_ms": (time.monotonic() - started) * 1000,
@@ -125,6 +134,10 @@ def replay(agent: object, suite: Suite, config: Config, options: Options) -> Rep
 @contextmanager
 def _open_player(agent: object, suite: Suite, config: Config, options: Options) -> Iterator[Player]:
     with ExitStack() as stack:
+        folder = cassette_folder(suite, options)
+        if folder and options.cassettes.offline:
+            stack.enter_context(in_environment(offline_variables(config, folder)))
+        models = stack.enter_context(closing(Models(config, options.model, folder, repr(suite.tools))))
         judge = _judge_for(suite, config)
         if judge:
             stack.callback(judge.client.close)
@@ -136,12 +149,12 @@ def _open_player(agent: object, suite: Suite, config: Config, options: Options) 
             options.strict_tools,
             options.fault_rate,
             options.seed,
+            options.cassettes.offline,
         )
         protection = policy.protection(suite.tasks)
         stop_reasons: list[str] = []
-        models = Models(options.model)
         # Before the import, which may run the agent.
-        stack.enter_context(guarding(protection, stop_reasons.append, RunModels(models)))
+        stack.enter_context(guarding(protection, stop_reasons.append, models.outside_runs))
         learn_signs([*config.failure.signs, *(sign for facts in config.tools.values() for sign in facts.signs)])
         limiter = stack.enter_context(closing(TimeLimiter()))
         connected = stack.enter_context(
@@ -153,11 +166,29 @@ def _open_player(agent: object, suite: Suite, config: Config, options: Options) 
         checks = stack.enter_context(closing(load_checks(config, given=given)))
         stack.callback(hooks.call, "teardown")
         hooks.call("setup")
-        player = Player(connected, config, policy, options.timeout, hooks, judge, checks, stop_reasons=stop_reasons)
-        player.models = models
+        player = Player(
+            connected, config, policy, options.timeout, hooks, judge, checks, models, stop_reasons=stop_reasons
+        )
         if options.budget is not None:
-            player.budget = Budget(options.budget, config, lambda: _spent_by(player.judges))
+            player.budget = Budget(options.budget, config, lambda: _paid_by(player.judges))
         yield stack.enter_context(closing(player))
+
+
+def cassette_folder(suite: Suite, options: Options) -> CassetteFolder | None:
+    variant = options.variant or (options.model and f"model={options.model}")
+    cases = [task.id for task in suite.tasks]
+    return CassetteFolder(options.cassettes, variant, cases) if options.cassettes.folder else None
+
+
+def _cassette_notes(models: Models, use: CassetteUse | None, did_not_prune: bool) -> Iterator[str]:
+    if use and models.was_bypassed and not models.has_been_asked:
+        yield "The agent's model calls do not pass Tracegrade, so none of them was recorded."
+    if models.lost_text:
+        replies = counted(models.lost_text, "new recording")
+        yield f"The model wrote something that is masked in {replies}. A replay gives the agent the mark in its place."
+    if did_not_prune:
+        yield "Nothing was pruned, since not every run was played to its end."
+    yield from miss_notes(use["misses"] if use else [])
 
 
 def _connect(agent: object, remote: RemoteOptions, limiter: TimeLimiter, variables: dict[str, str]) -> Agent:
@@ -190,6 +221,11 @@ def _judge_for(suite: Suite, config: Config) -> Judge | None:
 
 def _spent_by(judges: Sequence[Judge]) -> float | None:
     amounts = [judge.client.spent for judge in judges]
+    return None if None in amounts else sum(filter(None, amounts), 0.0)
+
+
+def _paid_by(judges: Sequence[Judge]) -> float | None:
+    amounts = [judge.client.paid for judge in judges]
     return None if None in amounts else sum(filter(None, amounts), 0.0)
 
 

@@ -15,6 +15,7 @@ _OUTAGE = re.compile(
     r"|bad.?gateway|connect(?:ion)?.?(?:error|refused|reset)|time.?out|timed.out",
     re.IGNORECASE,
 )
+_REFUSAL = re.compile(r"^40[13]\b|(?:code|status|HTTP|Error)\W{1,3}40[13]\b|AuthenticationError|PermissionDeniedError")
 _PROVIDER_SDKS = ("openai", "anthropic", "litellm", "groq", "mistralai", "cohere", "google.genai")
 
 
@@ -46,6 +47,25 @@ def run_of(trace: Trace, request: AgentRequest, start_ns: int, end_ns: int, conf
         run.steps.insert(0, UserMessage(request.input))
     run.input, run.start_ns, run.duration_ms = request.input, start_ns, (end_ns - start_ns) / 1e6
     return run
+
+
+def refusal_in(run: Run) -> str | None:
+    """How the provider refused the agent's key, for model calls that did not pass the door."""
+    found = (_REFUSAL.search(call.error or "") for call in run.model_calls if not call.ok)
+    return next((refusal[0] for refusal in found if refusal), None)
+
+
+def with_recorded_waits(trace: Trace) -> int:
+    """Move the spans to where they would be had each replayed call taken its recorded time. Gives the time added."""
+    waits = [
+        (span.end_ns, max(0, int(float(recorded) * 1e6) - (span.end_ns - span.start_ns)))
+        for span in trace.spans
+        if (recorded := span.attributes.get(attribute_names.RECORDED_MS))
+    ]
+    for span in trace.spans if waits else ():
+        span.start_ns += sum(wait for end, wait in waits if end <= span.start_ns)
+        span.end_ns += sum(wait for end, wait in waits if end <= span.end_ns)
+    return sum(wait for _, wait in waits)
 
 
 def outage_in(run: Run, error: BaseException | None) -> str | None:

@@ -16,6 +16,7 @@ from tracegrade._shared.errors import LimitExceeded, TracegradeError
 from tracegrade._shared.interception import Stubbed, StubbedError, ToolRefused
 from tracegrade._shared.protection import Protection
 from tracegrade_scorers.checks.matching_values import arguments_fit
+from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.grading.pending import actions_of
 from tracegrade_scorers.model.run import Action, Run
 from tracegrade_scorers.replay.budget import Budget
@@ -56,7 +57,7 @@ class RunStubs:
         budget: Budget | None = None,
         models: RunModels | None = None,
     ) -> None:
-        self.models = models or RunModels(Models())
+        self.models = models or Models(Config()).for_run(task, iteration)
         self.protection = policy.protection([task])
         self.refusals: list[str] = []
         self.faults = 0
@@ -117,6 +118,7 @@ class RunStubs:
             raise
 
     def charge(self, model_call: Mapping[str, Any]) -> None:
+        self.models.charge(model_call)
         if self._budget:
             self._budget.charge(self, model_call)
 

@@ -14,6 +14,7 @@ from tracegrade_scorers.gate.report_fields import (
 )
 from tracegrade_scorers.model.signal import ANY_SIGNAL
 from tracegrade_scorers.reports import wording as say
+from tracegrade_scorers.reports.cassette_wording import spend_rows
 from tracegrade_scorers.reports.text_table import TextTable
 from tracegrade_scorers.reports.variant_tables import variant_tables
 from tracegrade_scorers.reports.wording import WASTE_PARTS, number, percent
@@ -31,6 +32,7 @@ def tables(report: ReportData) -> dict[str, TextTable]:
         "accuracy": TextTable("Accuracy", list(_accuracy(report))),
         "reliability": TextTable("Reliability", list(_reliability(report))),
         "cost": TextTable("Cost", list(_cost(report)) if report["runs"] else []),
+        "cassettes": TextTable("Cassettes", list(spend_rows(report))),
         "signals": TextTable("Signals", list(_signals(report))),
         "real_tools": TextTable(
             "Tools that really ran",

@@ -46,7 +46,7 @@ def test_verdicts_are_cached_and_costed_apart_but_the_agent_is_never_cached():
 
 @pytest.mark.parametrize(
     "reply",
-    [completion("yes!"), completion('{"verdict": "maybe"}'), completion(PASS * 2), {"x": 1}, [], (500, {}), (401, {})],
+    [completion("yes!"), completion('{"verdict": "maybe"}'), completion(PASS * 2), {"x": 1}, [], (500, {}), (404, {})],
 )
 def test_a_judge_that_fails_or_talks_nonsense_gives_unknown(reply):
     with serving(lambda *request: reply) as url:

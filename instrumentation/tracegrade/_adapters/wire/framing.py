@@ -2,18 +2,13 @@
 
 import base64
 import codecs
-import struct
 from typing import NamedTuple
 
+from tracegrade._shared.amazon_events import take_events
 from tracegrade._shared.server_sent_events import EventParser, ServerSentEvent, events_in
 from tracegrade._shared.values import as_dict, parsed
 
 END_OF_STREAM = "[DONE]"
-
-_PRELUDE = struct.Struct(">III")  # the lengths of the message and of its headers, and their checksum
-_CHECKSUM_BYTES = 4
-# The size of a header's value, by its type. Those that are not here, bytes and text, state their own.
-_HEADER_SIZES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
 
 
 class Frame(NamedTuple):
@@ -73,18 +68,7 @@ class _AmazonEvents(Framing):
 
     def feed(self, chunk: bytes) -> list[Frame]:
         self._pending += chunk
-        frames = []
-        while len(self._pending) >= _PRELUDE.size:
-            length, headers_length, _ = _PRELUDE.unpack_from(self._pending)
-            payload_start = _PRELUDE.size + headers_length
-            if length < payload_start + _CHECKSUM_BYTES:
-                raise ValueError("the event stream is damaged")
-            if len(self._pending) < length:
-                break
-            headers = _amazon_headers(bytes(self._pending[_PRELUDE.size : payload_start]))
-            frames.append(Frame(_amazon_document(headers, self._pending[payload_start : length - _CHECKSUM_BYTES])))
-            del self._pending[:length]
-        return frames
+        return [Frame(_amazon_document(*event)) for event in take_events(self._pending)]
 
     def finish(self) -> list[Frame]:
         return []
@@ -107,18 +91,7 @@ def _frame(event: ServerSentEvent) -> Frame:
     return Frame(parsed(event.data), event.raw)
 
 
-def _amazon_headers(data: bytes) -> dict[str, str]:
-    headers, at = {}, 0
-    while at < len(data):
-        name, at = data[at + 1 : at + 1 + data[at]], at + 1 + data[at]
-        size, at = _HEADER_SIZES.get(data[at]), at + 1
-        if size is None:
-            size, at = int.from_bytes(data[at : at + 2]), at + 2
-        headers[name.decode()], at = data[at : at + size].decode(errors="replace"), at + size
-    return headers
-
-
-def _amazon_document(headers: dict[str, str], payload: bytearray) -> object:
+def _amazon_document(headers: dict[str, str], payload: bytes) -> object:
     """As botocore gives it: the payload under the event's name. InvokeModel's `chunk` wraps the maker's own event."""
     if failure := headers.get(":exception-type") or headers.get(":error-code"):
         return {"error": {"type": failure}}

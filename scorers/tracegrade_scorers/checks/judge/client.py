@@ -1,17 +1,28 @@
 """Talks to the judge's model, with retries and a spending cap."""
 
+import json
 import os
 import threading
 import time
 from collections.abc import Sequence
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, Protocol
 
 import httpx
 
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.formatting import money
+from tracegrade._shared.interception import ToolRefused
 from tracegrade._shared.messages import messages_from
-from tracegrade._shared.model_requests import own_traffic
+from tracegrade._shared.model_requests import (
+    ModelRequest,
+    ModelResponse,
+    Purpose,
+    ReplayedModels,
+    own_traffic,
+    refusal_of,
+    refuses_credentials,
+)
 from tracegrade._shared.semconv_messages import as_semconv, text_of
 from tracegrade._shared.usage import Usage, usage_from
 from tracegrade._shared.values import as_dict, dig
@@ -51,8 +62,20 @@ class CutOff(NoReply):
         self.text = text
 
 
+class JudgedRun(ReplayedModels, Protocol):
+    """The replayed run that the judge's model is asked about."""
+
+    @property
+    def has_cassettes(self) -> bool: ...
+
+    def charge_judge(self, usd: float | None, is_replayed: bool) -> None: ...
+
+
+judged_run: ContextVar[JudgedRun | None] = ContextVar("tracegrade.judged_run", default=None)
+
+
 class JudgeClient:
-    """Safe to share between threads. `spent` is None once a call could not be priced."""
+    """Safe to share between threads. `spent` is None once a call could not be priced. `paid` leaves out recordings."""
 
     def __init__(self, config: Config, max_cost: float | None = None) -> None:
         if config.judge is None:
@@ -61,6 +84,8 @@ class JudgeClient:
         self.max_cost = settings.max_cost if max_cost is None else max_cost
         self.calls = 0
         self.spent: float | None = 0.0
+        self.paid: float | None = 0.0
+        self.refusal: str | None = None  # of its key
         self._config = config
         self._lock = threading.Lock()
         self._reserved = 0.0
@@ -88,28 +113,51 @@ class JudgeClient:
 
     def reply(self, system: str, messages: Sequence[dict[str, str]], schema: dict[str, Any] | None = None) -> str:
         """With a `schema` the reply should be repeatable JSON; without one, it is ordinary conversation."""
+        body, run = self._body(system, messages, schema), judged_run.get()
+        request = ModelRequest("POST", self.url, json.dumps(body).encode())
+        purpose: Purpose = "judge" if schema else "simulated_user"
+        try:
+            recorded = run.answer(request, purpose, ()) if run else None
+        except ToolRefused as miss:
+            raise NoReply(str(miss)) from None
+        if recorded:
+            return self._read(recorded, None)
         # Reserving the most that a call can cost keeps concurrent calls under the cap. A token is at least one byte.
         size = len(system.encode()) + sum(len(message["content"].encode(errors="replace")) + 8 for message in messages)
         most = self._price(Usage(size + 8, self.settings.max_tokens)) or 0.0
         with self._lock:
-            if self.max_cost is not None and (self.spent or 0.0) + self._reserved + most > self.max_cost:
+            if self.max_cost is not None and (self.paid or 0.0) + self._reserved + most > self.max_cost:
                 raise SpendingCapReached(f"the judge's spending cap of {money(self.max_cost)} is reached")
             self._reserved += most
         try:
-            reply = as_dict(self._post(self._body(system, messages, schema)).text)
-            text = text_of(as_semconv(messages_from(reply, "assistant")[:1]))
-            usage = usage_from(reply.get("usage"))
-            cost = self._price(usage)
-            with self._lock:
-                self.calls += 1
-                cost = most if cost is None and self.max_cost is not None else cost
-                self.spent = None if cost is None or self.spent is None else self.spent + cost
-            if dig(reply, "choices", 0, "finish_reason") == "length" or reply.get("stop_reason") == "max_tokens":
-                raise CutOff(text, self.settings.max_tokens, usage)
-            return text
+            sent = self._post(body)
+            response = ModelResponse(
+                200, "application/json", [sent.text.encode()], (), sent.elapsed.total_seconds() * 1000
+            )
+            if run:
+                run.record(request, purpose, (), response)
+            return self._read(response, most)
         finally:
             with self._lock:
                 self._reserved -= most
+
+    def _read(self, response: ModelResponse, reserved: float | None) -> str:
+        """Nothing is reserved for a recording."""
+        reply = as_dict(b"".join(response.chunks).decode())
+        text = text_of(as_semconv(messages_from(reply, "assistant")[:1]))
+        usage = usage_from(reply.get("usage"))
+        cost = self._price(usage)
+        if run := judged_run.get():
+            run.charge_judge(cost, is_replayed=reserved is None)
+        with self._lock:
+            self.calls += 1
+            cost = reserved if cost is None and self.max_cost is not None else cost
+            self.spent = None if cost is None or self.spent is None else self.spent + cost
+            if reserved is not None:
+                self.paid = None if cost is None or self.paid is None else self.paid + cost
+        if dig(reply, "choices", 0, "finish_reason") == "length" or reply.get("stop_reason") == "max_tokens":
+            raise CutOff(text, self.settings.max_tokens, usage)
+        return text
 
     def _body(self, system: str, messages: Sequence[dict[str, str]], schema: dict[str, Any] | None) -> dict[str, Any]:
         body: dict[str, Any] = {"model": self.settings.model, "max_tokens": self.settings.max_tokens}
@@ -139,6 +187,8 @@ class JudgeClient:
                     with self._lock:
                         self._failures, self._refused = 0, self._refused | refused
                     return response
+                if refuses_credentials(response.status_code, response.content):
+                    self.refusal = refusal_of(response.url.host, f"HTTP {response.status_code}", "judge")
                 if response.status_code in (400, 422) and (option := _refused_option(body, response.text)):
                     refused |= {option}
                     continue

@@ -6,7 +6,7 @@ import os
 import threading
 from contextlib import suppress
 
-from tracegrade_scorers.checks.judge.client import CutOff, JudgeClient, NoReply, SpendingCapReached
+from tracegrade_scorers.checks.judge.client import CutOff, JudgeClient, NoReply, SpendingCapReached, judged_run
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.config.ready_criteria import in_words, ready_name
 from tracegrade_scorers.model.graded import Graded
@@ -47,7 +47,9 @@ class Judge:
             return Score(reason="neither the request nor the answer was recorded")
         question = f"Transcript:\n{_transcript(graded, ready)}\n\nCriterion: {in_words(criterion)}"
         key = _digest(self.version, self.client.url, question)
-        if known := self._recall(key):
+        # A verdict from the cache would be missing from the cassette, which other machines rely on.
+        has_cassettes = (run := judged_run.get()) and run.has_cassettes
+        if not has_cassettes and (known := self._recall(key)):
             self.cache_hits += 1
             return known
         try:
@@ -62,7 +64,8 @@ class Judge:
         score = _score_in(reply)
         if score is None:
             return Score(reason=f"the judge gave no verdict: {reply[:120]!r}", status="error")
-        self._remember(key, reply)
+        if not has_cassettes:
+            self._remember(key, reply)
         return score
 
     def _recall(self, key: str) -> Score | None:

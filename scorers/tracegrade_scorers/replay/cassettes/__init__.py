@@ -1,0 +1,1 @@
+"""Recordings of model calls, which answer a replay in the provider's place."""
