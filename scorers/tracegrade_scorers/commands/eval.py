@@ -1,5 +1,6 @@
 """`tracegrade eval`."""
 
+import json
 import os
 import re
 import sys
@@ -7,12 +8,12 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, TextIO
+from typing import Annotated, Any, NoReturn, TextIO
 
 import typer
 
 from tracegrade._shared.errors import TracegradeError
-from tracegrade_scorers.gate.report_fields import ReportData
+from tracegrade_scorers.gate.report_fields import Estimate, ReportData
 
 
 def _option(help: str, panel: str | None = None, *names: str, metavar: str | None = None) -> Any:
@@ -70,6 +71,9 @@ def evaluate(
         _option("Stop before the agent and the judge together spend more than this.", _GATE, metavar="USD"),
     ] = None,
     adaptive: Annotated[bool, _option("Stop repeating cases once the verdict is clear.", _GATE, "--adaptive")] = False,
+    estimate: Annotated[
+        bool, _option("Only say what the eval would cost, and how long it would take.", None, "--estimate")
+    ] = False,
     cassettes: Annotated[
         Path | None,
         _option("Answer model calls from the recordings here, and record the others.", _CASSETTES, metavar="DIR"),
@@ -124,11 +128,12 @@ def evaluate(
     Exit codes: 0 passed, 1 a gate failed, 2 bad input or set-up, 3 inconclusive.
     """
     from tracegrade._shared.collector_address import checked_url, url_from_environment
-    from tracegrade_scorers.commands.matrix import run_matrix, variants_of
+    from tracegrade_scorers.commands.matrix import estimate_matrix, run_matrix, variants_of
     from tracegrade_scorers.config.loading import load_config
     from tracegrade_scorers.replay.agents.exits import supervise
     from tracegrade_scorers.replay.agents.http_service import RemoteOptions
     from tracegrade_scorers.replay.cassettes.folder import CassetteOptions
+    from tracegrade_scorers.replay.estimate import estimate as estimate_eval
     from tracegrade_scorers.replay.recorded import grade_recorded
     from tracegrade_scorers.replay.session import AGENT_FORMS, Options, replay
     from tracegrade_scorers.reports.files import prepare_folder
@@ -159,7 +164,7 @@ def evaluate(
     stdout = _take_stdout()
     give_exit_code = None
     if recorded:
-        if agent or case or tag or matrix or options != Options(baseline=baseline, progress=True):
+        if agent or case or tag or matrix or estimate or options != Options(baseline=baseline, progress=True):
             raise TracegradeError("--recorded replays nothing. It takes --thresholds, --baseline and output options.")
         prepare_folder(out)
         report = grade_recorded(paths, settings, load_thresholds(thresholds) if thresholds else None, baseline, True)
@@ -172,11 +177,17 @@ def evaluate(
         prepare_folder(out)
         if matrix and model and any(axis.partition("=")[0].strip() == "model" for axis in matrix):
             raise TracegradeError("give either --model or --matrix model=a,b")
+        if matrix and estimate:
+            _print_estimate(estimate_matrix(variants_of(matrix, agent), out, budget), as_json, stdout, None)
         if matrix:
             report = run_matrix(variants_of(matrix, agent), out, budget)
         else:
             give_exit_code = supervise()
             try:
+                if estimate:
+                    _print_estimate(
+                        estimate_eval(agent, suite, settings, options, out), as_json, stdout, give_exit_code
+                    )
                 report = replay(agent, suite, settings, options)
             except (TracegradeError, KeyboardInterrupt) as error:
                 _exit_soon(2 if isinstance(error, TracegradeError) else 130, give_exit_code)
@@ -191,6 +202,17 @@ def _header(text: str) -> tuple[str, str]:
     if not (colon and name.strip() and text.isascii() and text.isprintable()):
         raise TracegradeError("--header is written 'Name: value', in ASCII")
     return name.strip(), value.strip()
+
+
+def _print_estimate(
+    estimate: Estimate, as_json: bool, stdout: TextIO, give_exit_code: Callable[[int], None] | None
+) -> NoReturn:
+    from tracegrade_scorers.reports.estimate_text import estimate_text
+
+    with suppress(BrokenPipeError), stdout:
+        print(json.dumps({"estimate": estimate}, indent=1) if as_json else estimate_text(estimate), file=stdout)
+    _exit_soon(0, give_exit_code)
+    raise typer.Exit
 
 
 def _publish(report: ReportData, out: Path, as_json: bool, url: str | None, stdout: TextIO) -> None:

@@ -6,17 +6,21 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from math import prod
 from pathlib import Path
+from typing import IO
 
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.terminal import printable
 from tracegrade_scorers.gate.finished_reports import load_report
 from tracegrade_scorers.gate.report import Report
-from tracegrade_scorers.gate.report_fields import ReportData
+from tracegrade_scorers.gate.report_fields import Estimate, ReportData
 from tracegrade_scorers.gate.variants import NamedReport, compare_variants
+from tracegrade_scorers.statistics.formulas import total
 
 MODEL = "model"
 _MOST_VARIANTS = 32
@@ -54,8 +58,7 @@ def run_matrix(variants: Sequence[Settings], out: Path, budget: float | None) ->
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     reports = []
     for number, settings in enumerate(variants, 1):
-        name = " ".join(f"{key}={value}" for key, value in settings.items())
-        folder = "." if number == 1 else f"variants/{number}-{re.sub(r'[^A-Za-z0-9.]+', '-', name)[:60].strip('-.')}"
+        name, folder = _name_and_folder(number, settings)
         print(f"Variant {number} of {len(variants)}: {printable(name)}", file=sys.stderr, flush=True)
         shares = [] if budget is None else ["--budget", str(budget / len(variants))]
         if (
@@ -70,7 +73,45 @@ def run_matrix(variants: Sequence[Settings], out: Path, budget: float | None) ->
     comparison = compare_variants(reports)
     first["variants"], first["disagreements"] = comparison["variants"], comparison["disagreements"]
     first["notes"] += [*comparison["notes"], f"The verdict is that of the first variant, {reports[0].name}."]
+    spends = [one.report.spend for one in reports]
+    first["spend"] = {
+        "live_calls": sum(spend.live_calls for spend in spends),
+        "replayed_calls": sum(spend.replayed_calls for spend in spends),
+        "usd": total(spend.usd for spend in spends),
+    }
+    if unrecorded := [one.name for one in reports[1:] if one.report.cassettes and one.report.cassettes.misses]:
+        first["notes"].append(
+            f"Runs with no recording count as failures of {', '.join(unrecorded)}. Record them first."
+        )
     return Report(first)
+
+
+def estimate_matrix(variants: Sequence[Settings], out: Path, budget: float | None) -> Estimate:
+    """The sum of the variants' own estimates."""
+    parts: list[Estimate] = []
+    shares = [] if budget is None else ["--budget", str(budget / len(variants))]
+    for number, settings in enumerate(variants, 1):
+        name, folder = _name_and_folder(number, settings)
+        with tempfile.TemporaryFile() as printed:
+            if _run(settings, ["--out", str(out / folder), "--json", "--variant", name, *shares], printed):
+                raise TracegradeError(f"the variant {name} could not be estimated")
+            printed.seek(0)
+            parts.append(json.load(printed)["estimate"])
+    return {
+        "runs": sum(part["runs"] for part in parts),
+        "live_runs": sum(part["live_runs"] for part in parts),
+        "usd": total(part["usd"] for part in parts),
+        "usd_without_cassettes": total(part["usd_without_cassettes"] for part in parts),
+        "duration_ms": total(part["duration_ms"] for part in parts),
+        "concurrency": parts[0]["concurrency"],
+        "sources": dict(sum((Counter(part["sources"]) for part in parts), Counter())),
+        "paid_usd": total(part["paid_usd"] for part in parts),
+    }
+
+
+def _name_and_folder(number: int, settings: Settings) -> tuple[str, str]:
+    name = " ".join(f"{key}={value}" for key, value in settings.items())
+    return name, "." if number == 1 else f"variants/{number}-{re.sub(r'[^A-Za-z0-9.]+', '-', name)[:60].strip('-.')}"
 
 
 def _check_swap(model: str, variant: NamedReport) -> None:
@@ -83,12 +124,12 @@ def _check_swap(model: str, variant: NamedReport) -> None:
         )
 
 
-def _run(settings: Settings, options: list[str]) -> int:
+def _run(settings: Settings, options: list[str], stdout: IO[bytes] | int = subprocess.DEVNULL) -> int:
     environment = {key: value for key, value in os.environ.items() if key != "GITHUB_STEP_SUMMARY"}
     environment |= {key: value for key, value in settings.items() if key != MODEL}
     model = ["--model", settings[MODEL]] if MODEL in settings else []
     command = [sys.executable, "-P", "-m", "tracegrade", "eval", *options, *model, *_other_arguments(sys.argv[2:])]
-    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, env=environment, stdout=stdout) as process:
         try:
             return process.wait()
         except KeyboardInterrupt:

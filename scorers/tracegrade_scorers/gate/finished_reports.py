@@ -50,6 +50,20 @@ class _Signal(BaseModel):
     rate: float | None = None
 
 
+class _Judge(BaseModel):
+    cost: float | None = None
+
+
+class _Cassettes(BaseModel):
+    misses: list[Any] = []
+
+
+class _Spend(BaseModel):
+    live_calls: int = 0
+    replayed_calls: int = 0
+    usd: float | None = None
+
+
 class FinishedReport(BaseModel):
     cases: list[FinishedCase]
     scenarios: list[FinishedCase] = []
@@ -58,6 +72,9 @@ class FinishedReport(BaseModel):
     metrics: dict[str, Any] = {}
     models: list[str] = []
     signals: dict[str, _Signal] = {}
+    judge: _Judge | None = None
+    cassettes: _Cassettes | None = None
+    spend: _Spend = _Spend()
 
     @property
     def tasks(self) -> list[FinishedCase]:

@@ -274,6 +274,22 @@ class CassetteUse(TypedDict):
     misses: list[CassetteMiss]
 
 
+EstimateSource = Literal["cassettes", "report", "one_pass", "nothing"]
+
+
+class Estimate(TypedDict):
+    """What `eval --estimate --json` prints."""
+
+    runs: int
+    live_runs: int  # those that recordings would not answer
+    usd: float | None
+    usd_without_cassettes: float | None
+    duration_ms: float | None
+    concurrency: int
+    sources: dict[EstimateSource, int]  # the number of cases whose figures came from each
+    paid_usd: float | None  # for the estimate itself
+
+
 class PathMatchRate(TypedDict):
     runs: int
     matched: int

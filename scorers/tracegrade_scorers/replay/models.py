@@ -26,6 +26,7 @@ from tracegrade_scorers.replay.cassettes.marks import Marker
 from tracegrade_scorers.replay.cassettes.replies import reports_error
 from tracegrade_scorers.replay.cassettes.tape import Tape
 from tracegrade_scorers.reports.cassette_wording import miss_sentence
+from tracegrade_scorers.statistics.formulas import total
 from tracegrade_scorers.suite.model import Task
 
 _ANSWERED_ALIKE_AGAIN = (400, 404, 413, 422)  # other errors pass, and must not be replayed for ever
@@ -90,7 +91,7 @@ class Models:
         with self._lock:
             self.spend["live_calls"] += calls + len(run.judge_paid)
             self.spend["replayed_calls"] += run.replayed_calls + len(run.judge_replayed)
-            self.spend["usd"] = _total(self.spend["usd"], paid, *run.judge_paid)
+            self.spend["usd"] = total([self.spend["usd"], paid, *run.judge_paid])
             if run.miss:
                 first = self.misses.setdefault(run.case, run.miss | {"runs": 0})
                 earliest = min(first, run.miss, key=lambda miss: miss["iteration"])
@@ -100,8 +101,10 @@ class Models:
                 self.lost_text += run.tape.lost_text
         if self.folder and played:
             if attempt and not attempt.undecided:
-                usd = _total(attempt.cost.total, *run.judge_paid, *run.judge_replayed)
-                played = replace(played, usd=usd, duration_ms=attempt.duration_ms and round(attempt.duration_ms, 1))
+                usd = total([attempt.cost.total, *run.judge_paid, *run.judge_replayed])
+                played = replace(
+                    played, usd=usd and round(usd, 9), duration_ms=attempt.duration_ms and round(attempt.duration_ms, 1)
+                )
             self.folder.keep(run.case, run.iteration, played, is_whole and not run.miss)
 
     def close(self) -> None:
@@ -202,15 +205,11 @@ class RunModels:
         if attempt and not (self.replayed_calls or self._models.plan.is_offline):
             return max(attempt.llm_calls, len(self._live)), attempt.cost.total
         costs = [cost_of_call(call, self._models.config) for call in list(self._live)]
-        return len(costs), _total(*(None if isinstance(cost, str) else cost for cost in costs))
+        return len(costs), total(None if isinstance(cost, str) else cost for cost in costs)
 
     def _tape_for(self, purpose: Purpose) -> Tape | None:
         """A text has the same embedding in every run, and an agent often embeds once for all of them."""
         return self._models.outside_runs.tape if purpose == "embeddings" else self.tape
-
-
-def _total(*amounts: float | None) -> float | None:
-    return None if None in amounts else round(sum(filter(None, amounts), 0.0), 12)
 
 
 def _configured_masks(config: Config) -> MaskRules:

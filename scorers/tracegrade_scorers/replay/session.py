@@ -40,6 +40,7 @@ from tracegrade_scorers.replay.player import Player
 from tracegrade_scorers.replay.scheduler import Scheduler
 from tracegrade_scorers.replay.stubs import StubPolicy
 from tracegrade_scorers.reports.cassette_wording import miss_notes
+from tracegrade_scorers.statistics.formulas import total
 from tracegrade_scorers.suite.loading import Suite
 from tracegrade_scorers.suite.model import Case, Scenario
 from tracegrade_scorers.time_limit import TimeLimiter
@@ -81,7 +82,7 @@ class Options:
 
 def replay(agent: object, suite: Suite, config: Config, options: Options) -> Report:
     """Everything that can be refused is refused before the first run."""
-    results = [_empty_results(task) for task in suite.tasks]
+    results = [empty_results(task) for task in suite.tasks]
     limits = limits_for(suite.thresholds, results, suite.narrowed)
     baseline = None if options.baseline is None else load_baseline(options.baseline, results)
     about, started = heading(suite.name, _name_of(agent)), time.monotonic()
@@ -220,13 +221,11 @@ def _judge_for(suite: Suite, config: Config) -> Judge | None:
 
 
 def _spent_by(judges: Sequence[Judge]) -> float | None:
-    amounts = [judge.client.spent for judge in judges]
-    return None if None in amounts else sum(filter(None, amounts), 0.0)
+    return total(judge.client.spent for judge in judges)
 
 
 def _paid_by(judges: Sequence[Judge]) -> float | None:
-    amounts = [judge.client.paid for judge in judges]
-    return None if None in amounts else sum(filter(None, amounts), 0.0)
+    return total(judge.client.paid for judge in judges)
 
 
 def _judge_figures(judges: Sequence[Judge]) -> JudgeUsage:
@@ -238,7 +237,7 @@ def _judge_figures(judges: Sequence[Judge]) -> JudgeUsage:
     }
 
 
-def _empty_results(task: Case | Scenario) -> CaseResults:
+def empty_results(task: Case | Scenario) -> CaseResults:
     # Imported ADK cases have `ignore_nested_calls`, and must still be found in a baseline from before that key.
     left_out: dict[str, Any] = {"ignore_nested_calls": True, "turns": {"__all__": {"ignore_nested_calls"}}}
     left_out |= dict.fromkeys(("description", "tags", "critical", "must_pass"), True)
@@ -272,11 +271,11 @@ def _progress(tasks: int, options: Options) -> Iterator[Callable[[Attempt], None
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
-    console, total = Console(stderr=True), tasks * options.iterations
+    console, planned = Console(stderr=True), tasks * options.iterations
     done, failed, last_line = 0, 0, time.monotonic()
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        row = bar.add_task("Replaying", total=total)
+        row = bar.add_task("Replaying", total=planned)
 
         def advance(attempt: Attempt) -> None:
             nonlocal done, failed, last_line
@@ -284,6 +283,6 @@ def _progress(tasks: int, options: Options) -> Iterator[Callable[[Attempt], None
             bar.update(row, completed=done, description=f"Replaying ({failed} failed)")
             if not console.is_terminal and time.monotonic() - last_line >= 10:
                 last_line = time.monotonic()
-                console.print(f"Replayed {done} of {total} runs, {failed} failed", highlight=False)
+                console.print(f"Replayed {done} of {planned} runs, {failed} failed", highlight=False)
 
         yield advance

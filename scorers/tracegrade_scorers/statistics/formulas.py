@@ -6,6 +6,12 @@ from collections.abc import Iterable, Sequence
 Z_95 = 1.959964
 
 
+def total(values: Iterable[float | None]) -> float | None:
+    """Unknown if any of them is."""
+    listed = list(values)
+    return None if None in listed else math.fsum(filter(None, listed))
+
+
 def mean(values: Iterable[float | None]) -> float | None:
     """None if there are no values or any is unknown."""
     listed = list(values)

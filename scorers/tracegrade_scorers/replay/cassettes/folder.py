@@ -76,7 +76,8 @@ class CassetteFolder:
         cassettes = () if self.options.refresh else (self._own[case], *self._others[case])
         return [one.iterations[iteration] for one in cassettes if iteration in one.iterations]
 
-    def own_iterations(self, case: str) -> dict[int, Iteration]:
+    def iterations_of(self, case: str) -> dict[int, Iteration]:
+        """This variant's own."""
         return self._own[case].iterations
 
     def has_request(self, start: str) -> bool:
