@@ -1,5 +1,6 @@
 """`tracegrade coverage`."""
 
+from enum import StrEnum
 from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,11 +15,19 @@ from tracegrade_collector.commands import shared
 from tracegrade_collector.commands.screen import Screen, print_json
 
 
+class By(StrEnum):
+    path = "path"
+    topic = "topic"
+
+
 @shared.scoped(since="7d")
 def coverage(
     scope: shared.CommandFilter,
     suite: Annotated[Path, typer.Argument(metavar="SUITE_DIR", help="The golden suite.")],
-    limit: Annotated[int, typer.Option(min=1, help="Show at most this many paths, tools and transitions.")] = 8,
+    by: Annotated[
+        By, typer.Option(case_sensitive=False, help="Compare the tools that are called, or what users ask for.")
+    ] = By.path,
+    limit: Annotated[int, typer.Option(min=1, help="Show at most this many paths, tools, transitions or topics.")] = 8,
     url: Url = DEFAULT_URL,
     as_json: shared.Json = False,
 ) -> None:
@@ -28,6 +37,8 @@ def coverage(
 
     golden = load_suite(suite)
     with Client(url) as client:
+        if by == By.topic:
+            return _by_topic(client, scope, {task.id: task.messages for task in golden.tasks}, limit, suite, as_json)
         live = client.get("/api/paths", **scope.query)
         if not live["runs"]:
             raise TracegradeError(f"there are {scope.why_empty(client)}")
@@ -37,6 +48,20 @@ def coverage(
         print_json(result)
     else:
         _print(result, scope.period, suite)
+
+
+def _by_topic(
+    client: Client, scope: shared.CommandFilter, cases: dict[str, list[str]], limit: int, suite: Path, as_json: bool
+) -> None:
+    from tracegrade_collector.commands.topics import print_coverage
+
+    result = client.request("POST", "/api/topics/coverage", params=scope.query, json={"cases": cases}).json()
+    if not result["tasks"]:
+        raise TracegradeError(f"there are {scope.why_empty(client)}")
+    if as_json:
+        print_json(result)
+    else:
+        print_coverage(result, limit, scope, suite)
 
 
 def _print(result: dict[str, Any], period: str, suite: Path) -> None:

@@ -82,6 +82,12 @@ def promote(
     failed_reviews: Annotated[
         bool, typer.Option("--failed-reviews", help="Only tasks that a reviewer failed.", rich_help_panel=_WHICH)
     ] = False,
+    topic: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ID", help="Only runs of this topic: its id, or words of its name.", rich_help_panel=_WHICH
+        ),
+    ] = None,
     url: Url = DEFAULT_URL,
     as_json: shared.Json = False,
 ) -> None:
@@ -97,8 +103,8 @@ def promote(
     if trace_id is None and (case_id or any(wish is not None for wish in options.values())):
         many = "--uncovered" if uncovered else "--sample"
         raise TracegradeError(f"--id, --expect, --forbid and --until-turn are about one run, not about {many}")
-    if (signal or failed_score or failed_reviews) and not sample:
-        raise TracegradeError("--signal, --failed-score and --failed-reviews choose the runs for --sample N")
+    if (signal or failed_score or failed_reviews or topic) and not sample:
+        raise TracegradeError("--signal, --failed-score, --failed-reviews and --topic choose the runs for --sample N")
     scope = shared.CommandFilter(since=since, service=service, version=version, tenant=tenant)
     if trace_id is not None:
         trace_id = checked_trace_id(trace_id)
@@ -112,6 +118,7 @@ def promote(
             additions.add(trace_id, document, case_id)
         elif sample:
             query = {**scope.query, "signal": signal, "failed_score": failed_score}
+            query["topic"] = topic and _topic_id(client, scope, topic.strip().lower())
             if not (candidates := _candidates(client, query, failed_reviews)):
                 raise TracegradeError(f"no run {scope.period} matches")
             additions.add_sample(
@@ -146,6 +153,18 @@ def _candidates(client: Client, query: dict[str, str | None], failed_reviews: bo
     else:
         ids = [run["trace_id"] for run in client.get("/api/runs", limit=_CANDIDATES, **query)["runs"]]
     return sorted(set(ids[-_CANDIDATES:]), key=lambda id: hashlib.sha256(id.encode()).digest())
+
+
+def _topic_id(client: Client, scope: shared.CommandFilter, wanted: str) -> str:
+    if re.fullmatch("[0-9a-f]{8,32}", wanted):
+        return whole_trace_id(client, wanted)
+    topics = client.get("/api/topics", **scope.query)["topics"]
+    words = set(wanted.replace(",", " ").split())
+    named = [topic for topic in topics if words <= set(topic["name"].lower().replace(",", " ").split())]
+    if len(named) != 1:
+        known = "; ".join(f"{topic['id'][:8]} ({topic['name']})" for topic in (named or topics)[:10]) or "none"
+        raise TracegradeError(f"--topic: {'more than one' if named else 'no'} topic is named '{wanted}'. Ids: {known}")
+    return str(named[0]["id"])
 
 
 def _names(given: list[str] | None) -> list[str] | None:

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from typing import Self
 
+from tracegrade_collector.analysis.topics.finder import TopicFinder
 from tracegrade_collector.common.access import Access
 from tracegrade_collector.common.monitoring import Metrics
 from tracegrade_collector.common.settings import Settings
@@ -77,6 +78,7 @@ class Collector:
                 intake=intake,
                 metrics=metrics,
                 outside_sql=OutsideSql(engine, limits),
+                topics=TopicFinder(section.topics),
             )
             stack.enter_context(closing(Listeners(self.state, http_socket, grpc_socket, tls)))
             if self._scoring and "scorer" in settings.roles:

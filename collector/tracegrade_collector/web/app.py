@@ -6,6 +6,7 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
+from tracegrade_collector.analysis.topics.finder import TopicsUnavailable
 from tracegrade_collector.common.redaction import Redactor
 from tracegrade_collector.ingest.http_receiver import otlp_router
 from tracegrade_collector.store.engine.database import StoreError
@@ -21,6 +22,7 @@ from tracegrade_collector.web.api import (
     scores,
     sql,
     status,
+    topics,
     traces,
 )
 from tracegrade_collector.web.app_state import AppState
@@ -36,6 +38,7 @@ _ROUTERS = (
     review_queues.router,
     reviews.router,
     runs.router,
+    topics.router,
     traces.router,
     sql.router,
 )
@@ -63,6 +66,10 @@ def create_app(state: AppState) -> FastAPI:
     async def store_is_away(_: Request, error: StoreError) -> JSONResponse:
         detail = f"the store did not answer: {redactor.redact(str(error))[:300]}"
         return JSONResponse({"detail": detail}, 503, headers={"Retry-After": "1"})
+
+    @app.exception_handler(TopicsUnavailable)
+    async def no_topics(_: Request, error: TopicsUnavailable) -> JSONResponse:
+        return JSONResponse({"detail": redactor.redact(str(error))}, 424)
 
     @app.exception_handler(RequestValidationError)
     async def bad_request(_: Request, error: RequestValidationError) -> JSONResponse:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import Depends, Path, Request
 
+from tracegrade_collector.analysis.topics.finder import TopicFinder
 from tracegrade_collector.common.access import Access
 from tracegrade_collector.common.monitoring import Metrics
 from tracegrade_collector.common.scoring_progress import Progress
@@ -22,6 +23,7 @@ class AppState(Context):
     intake: Intake
     metrics: Metrics
     outside_sql: OutsideSql
+    topics: TopicFinder
 
     def progress(self) -> Progress:
         """Of all scoring, whichever collectors do it."""

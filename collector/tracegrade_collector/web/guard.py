@@ -21,7 +21,7 @@ from tracegrade_collector.web.app_state import AppState
 from tracegrade_collector.web.pages.login import COOKIE
 
 _OPEN = {"/healthz", "/ping", "/sql/ping", "/login", "/logout", "/favicon.ico"}
-_READS_BY_POST = {"/sql", "/sql/"}
+_READS_BY_POST = {"/sql", "/sql/", "/api/topics/coverage"}
 _ADMIN = ("/api/delete", "/api/restore")
 _REVIEWING = {"/api/reviews", "/api/reviews.csv", "/api/review-queues"}
 

@@ -1,4 +1,4 @@
-"""`[collector]`: sampling, limits, retention, masking and the names that the collector answers to."""
+"""`[collector]`: sampling, limits, retention, masking, topics and the names that the collector answers to."""
 
 import re
 from typing import Annotated, Literal
@@ -74,6 +74,15 @@ class Masking(Section):
     """Text that matches one of these patterns is masked as well."""
 
 
+class TopicSettings(Section):
+    model: Annotated[str, Field(min_length=1)] = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    """A name on the Hugging Face hub, or a folder. It must be a sentence-transformers model of the BERT kind."""
+    similarity: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    """How alike the requests of one topic must be, on average. A higher value gives more and narrower topics."""
+    max_tasks: Annotated[int, Field(ge=10, le=20_000)] = 5000
+    """If a period has more tasks, topics are found and measured on a sample of this size."""
+
+
 class CollectorConfig(Section):
     sampling: Sampling = Sampling()
     """Which traces are scored. All traces are stored."""
@@ -84,6 +93,8 @@ class CollectorConfig(Section):
     changes nothing."""
     masking: Masking | None = None
     """Masking of spans before they are stored. The section alone masks secrets, such as keys, passwords and tokens."""
+    topics: TopicSettings = TopicSettings()
+    """How tasks are grouped into topics, which needs the `topics` extra."""
     allowed_hosts: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
     """More names that the `Host` header may have. On an address other than loopback, every name is accepted until this
     is set."""

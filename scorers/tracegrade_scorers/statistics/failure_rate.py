@@ -24,7 +24,7 @@ class TaskGroup(NamedTuple):
     weight: float  # how many tasks each stands for under the collector's sampling
     chance: float  # of having been drawn and reviewed
     failed: bool | None  # None unless they were drawn and reviewed
-    stored: int = 1
+    stored: float = 1
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def _tasks(groups: Sequence[TaskGroup]) -> float:
 
 
 def _reviews(groups: Sequence[TaskGroup]) -> int:
-    return sum(group.stored for group in groups if group.failed is not None)
+    return round(sum(group.stored for group in groups if group.failed is not None))
 
 
 def _stratum(groups: Sequence[TaskGroup]) -> _Stratum:

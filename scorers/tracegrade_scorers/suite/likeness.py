@@ -22,5 +22,4 @@ def _checks(task: Case | Scenario) -> tuple[object, ...]:
 
 
 def _words(task: Case | Scenario) -> set[str]:
-    said = task.input if isinstance(task, Case) else " ".join([task.goal or "", *(turn.user for turn in task.turns)])
-    return {word for word in words_in(fold(said)) if word.isalpha()}
+    return {word for word in words_in(fold(" ".join(task.messages))) if word.isalpha()}

@@ -160,6 +160,11 @@ class Case(Task):
 
     input: Text
 
+    @property
+    def messages(self) -> list[str]:
+        """What the user says."""
+        return [self.input]
+
     @model_validator(mode="after")
     def _can_fail(self) -> Self:
         if not (self.expects_something() or self.checklist or self.forbidden_signals):
@@ -182,6 +187,11 @@ class Scenario(Task):
     min_quality: Share = 0.8
     optimal_tokens: Annotated[int, Field(gt=0)] | None = None
     human_baseline_ms: Annotated[float, Field(gt=0)] | None = None
+
+    @property
+    def messages(self) -> list[str]:
+        """What the user says, or else wants."""
+        return [self.goal] if self.goal else [turn.user for turn in self.turns]
 
     @model_validator(mode="after")
     def _can_be_played_and_fail(self) -> Self:

@@ -36,6 +36,7 @@ class RunFilter:
     metadata: Mapping[str, str] = field(default_factory=dict)
     failed_score: str | None = None  # a conversation's score counts for its first turn
     text: str | None = None
+    trace_ids: Sequence[str] | None = None
     since_ms: int | None = None
     until_ms: int | None = None
 
@@ -49,6 +50,8 @@ class RunFilter:
             parts.append(f"ok = {int(self.ok)}")
         if self.path is not None:
             parts.append(f"path = CAST({literals(self.path)} AS Array(String))")
+        if self.trace_ids is not None:
+            parts.append(f"trace_id IN {literals(self.trace_ids)}" if self.trace_ids else "0")
         if self.text:
             texts = f"arrayConcat({_SEARCHED}, path, mapValues(metadata))"
             parts.append(f"arrayExists(text -> positionCaseInsensitiveUTF8(text, {literal(self.text)}) > 0, {texts})")

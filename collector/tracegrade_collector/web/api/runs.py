@@ -1,8 +1,10 @@
 """Run records."""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Response
+from fastapi.concurrency import run_in_threadpool
 
 from tracegrade_collector.common.time_parsing import parse_moment
 from tracegrade_collector.store.queries.runs import RunFilter, get_runs, list_runs
@@ -53,6 +55,7 @@ async def run_filter(
     path: Annotated[str | None, Query(description="The whole path, with commas between the tools")] = None,
     metadata: Annotated[list[str] | None, Query(description="KEY=VALUE")] = None,
     failed_score: Annotated[str | None, Query(description="The name of a rule, scorer or outside verdict")] = None,
+    topic: Annotated[str | None, Query(max_length=64, description="An id from /api/topics, or any run's")] = None,
     q: Annotated[str | None, Query(description="Text in the previews, ids, tools or metadata")] = None,
     since: Annotated[str | None, Query(description=_MOMENT)] = None,
     until: Annotated[str | None, Query(description=_MOMENT)] = None,
@@ -65,7 +68,7 @@ async def run_filter(
         since_ms, until_ms = (parse_moment(text, state.clock()) if text else None for text in (since, until))
     except ValueError as error:
         raise HTTPException(400, str(error)) from error
-    return RunFilter(
+    where = RunFilter(
         names={name: value for name, value in names.items() if value},
         ok=ok,
         flags=flag or (),
@@ -78,6 +81,12 @@ async def run_filter(
         since_ms=since_ms,
         until_ms=until_ms,
     )
+    if not topic:
+        return where
+    trace_ids = await run_in_threadpool(state.topics.runs_of, state.database, where, topic.strip().lower())
+    if trace_ids is None:
+        raise HTTPException(404, "topic: no stored run has this id. The list of topics has today's ids")
+    return replace(where, trace_ids=trace_ids)
 
 
 Filter = Annotated[RunFilter, Depends(run_filter)]

@@ -17,7 +17,7 @@ router = APIRouter(include_in_schema=False)
 _HERE = Path(__file__).parent
 _ADDRESSES = (
     *("/", "/setup", "/runs", "/runs/{trace_id}", "/runs/{trace_id}/conversation"),
-    *("/evals", "/evals/{eval_id}", "/review", "/review/{queue_id}"),
+    *("/evals", "/evals/{eval_id}", "/review", "/review/{queue_id}", "/topics"),
 )
 _HEADERS = {"X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin", "Cache-Control": "no-cache"}
 _PAGE_POLICY = (

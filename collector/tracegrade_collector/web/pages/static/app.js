@@ -9,6 +9,7 @@ import { ReviewPage } from "./pages/review.js";
 import { RunPage } from "./pages/run.js";
 import { RunsPage } from "./pages/runs.js";
 import { SetupPage } from "./pages/setup.js";
+import { TopicsPage } from "./pages/topics.js";
 import { Notice } from "./parts/basics.js";
 import { Header } from "./parts/header.js";
 import { html, render, useErrorBoundary } from "./view.js";
@@ -19,6 +20,7 @@ const PAGES = [
   [/^\/runs$/, RunsPage],
   [/^\/runs\/([^/]+)$/, RunPage],
   [/^\/runs\/([^/]+)\/conversation$/, ConversationPage],
+  [/^\/topics$/, TopicsPage],
   [/^\/review$/, ReviewPage],
   [/^\/review\/([^/]+)$/, QueuePage],
   [/^\/evals$/, EvalsPage],

@@ -2,7 +2,7 @@
 import { useEffect, useLayoutEffect, useState } from "./view.js";
 
 export const SCOPE = ["since", "until", "service", "agent", "version", "environment", "tenant"];
-const PAGE = /^\/(setup|runs(\/[^/]+(\/conversation)?)?|(evals|review)(\/[^/]+)?)?$/;
+const PAGE = /^\/(setup|topics|runs(\/[^/]+(\/conversation)?)?|(evals|review)(\/[^/]+)?)?$/;
 
 let announce = () => {};
 

@@ -35,7 +35,7 @@ function skipToContent(event) {
 
 export function Header({ path, query }) {
   const scope = useRef("");
-  if (["/", "/runs", "/review"].includes(path)) scope.current = only(query, SCOPE);
+  if (["/", "/runs", "/topics", "/review"].includes(path)) scope.current = only(query, SCOPE);
   const section = `/${path.split("/")[1]}`;
   const tab = (to, name, kept = "") =>
     html`<a href=${link(to, kept)} aria-current=${section === to ? "page" : null}>${name}</a>`;
@@ -43,7 +43,7 @@ export function Header({ path, query }) {
     <a class="skip" href="#main" onClick=${skipToContent}>Skip to the content</a>
     <a class="brand" href="/" aria-label="Tracegrade"><img src="/static/logo.svg" alt="" /><span>Tracegrade</span></a>
     <nav aria-label="Pages">
-      ${tab("/", "Overview", scope.current)}${tab("/runs", "Runs", scope.current)}
+      ${tab("/", "Overview", scope.current)}${tab("/runs", "Runs", scope.current)}${tab("/topics", "Topics", scope.current)}
       ${tab("/review", "Review", scope.current)}${tab("/evals", "Evals")}${tab("/setup", "Setup")}
     </nav>
     <${LiveSwitch} /><${ThemeSwitch} />

@@ -49,11 +49,11 @@ export function Search({ query }) {
 }
 
 export function Chips({ query }) {
-  const chips = [...query].filter(([key]) => ["user", "session", "path", "metadata", "failed_score"].includes(key));
+  const chips = [...query].filter(([key]) => ["user", "session", "path", "metadata", "failed_score", "topic"].includes(key));
   const without = (key, value) => refined(query, { [key]: query.getAll(key).filter((other) => other !== value) });
   return chips.map(([key, value]) => html`
     <a key=${key + value} class="chip" href=${without(key, value)} title="Remove this filter">
-      <span class="clipped"><b>${key}</b> ${key === "path" ? value.replaceAll(",", " › ") || "no tool" : value}</span>
+      <span class="clipped"><b>${key}</b> ${key === "path" ? value.replaceAll(",", " › ") || "no tool" : key === "topic" ? value.slice(0, 8) : value}</span>
       <${Icon} name="failed" />
     </a>`);
 }
