@@ -1,6 +1,7 @@
 """`tracegrade promote`."""
 
 import hashlib
+import re
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path

@@ -7,14 +7,11 @@ import sys
 import numpy as np
 import pytest
 import typer
-from typer.testing import CliRunner
 from playwright.sync_api import expect
+from typer.testing import CliRunner
 
 from tests.collector.web.conftest import browser, page  # noqa: F401
 from tests.support.collector import START, in_process
-from tracegrade_collector.commands.coverage import coverage
-from tracegrade_collector.commands.promote import promote
-from tracegrade_collector.commands.topics import topics
 from tests.support.reviews import answer, draw
 from tests.support.traces import Chat
 from tracegrade._shared.errors import TracegradeError
@@ -23,6 +20,9 @@ from tracegrade_collector.analysis.topics.finder import TopicFinder, TopicsUnava
 from tracegrade_collector.analysis.topics.grouping import Grouper
 from tracegrade_collector.analysis.topics.report import TopicReport
 from tracegrade_collector.analysis.topics.requests import gist_of, request_of
+from tracegrade_collector.commands.coverage import coverage
+from tracegrade_collector.commands.promote import promote
+from tracegrade_collector.commands.topics import topics
 from tracegrade_collector.store.queries.runs import RunFilter
 from tracegrade_scorers.config.collector import TopicSettings
 
