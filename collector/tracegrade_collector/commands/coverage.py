@@ -1,5 +1,6 @@
 """`tracegrade coverage`."""
 
+import sys
 from enum import StrEnum
 from itertools import groupby
 from pathlib import Path
@@ -11,6 +12,7 @@ from tracegrade._shared.collector_address import DEFAULT_URL
 from tracegrade._shared.collector_client import Client, Url
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.formatting import counted, money, percent
+from tracegrade._shared.terminal import printable
 from tracegrade_collector.commands import shared
 from tracegrade_collector.commands.screen import Screen, print_json
 
@@ -36,6 +38,8 @@ def coverage(
     from tracegrade_scorers.suite.loading import load_suite
 
     golden = load_suite(suite)
+    for note in golden.notes:
+        print(printable(note), file=sys.stderr)
     with Client(url) as client:
         if by == By.topic:
             return _by_topic(client, scope, {task.id: task.messages for task in golden.tasks}, limit, suite, as_json)

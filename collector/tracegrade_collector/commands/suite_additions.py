@@ -15,7 +15,7 @@ from tracegrade_scorers.config.loading import load_config
 from tracegrade_scorers.replay.session import Options, replay
 from tracegrade_scorers.suite.coverage import coverage
 from tracegrade_scorers.suite.likeness import are_alike
-from tracegrade_scorers.suite.loading import Suite, load_suite, task_json
+from tracegrade_scorers.suite.loading import suite_so_far, task_json, task_of
 from tracegrade_scorers.suite.model import Case, Scenario, Thresholds
 from tracegrade_scorers.suite.promote import UNRECORDED
 
@@ -24,10 +24,8 @@ Entry = dict[str, Any]
 
 class Additions:
     def __init__(self, folder: Path, force: bool) -> None:
-        if folder.exists() and not folder.is_dir():
-            raise TracegradeError(f"{folder}: --suite takes a folder")
         self._folder, self._force = folder, force
-        self._suite = _suite_so_far(folder)
+        self._suite = suite_so_far(folder)
         self._tasks: list[Case | Scenario] = []
         self.written: list[Entry] = []
         self.skipped: list[str] = []
@@ -41,7 +39,7 @@ class Additions:
         for tool in [tool for tool, stubs in document.get("tools", {}).items() if _is_blank(stubs)]:
             if caseless(tool) in shared:
                 del document["tools"][tool]
-        task = _task_of(document)
+        task = task_of(document)
         file = self._folder / ("scenarios" if "turns" in document else "unit") / f"{name}.json"
         if file.exists() and not self._force:
             raise TracegradeError(f"{file} is there already. Give --force, or another --id")
@@ -76,7 +74,7 @@ class Additions:
             if len(self.written) == most or len(self.skipped) == most + 20:
                 return
             with self._skipping(trace_id):
-                task = _task_of(document := case_of(trace_id))
+                task = task_of(document := case_of(trace_id))
                 if any(are_alike(task, other) for other in self._suite.tasks + self._tasks):
                     self.alike.append(trace_id)
                 else:
@@ -107,20 +105,6 @@ class Additions:
                 reasons = [reason for failure in result["failures"][:2] for reason in failure["reasons"][:3]]
                 counts = {key: result[key] for key in ("runs", "successes")}
                 case["replay"] = {**counts, "reasons": list(dict.fromkeys(reasons))}
-
-
-def _task_of(document: Entry) -> Case | Scenario:
-    return (Scenario if "turns" in document else Case).model_validate(document)
-
-
-def _suite_so_far(folder: Path) -> Suite:
-    """A faulty suite is refused, but one with no cases yet is a fine place for the first."""
-    try:
-        return load_suite(folder) if folder.exists() else Suite(folder.name, [])
-    except TracegradeError as error:
-        if "the suite has no cases" not in str(error):
-            raise
-        return Suite(folder.name, [])
 
 
 def _leads_on(transitions: list[tuple[str, str]]) -> bool:

@@ -20,6 +20,7 @@ from tracegrade_scorers.reports.wording import gate_sentence
 from tracegrade_scorers.suite.documents import SUFFIXES
 from tracegrade_scorers.suite.loading import Suite, load_suite
 from tracegrade_scorers.suite.model import DEFAULT_LIMITS, Case, Scenario, Thresholds
+from tracegrade_scorers.suite.spreadsheets import TABLE_SUFFIXES
 
 
 @dataclass(eq=False)
@@ -31,7 +32,9 @@ class SuiteFinder:
     def pytest_collect_directory(self, path: Path, parent: pytest.Collector) -> pytest.Collector | None:
         """A folder with Python tests of its own is left to pytest."""
         files = [file for name in ("unit", "scenarios") for file in (path / name).rglob("*")]
-        if any(file.suffix in SUFFIXES for file in files) and not any(path.rglob("test_*.py")):
+        if any(file.suffix.lower() in (*SUFFIXES, *TABLE_SUFFIXES) for file in files) and not any(
+            path.rglob("test_*.py")
+        ):
             return SuiteFolder.from_parent(parent, path=path, finder=self)
         return None
 
@@ -46,6 +49,8 @@ class SuiteFolder(pytest.Directory):
             self.suite: Suite = load_suite(self.path)
         except TracegradeError as error:
             raise self.CollectError(str(error)) from None
+        for note in self.suite.notes:
+            self.warn(pytest.PytestCollectionWarning(note))
         yield from (GoldenTest.from_parent(self, name=task.id, task=task) for task in self.suite.tasks)
         yield GoldenTest.from_parent(self, name="[gate]", task=None)
 

@@ -20,6 +20,12 @@ from tracegrade_scorers.model.signal import why_unchecked
 from tracegrade_scorers.suite.model import ChecklistItem, Expectations, ExpectedAction
 from tracegrade_scorers.text import fold, leaf_texts
 
+_SAME_MEANING = (
+    "The agent's last answer means the same as the reference answer: it gives the reference's facts and conclusion, "
+    "and contradicts none of them. Wording, order, language, pleasantries and further detail do not matter. Tool "
+    "results are no part of the answer. The reference answer is: "
+)
+
 
 def check_expectations(
     expected: Expectations, actions: Sequence[Action], answer: str, cost: Cost
@@ -46,6 +52,17 @@ def check_expectations(
         elif cost.total > expected.max_cost + 1e-12:
             misses.append(Miss("cost", f"cost more than maxCost, {money(expected.max_cost)}"))
     return misses, credit
+
+
+def check_reference(reference: str, graded: Graded, judge: Judge) -> list[Miss]:
+    """Whether the last answer means what the reference answer does."""
+    if fold(reference) == fold(graded.runs[-1].output or ""):
+        return []
+    verdict = judge.verdict(_SAME_MEANING + json.dumps(reference, ensure_ascii=False), graded)
+    if verdict.passed:
+        return []
+    outcome = "could not be compared with" if verdict.passed is None else "does not mean the same as"
+    return [Miss("reference", f"the answer {outcome} the reference: {verdict.reason}", unknown=verdict.passed is None)]
 
 
 def check_signals(forbidden: Sequence[str], graded: Graded) -> list[Miss]:

@@ -22,7 +22,7 @@ from tracegrade_scorers.replay import simulated_user
 from tracegrade_scorers.replay.agents.base import Agent, AgentFailed, AgentRequest, Disturbed
 from tracegrade_scorers.replay.budget import Budget
 from tracegrade_scorers.replay.checking import apply_checks
-from tracegrade_scorers.replay.expectations import check_expectations, check_quality, check_signals
+from tracegrade_scorers.replay.expectations import check_expectations, check_quality, check_reference, check_signals
 from tracegrade_scorers.replay.hooks import Hooks
 from tracegrade_scorers.replay.ids import new_id
 from tracegrade_scorers.replay.models import Models, RunModels
@@ -161,7 +161,7 @@ class Player:
         for number, turn in enumerate(scenario.turns, 1):
             runs = [self._say(talk, turn.user)]
             misses, _ = self._check(turn, runs)
-            if misses and turn.rescue and not talk.outage:
+            if not all(miss.unknown for miss in misses) and turn.rescue and not talk.outage:
                 talk.rescues += 1
                 runs.append(self._say(talk, turn.rescue))
                 misses, _ = self._check(turn, runs)
@@ -196,6 +196,9 @@ class Player:
         cost = cost or (Cost() if expected.max_cost is None else grade(runs, self.config).cost)
         answers = "\n".join(run.output or "" for run in runs)
         misses, credit = check_expectations(expected, actions_of(runs), answers, cost)
+        if expected.reference_answer and runs[-1].ok:
+            assert self.judge is not None
+            misses += check_reference(expected.reference_answer, grade(runs, self.config), self.judge)
         return misses if runs[-1].ok else [_crash(runs[-1]), *misses], credit
 
     def _grade(self, talk: _Conversation, failure: Failure | None) -> Attempt:

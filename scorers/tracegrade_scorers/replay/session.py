@@ -102,12 +102,13 @@ def replay(agent: object, suite: Suite, config: Config, options: Options) -> Rep
         )
         scheduler.run()
     planned, runs = len(tasks) * options.iterations, sum(len(result.attempts) for result in results)
-    notes = []
+    notes = list(suite.notes)
     if runs < planned and not scheduler.partial:
         notes.append(f"Stopped after {runs} of {planned} runs: more could not reasonably change the verdict.")
     if baseline == {}:
         notes.append("Every task in the baseline has been edited since, so nothing was compared with it.")
     notes += player.agent.notes(any(map(_is_conversation, suite.tasks)))
+    notes += _unsent_notes(suite.tasks, player.agent)
     if bypassed := ", ".join(sorted(player.bypassed_stubs)):
         notes.append(f"Stubs had no effect on {bypassed}: not wrapped, or in a process not started for replay.")
     if player.disturbed:
@@ -207,12 +208,19 @@ def _connect(agent: object, remote: RemoteOptions, limiter: TimeLimiter, variabl
 
 
 def _is_conversation(task: Case | Scenario) -> bool:
-    return bool(task.history or (isinstance(task, Scenario) and (task.goal or len(task.turns) > 1)))
+    return isinstance(task, Scenario) and bool(task.goal or len(task.turns) > 1)
+
+
+def _unsent_notes(tasks: Sequence[Case | Scenario], agent: Agent) -> Iterator[str]:
+    for key in ("history", "context"):
+        if (ids := [task.id for task in tasks if getattr(task, key)]) and (cause := agent.why_unsent(key)):
+            others = f" and {len(ids) - 1:,} more" if len(ids) > 1 else ""
+            yield f"The {key} of '{ids[0]}'{others} did not reach the agent: {cause}."
 
 
 def _judge_for(suite: Suite, config: Config) -> Judge | None:
     for task in suite.tasks:
-        if any(check.judge for check in task.checklist) or (isinstance(task, Scenario) and task.goal):
+        if task.needs_judge:
             try:
                 return Judge(config)
             except TracegradeError as error:

@@ -38,7 +38,7 @@ def read_document(path: Path) -> Any:
     if not text.strip():
         raise TracegradeError(f"{path}: the file is empty")
     try:
-        return _composed(_parse(path, text), 0, iter(range(MAX_VALUES)))
+        return composed(_parse(path, text))
     except RecursionError:
         raise TracegradeError(f"{path}: nested more than {MAX_DEPTH} levels deep") from None
     except ValueError as error:
@@ -50,11 +50,11 @@ def _parse(path: Path, text: str) -> Any:
     if suffix in (".yaml", ".yml"):
         return _parse_yaml(text)
     if suffix == ".jsonl" and not text.lstrip().startswith("["):
-        return [_parse_json(line, number) for number, line in enumerate(text.split("\n")) if line.strip()]
-    return _parse_json(text, 0)
+        return [parse_json(line, number) for number, line in enumerate(text.split("\n")) if line.strip()]
+    return parse_json(text)
 
 
-def _parse_json(text: str, lines_before: int) -> Any:
+def parse_json(text: str, lines_before: int = 0) -> Any:
     try:
         return json.loads(text, object_pairs_hook=_without_twins, strict=False)
     except json.JSONDecodeError as error:
@@ -106,8 +106,13 @@ def _usual_yaml_cause(line: str, text: str) -> str | None:
     return "a key's colon is followed by a no-break space" if ":\u00a0" in text else None
 
 
+def composed(value: Any) -> Any:
+    """With all text in NFC. Raises ValueError, or RecursionError if it is too deep."""
+    return _composed(value, 0, iter(range(MAX_VALUES)))
+
+
 def _composed(value: Any, depth: int, allowance: Iterator[int], key: str = "") -> Any:
-    """Normalizes text to NFC. The allowance stops YAML aliases that expand exponentially."""
+    """The allowance stops YAML aliases that expand exponentially."""
     if depth > MAX_DEPTH:
         raise RecursionError
     if next(allowance, None) is None:

@@ -13,13 +13,23 @@ from pydantic import TypeAdapter, ValidationError
 from tracegrade._shared.caseless import caseless
 from tracegrade._shared.config_file import plain_key
 from tracegrade._shared.errors import TracegradeError
-from tracegrade_scorers.suite.documents import SUFFIXES, faults_of, read_document, refuse
+from tracegrade._shared.formatting import counted
+from tracegrade_scorers.suite import spreadsheets
+from tracegrade_scorers.suite.documents import faults_of, read_document, refuse
 from tracegrade_scorers.suite.importing import adk
+from tracegrade_scorers.suite.layout import layout_of, setting_file, suite_around
 from tracegrade_scorers.suite.model import Case, Scenario, Stubs, Thresholds
+from tracegrade_scorers.tables.table import BadRow, Table
 
-_FOLDERS: dict[str, type[Case | Scenario]] = {"unit": Case, "scenarios": Scenario}
-_SETTINGS = ("thresholds", "tools")
-_DEEPEST_PART = 4
+_NAMED_FILES = 5  # in one note
+_NO_HEADER = (
+    "it has no header with input and an expectation, such as expectedActions. "
+    "'tracegrade suite import' converts other headers"
+)
+
+
+class NoCases(TracegradeError):
+    pass
 
 
 @dataclass
@@ -30,6 +40,7 @@ class Suite:
     tools: Stubs = field(default_factory=dict)  # for every task that has no stub of its own for the call
     hooks_file: Path | None = None
     narrowed: bool = False
+    notes: list[str] = field(default_factory=list)  # about whatever is in the folder and is not used
 
     def select(self, ids: Sequence[str], tags: Sequence[str]) -> "Suite":
         """The tasks that have one of the ids or one of the tags."""
@@ -56,38 +67,51 @@ def load_suite(path: Path, thresholds_file: Path | None = None) -> Suite:
     """A suite folder, or one file of cases, scenarios or ADK eval cases. A part of a suite keeps its settings."""
     if not path.exists():
         raise TracegradeError(f"{path}: there is no such suite. 'tracegrade init' writes a small one.")
-    faults: list[str] = []
-    home = _suite_around(path) or path
-    suite = Suite(home.resolve().stem, [], narrowed=home != path)
-    places: dict[str, str] = {}
-    for file, kind in _task_files(path, faults, suite.narrowed):
+    home = suite_around(path) or path
+    layout = layout_of(path, home != path)
+    reader = _Reader(faults := layout.faults, layout.unread)
+    for file in layout.documents:
         with _noting(faults, file):
-            document = read_document(file)
-            if adk.is_eval_set(document):
-                document, kind = adk.tasks_of(document), None
-            entries = document if isinstance(document, list) else [document]
-            suite.tasks += _tasks(entries, kind, str(file), file.stem, places, faults)
-    if thresholds_file := thresholds_file or _setting(home, "thresholds"):
+            reader.add_document(file)
+    for file in layout.tables:
+        reader.add_tables(file)
+    suite = Suite(home.resolve().stem, reader.tasks, narrowed=home != path, notes=reader.all_notes())
+    if thresholds_file := thresholds_file or setting_file(home, "thresholds"):
         with _noting(faults, thresholds_file):
             suite.thresholds = Thresholds.model_validate(read_document(thresholds_file))
-    if tools_file := _setting(home, "tools"):
+    if tools_file := setting_file(home, "tools"):
         with _noting(faults, tools_file):
             suite.tools = TypeAdapter(Stubs).validate_python(read_document(tools_file))
     refuse(faults)
     if not suite.tasks:
-        raise TracegradeError(f"{path}: the suite has no cases. They go in unit/*.json and scenarios/*.json.")
+        advice = suite.notes or ["They go in unit/ and scenarios/."]
+        raise NoCases(" ".join([f"{path}: the suite has no cases.", *advice]))
     suite.hooks_file = home / "hooks.py" if (home / "hooks.py").is_file() else None
     return suite
 
 
+def suite_so_far(folder: Path) -> Suite:
+    """To add cases to. A faulty suite is refused, but one with no cases yet is a fine place for the first."""
+    if folder.exists() and not folder.is_dir():
+        raise TracegradeError(f"{folder}: --suite takes a folder")
+    try:
+        return load_suite(folder) if folder.exists() else Suite(folder.name, [])
+    except NoCases:
+        return Suite(folder.name, [])
+
+
 def suite_of(entries: Iterable[Any]) -> Suite:
     """A suite from cases and scenarios given in Python."""
-    faults: list[str] = []
-    tasks = list(_tasks(list(entries), None, "cases", "case", {}, faults))
-    refuse(faults)
-    if not tasks:
+    reader = _Reader([], {})
+    reader.add_entries(list(entries), "cases", "case")
+    refuse(reader.faults)
+    if not reader.tasks:
         raise TracegradeError("there are no cases to replay")
-    return Suite("cases", tasks)
+    return Suite("cases", reader.tasks)
+
+
+def task_of(entry: Any) -> Case | Scenario:
+    return _kind_of(entry).model_validate(entry)
 
 
 def load_thresholds(path: Path) -> Thresholds:
@@ -99,35 +123,124 @@ def load_thresholds(path: Path) -> Thresholds:
 
 def task_json(task: Case | Scenario) -> str:
     """The task as a readable suite file: what is asked first, the stubs last."""
+    return _json(_readable(task))
+
+
+def tasks_json(tasks: Iterable[Case | Scenario]) -> str:
+    return _json(list(map(_readable, tasks)))
+
+
+def _json(document: object) -> str:
+    return json.dumps(document, ensure_ascii=False, indent=2) + "\n"
+
+
+def _readable(task: Case | Scenario) -> dict[str, Any]:
     document = task.to_document()
     first = ("id", "description", "input", "goal", "persona", "turns")
     order = sorted(document, key=lambda key: first.index(key) if key in first else len(first) + (key == "tools"))
     if "turns" in document:
         document["turns"] = [{"user": turn["user"]} | turn for turn in document["turns"]]
-    return json.dumps({key: document[key] for key in order}, ensure_ascii=False, indent=2) + "\n"
+    return {key: document[key] for key in order}
 
 
-def _tasks(
-    entries: list[Any],
-    kind: type[Case | Scenario] | None,
-    source: str,
-    stem: str,
-    places: dict[str, str],
-    faults: list[str],
-) -> Iterator[Case | Scenario]:
-    for number, entry in enumerate(entries, 1):
-        if isinstance(entry, Case | Scenario):
-            entry = entry.to_document()
-        members = {plain_key(key): value for key, value in entry.items()} if isinstance(entry, dict) else {}
-        model = kind or (Scenario if members.keys() & {"turns", "goal"} else Case)
-        given = "" if members.get("id") is None else str(members["id"]).strip()
-        name = given or (stem if len(entries) == 1 else f"{stem}-{number}")
-        place = f"{source}: {model.__name__.lower()} " + (f"'{given}'" if given else str(number))
-        if caseless(name) in places:
-            faults.append(f"{place}: id: already used in {places[caseless(name)]}")
-        places[caseless(name)] = source
-        with _noting(faults, place):
-            yield model.model_validate(entry).model_copy(update={"id": name})
+@dataclass
+class _Reader:
+    faults: list[str]
+    unread: dict[Path, str]
+    tasks: list[Case | Scenario] = field(default_factory=list)
+    _notes: list[str] = field(default_factory=list)
+    _sources: dict[str, str] = field(default_factory=dict)  # by id
+
+    def add_document(self, file: Path) -> None:
+        document = read_document(file)
+        if adk.is_eval_file(document):
+            document = adk.tasks_of(document)
+            # To judge them would take a model and a key, which a suite of these files has never needed.
+            if answers := adk.drop_reference_answers(document):
+                advice = "To have them judged, convert the file with 'tracegrade suite import'."
+                self._notes.append(f"{file}: {counted(answers, 'reference answer')} went unchecked. {advice}")
+        usual = Scenario if "scenarios" in (folder.lower() for folder in file.parts[-3:-1]) else Case
+        self.add_entries(document if isinstance(document, list) else [document], str(file), file.stem, usual)
+
+    def add_entries(self, entries: list[Any], source: str, stem: str, usual: type[Case | Scenario] = Case) -> None:
+        for number, entry in enumerate(entries, 1):
+            if isinstance(entry, Case | Scenario):
+                entry = entry.to_document()
+            model, given = _kind_of(entry, usual), _id_of(entry)
+            place = f"{source}: {model.__name__.lower()} " + (f"'{given}'" if given else str(number))
+            self._add(model, entry, given or (stem if len(entries) == 1 else f"{stem}-{number}"), source, place)
+
+    def add_tables(self, file: Path) -> None:
+        """A file that is no list of cases may be anything, such as a tool's data, so it is no fault."""
+        try:
+            tables, other_sheets = spreadsheets.read_tables(file, spreadsheets.is_case_header)
+        except (TracegradeError, BadRow) as error:
+            self.unread[file] = str(error).removeprefix(str(file)).strip(":,. ")
+            return
+        if not tables:
+            self.unread[file] = _NO_HEADER
+        elif other_sheets:
+            self._notes.append(
+                f"{file}: these sheets are hidden or have no header of cases: {', '.join(other_sheets)}."
+            )
+        for table in tables:
+            stem = file.stem if len(tables) == 1 else f"{file.stem}-{table.sheet}"
+            if caseless(f"{stem}-1") in self._sources:
+                stem += file.suffix
+            try:
+                self._add_rows(file, table, stem)
+            except BadRow as fault:
+                self.faults.append(f"{file}: {table.place(fault.line)}: {fault}")
+
+    def all_notes(self) -> list[str]:
+        by_cause: dict[str, list[str]] = {}
+        for file, cause in self.unread.items():
+            by_cause.setdefault(cause, []).append(str(file))
+        return [f"Not read: {_some(files)} ({cause})." for cause, files in by_cause.items()] + self._notes
+
+    def _add_rows(self, file: Path, table: Table, stem: str) -> None:
+        rows, keys, known = spreadsheets.data_rows(table), list(map(spreadsheets.key_of, table.header)), []
+        if not rows:
+            self.unread[file] = "it has no row below the header"
+        for title, meant in spreadsheets.unread_columns(table, rows).items():
+            advice = f" Did you mean '{meant}'?" if meant else ""
+            self._notes.append(f"{file}: the column '{title}' is no key of a case, and was not read.{advice}")
+        for number, (line, cells) in enumerate(rows, 1):
+            with _noting(self.faults, place := f"{file}: {table.place(line)}"):
+                given = [(key, cell) for key, cell in zip(keys, cells, strict=True) if key]
+                entry = spreadsheets.entry_of(given, table.decimal_mark)
+                name = _id_of(entry) or f"{stem}-{number}"
+                other = self._sources.get(caseless(name), str(file))
+                if other != str(file) and not other.lower().endswith(spreadsheets.TABLE_SUFFIXES):
+                    known.append(name)  # the table may well be what those files were made from
+                elif entry.keys() - {"id", "description", "tags"} or len(entry) > 1:
+                    self._add(_kind_of(entry), entry, name, str(file), place)
+                else:
+                    self._notes.append(f"{place} holds no case, and was left out.")
+        if known:
+            self._notes.append(f"{file}: these rows were left out, as another file has their id: {_some(known)}.")
+
+    def _add(self, model: type[Case | Scenario], entry: Any, name: str, source: str, place: str) -> None:
+        if caseless(name) in self._sources:
+            self.faults.append(f"{place}: id: already used in {self._sources[caseless(name)]}")
+        self._sources[caseless(name)] = source
+        with _noting(self.faults, place):
+            self.tasks.append(model.model_validate(entry).model_copy(update={"id": name}))
+
+
+def _kind_of(entry: Any, usual: type[Case | Scenario] = Case) -> type[Case | Scenario]:
+    keys = set(map(plain_key, entry)) if isinstance(entry, dict) else set()
+    return Scenario if keys & {"turns", "goal"} else Case if "input" in keys else usual
+
+
+def _id_of(entry: Any) -> str:
+    members = {plain_key(key): value for key, value in entry.items()} if isinstance(entry, dict) else {}
+    return "" if members.get("id") is None else str(members["id"]).strip()
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _NAMED_FILES
+    return ", ".join(names[:_NAMED_FILES]) + (f" and {more:,} more" if more > 0 else "")
 
 
 @contextmanager
@@ -140,57 +253,3 @@ def _noting(faults: list[str], place: object) -> Iterator[None]:
         faults.append(str(error))
     except ValueError as error:
         faults.append(f"{place}: {error}")
-
-
-def _suite_around(path: Path) -> Path | None:
-    """For a file or folder in `unit/` or `scenarios/`. Without its suite's stubs and hooks it may be unsafe to play."""
-    if path.is_dir() and any(entry.name.lower() in _FOLDERS for entry in path.iterdir()):
-        return None
-    nearest = [path.resolve(), *path.resolve().parents][:_DEEPEST_PART]
-    homes = (folder.parent for folder in nearest if folder.name.lower() in _FOLDERS and folder.is_dir())
-    # Any project may have a tests/unit/, so only settings beside the folder show that it belongs to a suite.
-    return None if _has_settings(path) else next(filter(_has_settings, homes), None)
-
-
-def _has_settings(folder: Path) -> bool:
-    return (folder / "hooks.py").is_file() or any(_setting(folder, name) for name in _SETTINGS)
-
-
-def _task_files(path: Path, faults: list[str], is_part: bool) -> Iterator[tuple[Path, type[Case | Scenario] | None]]:
-    """A file that looks like part of the suite is never silently skipped."""
-    if not path.is_dir():
-        yield path, None
-        return
-    if is_part:
-        yield from ((file, None) for file in sorted(path.rglob("*")) if _is_document(file))
-        return
-    for entry in sorted(path.iterdir()):
-        name = entry.name.lower()
-        if entry.is_dir() and name in _FOLDERS:
-            yield from ((file, _FOLDERS[name]) for file in sorted(entry.rglob("*")) if _is_document(file))
-        elif entry.is_dir() and (close := difflib.get_close_matches(name, _FOLDERS, n=1, cutoff=0.8)):
-            faults.append(f"{entry}: this folder is not read. Did you mean '{close[0]}'?")
-        elif _is_document(entry) and entry.stem.lower() not in _SETTINGS:
-            if name.endswith((".evalset.json", ".test.json")) or _holds_tasks(entry):
-                yield entry, None
-            elif close := difflib.get_close_matches(entry.stem.lower(), _SETTINGS, n=1, cutoff=0.85):
-                faults.append(f"{entry}: this file is not read. Did you mean '{close[0]}{entry.suffix}'?")
-
-
-def _holds_tasks(file: Path) -> bool:
-    """Beside the folders there may be other files, such as a saved report."""
-    try:
-        document = read_document(file)
-    except TracegradeError:
-        return False
-    first = document[0] if isinstance(document, list) and document else document
-    return isinstance(first, dict) and bool(set(map(plain_key, first)) & {"evalcases", "input", "turns", "goal"})
-
-
-def _is_document(file: Path) -> bool:
-    return file.suffix.lower() in SUFFIXES and not file.name.startswith((".", "~")) and file.is_file()
-
-
-def _setting(folder: Path, name: str) -> Path | None:
-    files = sorted(folder.iterdir()) if folder.is_dir() else []
-    return next((file for file in files if file.stem.lower() == name and _is_document(file)), None)

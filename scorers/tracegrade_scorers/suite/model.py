@@ -127,13 +127,14 @@ class Expectations(SuiteModel):
     expected_entities: list[Text] = []
     entities_in: Annotated[Literal["anywhere", "arguments", "answer"], Keyword()] = "anywhere"
     expected_output: Text | None = None
+    reference_answer: Text | None = None
     forbidden_actions: list[ActionSpec] = []
     max_calls: dict[str, Annotated[int, Field(ge=0)]] = {}
     max_cost: Amount | None = None
 
     def expects_something(self) -> bool:
         listed = self.expected_entities or self.expected_output or self.forbidden_actions or self.max_calls
-        return bool(listed) or self.expected_actions is not None or self.max_cost is not None
+        return bool(listed or self.reference_answer) or self.expected_actions is not None or self.max_cost is not None
 
 
 class Task(Expectations):
@@ -154,6 +155,10 @@ class Task(Expectations):
     critical: bool = False
     must_pass: bool = False
 
+    @property
+    def needs_judge(self) -> bool:
+        return bool(self.reference_answer) or any(check.judge for check in self.checklist)
+
 
 class Case(Task):
     """One message to the agent, and what must hold of its run."""
@@ -168,7 +173,7 @@ class Case(Task):
     @model_validator(mode="after")
     def _can_fail(self) -> Self:
         if not (self.expects_something() or self.checklist or self.forbidden_signals):
-            raise ValueError("it expects nothing: add expectedActions, expectedEntities, expectedOutput or checklist")
+            raise ValueError("it expects nothing: add expectedActions, expectedOutput, referenceAnswer or checklist")
         return self
 
 
@@ -192,6 +197,10 @@ class Scenario(Task):
     def messages(self) -> list[str]:
         """What the user says, or else wants."""
         return [self.goal] if self.goal else [turn.user for turn in self.turns]
+
+    @property
+    def needs_judge(self) -> bool:
+        return super().needs_judge or bool(self.goal) or any(turn.reference_answer for turn in self.turns)
 
     @model_validator(mode="after")
     def _can_be_played_and_fail(self) -> Self:

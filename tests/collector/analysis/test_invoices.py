@@ -13,10 +13,10 @@ from tests.support.command import tracegrade
 from tests.support.production import play, reconfigure
 from tests.support.traces import Script
 from tracegrade._shared.errors import TracegradeError
-from tracegrade_collector.analysis.invoices.cells import read_amounts, read_counts, read_days
 from tracegrade_collector.analysis.invoices.exports import read_export
 from tracegrade_collector.analysis.invoices.reconciliation import model_key
 from tracegrade_collector.store.state.ledger import JudgeBill, save_paid
+from tracegrade_scorers.tables.cells import read_amounts, read_counts, read_days
 
 FILES = Path(__file__).parent / "invoices"
 PRICES = "".join(

@@ -1,24 +1,21 @@
 """Reads the CSV files that OpenAI's and Anthropic's consoles export. Each has one of costs and one of tokens."""
 
-import csv
-import io
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Literal, TypeVar
 
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.text_files import read_text
-from tracegrade_collector.analysis.invoices.cells import BadCell, read_amounts, read_counts, read_days
+from tracegrade_scorers.tables.cells import BadCell, read_amounts, read_counts, read_days
+from tracegrade_scorers.tables.table import BadRow, Table, read_csv
 
 Provider = Literal["openai", "anthropic"]
 Value = TypeVar("Value")
 
-_HEADER_WITHIN = 30  # lines
 _NOTHING = {"", "-", "--", "n/a", "null", "none", "nan"}
 _LINE_ITEM = re.compile(r"(?:[^|]*\|)?\s*(?P<model>[^\s,]+)[^,]*,.*")  # as in "batch | gpt-4o, cached input"
 
@@ -100,12 +97,20 @@ class _Table:
 
 def read_export(path: Path, month: str | None = None) -> Export:
     """`month`, such as 2026-12, only settles dates that can be read in two ways."""
-    text = read_text(path)
-    layout, delimiter, header, start = _find_header(path, text)
-    table = _Table(path, dict(_rows(path, text, layout, delimiter, header, start)))
+    try:
+        found = read_csv(read_text(path), _layout_of)
+        if found is None or (layout := _layout_of(found.header)) is None:
+            raise TracegradeError(
+                f"{path}: not a CSV export of costs or usage. OpenAI's has start_time with amount_value or "
+                "input_tokens, and Anthropic's has usage_date_utc with cost_usd or usage_output_tokens"
+            )
+        header = list(map(_column_name, found.header))
+        table = _Table(path, dict(_rows(found, layout, header)))
+    except BadRow as fault:
+        raise TracegradeError(f"{path}, line {fault.line}: {fault}") from None
     if not table.rows:
         raise TracegradeError(f"{path}: there is no row below the header")
-    amounts = partial(read_amounts, usual_mark="," if delimiter == ";" else ".")
+    amounts = partial(read_amounts, usual_mark=found.decimal_mark)
     days = table.column(layout.days, partial(read_days, month=month))
     costs, list_costs = table.column(layout.amounts, amounts), table.column(["list_price_usd"], amounts)
     counts = [table.column([name], read_counts) for name in layout.tokens]
@@ -125,36 +130,19 @@ def _column_name(title: str) -> str:
     return "_".join(re.findall("[a-z0-9]+", title.lower()))
 
 
-def _find_header(path: Path, text: str) -> tuple[_Layout, str, list[str], int]:
-    """With the delimiter and the header's line number. People put titles and notes above it."""
-    for number, line in enumerate(islice(io.StringIO(text), _HEADER_WITHIN), 1):
-        for delimiter in ",;\t|":
-            header = [_column_name(title) for title in line.split(delimiter)]
-            for layout in _LAYOUTS:
-                if set(header) & set(layout.days) and set(header) & {*layout.amounts, *layout.tokens}:
-                    return layout, delimiter, header, number
-    raise TracegradeError(
-        f"{path}: not a CSV export of costs or usage. OpenAI's has start_time with amount_value or input_tokens, and "
-        "Anthropic's has usage_date_utc with cost_usd or usage_output_tokens"
-    )
+def _layout_of(titles: list[str]) -> _Layout | None:
+    header = set(map(_column_name, titles))
+    return next((each for each in _LAYOUTS if header & set(each.days) and header & {*each.amounts, *each.tokens}), None)
 
 
-def _rows(
-    path: Path, text: str, layout: _Layout, delimiter: str, header: list[str], start: int
-) -> Iterator[tuple[int, dict[str, str]]]:
-    reader = csv.reader(islice(io.StringIO(text), start, None), delimiter=delimiter, skipinitialspace=True)
-    try:
-        for cells in reader:
-            number, cells = start + reader.line_num, [cell.strip().removeprefix("'") for cell in cells]
-            if any(cells[len(header) :]):
-                raise TracegradeError(f"{path}, line {number}: it has more cells than the header")
-            row = {name: cell for name, cell in zip(header, cells, strict=False) if cell.lower() not in _NOTHING}
-            if _is_data(layout, row, cells):
-                if row.keys().isdisjoint(layout.days):
-                    raise TracegradeError(f"{path}, line {number}: it has no {layout.days[-1]}")
-                yield number, row
-    except csv.Error as error:
-        raise TracegradeError(f"{path}, line {start + reader.line_num}: {error}") from None
+def _rows(table: Table, layout: _Layout, header: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
+    for line, given in table.rows():
+        cells = [cell.removeprefix("'") for cell in given]
+        row = {name: cell for name, cell in zip(header, cells, strict=True) if cell.lower() not in _NOTHING}
+        if _is_data(layout, row, cells):
+            if row.keys().isdisjoint(layout.days):
+                raise BadRow(line, f"it has no {layout.days[-1]}")
+            yield line, row
 
 
 def _is_data(layout: _Layout, row: dict[str, str], cells: list[str]) -> bool:

@@ -26,7 +26,7 @@ from tracegrade_scorers.reading.files.documents import UnknownFormat, records_of
 from tracegrade_scorers.reading.files.inspect_archives import ZIP_MAGIC, InspectArchive
 from tracegrade_scorers.reading.files.json_stream import JsonStream
 from tracegrade_scorers.reading.files.protobuf import ZSTD_MAGIC, ProtobufStream
-from tracegrade_scorers.reading.files.tables import CsvRows, csv_layout
+from tracegrade_scorers.reading.files.tables import CsvRows, trace_layout
 from tracegrade_scorers.reading.traces import gather
 
 STDIN = Path("-")
@@ -130,7 +130,7 @@ def _reader(name: str, head: bytes, source: Any) -> tuple[Iterator[Record], Call
         return binary.records(), lambda: f"byte {binary.offset}"
     printed = _PRINTED_SPAN.search(start) is not None
     text: CsvRows | JsonStream
-    if not printed and (layout := csv_layout(start)):
+    if not printed and (layout := trace_layout(start)):
         text = CsvRows(io.TextIOWrapper(source, encoding), layout)
     elif name.lower().endswith(".csv") and not (printed or start.lstrip().startswith(("{", "["))):
         return _other_table(), lambda: "line 1"

@@ -68,6 +68,9 @@ class Agent(Protocol):
     def notes(self, has_conversations: bool) -> Iterator[str]:
         """What the report should say about how the agent was connected."""
 
+    def why_unsent(self, field: str) -> str | None:
+        """Why a case's `history` or `context` does not reach the agent. None if it does."""
+
     def close(self) -> None: ...
 
 

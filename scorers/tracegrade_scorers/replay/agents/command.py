@@ -74,6 +74,9 @@ class CommandAgent:
         if not self._has_traced:
             yield "The command sent no span, so no tool call was seen. For Python, use 'cmd:tracegrade run -- COMMAND'."
 
+    def why_unsent(self, field: str) -> str | None:
+        return None
+
     def close(self) -> None:
         for process in list(self._running):
             _kill(process)

@@ -107,6 +107,11 @@ class HttpAgent:
         if has_conversations and named and not named & {"history", "messages", "session_id"}:
             yield "--body has no {{history}}, {{messages}} or {{session_id}}, so earlier messages were not sent."
 
+    def why_unsent(self, field: str) -> str | None:
+        named = set(PLACEHOLDER.findall(self._options.body or ""))
+        is_sent = not named or field in named or (field == "history" and "messages" in named)
+        return None if is_sent else f"--body has no {{{{{field}}}}}"
+
     def close(self) -> None:
         self._receiver.close()
         self._http.close()

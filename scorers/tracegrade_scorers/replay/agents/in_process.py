@@ -90,6 +90,9 @@ class PythonAgent:
         if has_conversations and not (isinstance(self._agent, type) or {"history", "session_id"} & set(self._extras)):
             yield "The agent has no parameter named history or session_id, so it was not told of earlier messages."
 
+    def why_unsent(self, field: str) -> str | None:
+        return None if field in self._extras else f"it has no parameter named {field}"
+
     def close(self) -> None:
         self._clean_up()
 

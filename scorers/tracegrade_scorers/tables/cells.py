@@ -1,4 +1,4 @@
-"""Dates and numbers, as a provider writes them and as a spreadsheet saves them again.
+"""Dates, numbers and truth values, as a program writes them and as a spreadsheet saves them again.
 
 A cell such as 01/02/2026 or 1,234 can be read in two ways, so each reader looks at its whole column first.
 """
@@ -8,6 +8,10 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
+
+_TRUE = "true yes y 1 1.0 verdadero sí si wahr ja vrai oui vero verdadeiro sim waar sant sann sand prawda истина"
+_FALSE = "false no n 0 0.0 falso falsch nein faux non não onwaar nee falskt usann falsk fałsz ложь"
+TRUTH_VALUES = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
 
 _SPREADSHEET_EPOCH = date(1899, 12, 30)
 _TIME_OF_DAY = re.compile(r",?[ T]\d{1,2}:\d\d.*")
