@@ -94,7 +94,7 @@ def test_labels_go_out_and_in_as_csv(collector, tmp_path):
         (f"trace_id,reviewer,passed\n{ids[0]},a,true\n\n{ids[1]},a,dunno", "line 4: 'dunno' is no verdict"),
         (f"trace_id,passed\n{ids[0]},true", "line 2: it names no reviewer"),
         ("trace_id,reviewer,passed\n1.2E+31,a,true", "line 2: trace_id: expected 32 hex digits"),
-        (f"trace_id,reviewer,passed,note\n{ids[0]},a,true,one, two", "line 2: more cells"),
+        (f"trace_id,reviewer,passed,note\n{ids[0]},a,true,one, two", "line 2: it has more cells"),
         ("id,score", "expected a header"),
     ]:
         assert cause in collector.http.post("/api/reviews.csv", content=text).json()["detail"]
