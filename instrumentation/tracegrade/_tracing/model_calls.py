@@ -199,6 +199,11 @@ class WireModelSpan(ModelSpan):
         if not self._is_borrowed:
             self.span.set_attribute("gen_ai.response.time_to_first_chunk", time.monotonic() - self._started)
 
+    def rewritten(self) -> None:
+        """A borrowed span names the model that the agent asked for, and a replay has changed that."""
+        if self._is_borrowed and (model := self._request.get("gen_ai.request.model")):
+            self.span.set_attribute("gen_ai.request.model", model)
+
     def replayed(self, recorded_ms: float) -> None:
         self._request[attribute_names.RECORDED_MS] = recorded_ms
         if self.span.is_recording():

@@ -104,6 +104,7 @@ class Player:
             raise TracegradeError(refusal)
         if models.miss:
             attempt.success, attempt.undecided = False, "unrecorded"
+            attempt.cost, attempt.duration_ms = Cost(unknown_reason="a request had no recording"), None
             attempt.failure = _failure([Miss("cassette", miss_sentence(models.miss))], task, talk.runs, None)
         if talk.stubs.is_over_budget:
             attempt.success, attempt.undecided = False, "budget"

@@ -47,6 +47,7 @@ def test_prompts_and_models_are_tried_in_every_combination():
         )
     assert done.returncode == 0, done.stderr
     report = json.loads(Path("out/report.json").read_text())
+    assert report["spend"]["live_calls"] == len(server.requests)
     assert [
         (each["name"], each["passed"], each["metrics"]["accuracy"], each["models"]) for each in report["variants"]
     ] == [

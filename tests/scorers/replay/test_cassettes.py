@@ -94,7 +94,7 @@ def test_a_changed_prompt_is_shown_offline_and_paid_for_only_where_it_is_used(mo
     assert 'messages[0].content, the nearest one has "Be brief. bye", and the request has "Be kind. bye"' in str(
         offline["notes"]
     )
-    assert len(model.requests) == 4 and files() == before
+    assert len(model.requests) == 4 and files() == before and offline.metrics["cost_per_task"] is None
     report = play(cases=cases, iterations=2)
     assert calls(report) == (2, 2) and report["spend"]["usd"] == pytest.approx(report["cost"]["spent"] / 2)
     assert files()["tapes/one.json"] == before["tapes/one.json"] and report["cassettes"]["unused"] == 2

@@ -11,6 +11,7 @@ from google import genai
 
 from tests.instrumentation.wire.test_bedrock import CONVERSE, CONVERSED, bedrock
 from tests.support.command import TRACEGRADE
+from tests.support.model_server import ModelServer, Reply
 from tests.support.replay import completion, looks_up, serving, write
 from tracegrade_scorers import TracegradeError
 from tracegrade_scorers.config.model import Config
@@ -80,6 +81,19 @@ def test_a_request_to_bedrock_is_signed_for_the_other_model(sdk, monkeypatch):
         play(agent, HAIKU)
     path = f"/model/{HAIKU.replace(':', '%3A')}/{'converse' if sdk == 'boto3' else 'invoke'}"
     assert provider.received == [(path, None)] and signed_paths == [path]
+
+
+def test_a_frameworks_own_span_names_the_other_model():
+    from pydantic_ai import Agent
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    async def agent(message):
+        model = OpenAIChatModel("gpt-4o", provider=OpenAIProvider(base_url=server.url, api_key="k"))
+        return (await Agent(model).run(message)).output
+
+    with ModelServer([Reply("Hello.")]) as server:
+        assert play(agent, "gpt-4o-mini")["models"] == ["gpt-4o-mini"]
 
 
 def test_a_command_is_told_the_model():

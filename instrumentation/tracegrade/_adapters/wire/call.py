@@ -57,6 +57,9 @@ class WireCall:
             self._retries += 1
             self._span.retried(self._retries)
 
+    def rewritten(self) -> None:
+        self._span.rewritten()
+
     def replayed(self, recorded_ms: float) -> None:
         self._span.replayed(recorded_ms)
 

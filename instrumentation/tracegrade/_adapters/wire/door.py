@@ -173,6 +173,8 @@ class HttpExchange:
             if call:
                 call.start_over()
             self._call = call or WireCall(self._endpoint, self._request, self._document)
+            if self._request != self.as_written or is_signed_as(self._request):
+                self._call.rewritten()
         return self._call
 
     def _join_replay(self, operation: str) -> None:
