@@ -5,6 +5,8 @@ import sys
 import time
 from collections import defaultdict
 from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from rich.console import Console
 from rich.text import Text
@@ -27,10 +29,15 @@ from tracegrade_scorers.model.run import Run
 from tracegrade_scorers.model.span import Trace
 from tracegrade_scorers.reading.assembly.assemble import read_runs
 from tracegrade_scorers.reading.otlp.protobuf import request_from_spans
+from tracegrade_scorers.replay.collector_requests import store_spans
 from tracegrade_scorers.replay.session import Options, replay
+from tracegrade_scorers.reports.runs.examples import shown_runs
+from tracegrade_scorers.reports.runs.saved import runs_with_ids
+from tracegrade_scorers.reports.runs.terminal import print_runs
 from tracegrade_scorers.reports.runs_table import RunsTable
 from tracegrade_scorers.reports.steps_table import steps_table
 from tracegrade_scorers.reports.terminal import print_report, print_verdict
+from tracegrade_scorers.reports.what_broke import causes
 from tracegrade_scorers.suite.loading import load_suite
 
 _SCORING_PATIENCE_SECONDS = 90
@@ -43,20 +50,26 @@ class Tour:
 
     def in_memory(self) -> None:
         self._score(self._introduce())
-        self._gate()
+        with TemporaryDirectory(prefix="tracegrade-demo-") as folder:
+            self._gate(Path(folder))
         self._console.print(f"\nScored in memory. There are no pages, because {SERVER_HINT}", soft_wrap=True)
 
     def with_collector(self, url: str, stay: bool) -> None:
         traces = self._introduce()
-        with Client(url) as client:
+        with Client(url) as client, TemporaryDirectory(prefix="tracegrade-demo-") as folder:
             request = request_from_spans(span for trace in traces for span in trace.spans)
             headers = {"Content-Type": PROTOBUF}
             client.request("POST", "/v1/traces", "INGEST", content=request.SerializeToString(), headers=headers)
             scored = self._score(traces)
             runs = len(scored)
-            for release, report in zip((GOOD, REGRESSED), self._gate(), strict=True):
-                posted = {"report": report.data, "service": SERVICE, "version": release.version}
-                client.request("POST", "/api/evals", "INGEST", json=posted)
+            for release, report in zip((GOOD, REGRESSED), self._gate(Path(folder)), strict=True):
+                saved = Path(folder, release.version)
+                report.data["collector_url"] = client.url
+                posted: dict[str, object] = {"report": report.data, "shown_runs": shown_runs(report.data, saved)}
+                posted |= {"service": SERVICE, "version": release.version}
+                stored = client.request("POST", "/api/evals", "INGEST", json=posted).json()["id"]
+                store_spans(client, saved)
+            self._console.print(f"\nEvery failure, with its prompts and costs: {url}/evals/{stored}", soft_wrap=True)
             self._wait_for_scores(client, runs)
             self._estimate(client, scored)
         self._heading("4. The pages")
@@ -100,16 +113,29 @@ class Tour:
         self._console.print(f"Only {percent(outcome['error_rate'])} end in an error.")
         self._console.print(f"{WAITING} more are waiting for you at {client.url}/review", soft_wrap=True)
 
-    def _gate(self) -> list[Report]:
+    def _gate(self, folder: Path) -> list[Report]:
         suite = load_suite(SUITE)
         self._heading("2. The golden suite, replayed against each version")
-        good, regressed = (
-            replay(TaxAdvisor(release), suite, self._config, Options(progress=True)) for release in (GOOD, REGRESSED)
-        )
+        good = replay(TaxAdvisor(GOOD), suite, self._config, Options(progress=True, out=folder / GOOD.version))
+        options = Options(progress=True, baseline=good.data, out=folder / REGRESSED.version)
+        regressed = replay(TaxAdvisor(REGRESSED), suite, self._config, options)
+        for report in (good, regressed):
+            # The folder will be gone, and whatever repository the demo was started in is not the agent's.
+            del report.data["runs_folder"]
+            report.data["commit"] = report.data["branch"] = report.data["uncommitted"] = None
         print_report(regressed.data, self._console)
         self._console.print(f"\nVersion {GOOD.version}, on the same suite:")
         print_verdict(good.data, self._console)
+        self._explain(regressed, folder / REGRESSED.version)
         return [good, regressed]
+
+    def _explain(self, regressed: Report, folder: Path) -> None:
+        cause = next(cause for cause in causes(regressed.data) if "passing_run" in cause.example)
+        ids = cause.example["trace_id"], cause.example["passing_run"]["trace_id"]
+        runs = runs_with_ids(folder, ids)
+        self._console.print(f"\nWhat broke in {REGRESSED.version}: {cause.reason}. {cause.extent}.", style="bold")
+        self._console.print("This is one of them beside a run that passed, as 'tracegrade diff' shows them:\n")
+        print_runs(self._console, runs[ids[0]], runs[ids[1]])
 
     def _wait_for_scores(self, client: Client, runs: int) -> None:
         deadline = time.monotonic() + _SCORING_PATIENCE_SECONDS

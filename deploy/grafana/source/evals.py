@@ -11,12 +11,14 @@ _EVALS = f"FROM evals\nWHERE $__timeFilter(time) AND {chosen(*_DIMENSIONS)}"
 
 
 def _by_suite(metric: str) -> str:
-    return f'SELECT time, suite, {metric} AS "{metric.replace("_", " ")}"\n{_EVALS}\nORDER BY time'
+    return f'SELECT time, suite, {metric} AS "{metric.replace("_", " ")}"\n{_EVALS} AND in_trend\nORDER BY time'
 
 
 def golden_evals() -> Dashboard:
     by_commit = f"""SELECT time AS "Time", left(commit, 10) AS "Commit", branch AS "Branch", suite AS "Suite",
-    multiIf(passed IS NULL, 'inconclusive', passed, 'passed', 'not passed') AS "Verdict", accuracy AS "Accuracy",
+    multiIf(passed IS NULL, 'inconclusive', passed, 'passed', 'not passed') AS "Verdict",
+    multiIf(narrowed, 'partial', partial, 'stopped early', uncommitted, 'uncommitted', '') AS "Left out of the trend",
+    accuracy AS "Accuracy",
     reliability AS "Reliability", cost_per_task AS "Cost per task", cost_ratio AS "Ratio",
     scenario_success_rate AS "Scenario success", human_interventions_per_scenario AS "Interventions", runs AS "Runs"
 {_EVALS}

@@ -43,6 +43,7 @@ def init(
         named_functions.install()
         workers.install(init)
         policy.masker = masker or policy.masker
+        interception.agents_mask_rules[:] = policy.masker.rules
         policy.limit = max_content_length or policy.limit
         policy.capture = policy.capture if capture_content is None else capture_content
         processor.service = service or processor.service

@@ -196,6 +196,8 @@ class ReplayHost:
 KEEP_IN_PROCESS = "in-process:"
 # While there is a listener, ended spans go to it in place of the collector.
 span_listeners: list[Callable[[Any], None]] = []
+# The rules that `init` was last given. A replay also masks what it saves from outside the spans, such as the answer.
+agents_mask_rules: list[str | tuple[str, int]] = []
 # The runs being replayed by this process, by the name that their baggage carries.
 local_runs: dict[str, Replay] = {}
 host = ReplayHost()

@@ -7,13 +7,14 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, NoReturn, TextIO
 
 import typer
 
 from tracegrade._shared.errors import TracegradeError
-from tracegrade_scorers.gate.report_fields import Estimate, ReportData
+from tracegrade_scorers.gate.report_fields import DEFAULT_FOLDER, Estimate, ReportData
 
 
 def _option(help: str, panel: str | None = None, *names: str, metavar: str | None = None) -> Any:
@@ -115,12 +116,15 @@ def evaluate(
         ),
     ] = None,
     span_wait: Annotated[float, _option("How long to wait for a run's spans.", _REMOTE, metavar="SECONDS")] = 15,
-    out: Annotated[Path, _option("The folder for the report files.", _OUTPUT, metavar="DIR")] = Path(
-        "tracegrade-report"
+    out: Annotated[Path, _option("The folder for the report files and the runs.", _OUTPUT, metavar="DIR")] = Path(
+        DEFAULT_FOLDER
     ),
     as_json: Annotated[bool, _option("Print the report as JSON, and nothing else.", _OUTPUT, "--json")] = False,
     url: Annotated[
-        str | None, _option("Also store the report in this collector. Default: TRACEGRADE_URL.", _OUTPUT, metavar="URL")
+        str | None,
+        _option(
+            "Also store the report and its runs in this collector. Default: TRACEGRADE_URL.", _OUTPUT, metavar="URL"
+        ),
     ] = None,
 ) -> None:
     """Replay a golden suite against an agent, and gate the deploy.
@@ -130,6 +134,7 @@ def evaluate(
     from tracegrade._shared.collector_address import checked_url, url_from_environment
     from tracegrade_scorers.commands.matrix import estimate_matrix, run_matrix, variants_of
     from tracegrade_scorers.config.loading import load_config
+    from tracegrade_scorers.gate.provenance import repeatable_command
     from tracegrade_scorers.replay.agents.exits import supervise
     from tracegrade_scorers.replay.agents.http_service import RemoteOptions
     from tracegrade_scorers.replay.cassettes.folder import CassetteOptions
@@ -161,13 +166,16 @@ def evaluate(
         variant=variant,
         cassettes=CassetteOptions(cassettes, offline, refresh, prune),
     )
+    arguments = sys.argv[2:]  # the agent may change them
     stdout = _take_stdout()
     give_exit_code = None
     if recorded:
         if agent or case or tag or matrix or estimate or options != Options(baseline=baseline, progress=True):
             raise TracegradeError("--recorded replays nothing. It takes --thresholds, --baseline and output options.")
         prepare_folder(out)
-        report = grade_recorded(paths, settings, load_thresholds(thresholds) if thresholds else None, baseline, True)
+        report = grade_recorded(
+            paths, settings, load_thresholds(thresholds) if thresholds else None, baseline, True, out
+        )
     else:
         if len(paths) > 1:
             raise TracegradeError("give one suite. To grade several files of finished runs, add --recorded.")
@@ -188,10 +196,11 @@ def evaluate(
                     _print_estimate(
                         estimate_eval(agent, suite, settings, options, out), as_json, stdout, give_exit_code
                     )
-                report = replay(agent, suite, settings, options)
+                report = replay(agent, suite, settings, replace(options, out=out))
             except (TracegradeError, KeyboardInterrupt) as error:
                 _exit_soon(2 if isinstance(error, TracegradeError) else 130, give_exit_code)
                 raise
+    report.data["command"] = repeatable_command(arguments)
     _publish(report.data, out, as_json, url, stdout)
     _exit_soon(report.exit_code, give_exit_code)
     raise typer.Exit(report.exit_code)
@@ -219,11 +228,13 @@ def _publish(report: ReportData, out: Path, as_json: bool, url: str | None, stdo
     from rich.console import Console
 
     from tracegrade._shared.terminal import printable
-    from tracegrade_scorers.replay.collector_requests import connect, store_report
+    from tracegrade_scorers.replay.collector_requests import public_address, store_eval
     from tracegrade_scorers.reports.files import add_to_step_summary, report_json, write_reports
     from tracegrade_scorers.reports.terminal import for_encoding, print_report, print_verdict
 
-    write_reports(report, out)
+    if url and report["agent"] and (address := public_address(url)):
+        report["collector_url"] = address
+    shown = write_reports(report, out)
     add_to_step_summary(report)
     console = Console(stderr=True) if as_json else Console(file=stdout)
     with console.capture() as screen:
@@ -237,10 +248,9 @@ def _publish(report: ReportData, out: Path, as_json: bool, url: str | None, stdo
         console.file.write(for_encoding(re.sub(" +\n", "\n", screen.get()), console.encoding))
     if url:
         try:
-            with connect(url) as collector:
-                store_report(collector, report)
+            store_eval(url, report, shown, out)
         except TracegradeError as error:  # the verdict stands
-            print(f"tracegrade: the report was not stored: {printable(str(error))}", file=sys.stderr)
+            print(f"tracegrade: {printable(str(error))}", file=sys.stderr)
 
 
 def _take_stdout() -> TextIO:

@@ -121,13 +121,19 @@ def _failures(attempts: Sequence[Attempt]) -> list[FailureExample]:
             way = (failure.turn, *((miss.kind, miss.message[:24]) for miss in failure.misses))
             ways.setdefault(way, []).append((attempt.trace_id, failure))
     commonest = sorted(ways.values(), key=len, reverse=True)[:_FAILURES_SHOWN]
-    return [_example(len(alike), *alike[0]) for alike in commonest]
+    return [_example(alike) for alike in commonest]
 
 
-def _example(runs: int, trace_id: str, failure: Failure) -> FailureExample:
+def _example(alike: list[tuple[str, Failure]]) -> FailureExample:
+    """Runs that fail in one way may still differ in their details. The example has the commonest of those."""
+    details = [(*(miss.message for miss in one.misses), *(call.tool for call in one.actions)) for _, one in alike]
+    [(commonest, identical)] = Counter(details).most_common(1)
+    trace_id, failure = alike[details.index(commonest)]
     return {
-        "runs": runs,
+        "runs": len(alike),
+        "identical_runs": identical,
         "trace_id": trace_id,
+        "trace_ids": [each for each, _ in alike],
         "turn": failure.turn,
         "first_wrong_step": failure.step,
         "reasons": [_cut(miss.message) for miss in failure.misses],

@@ -22,6 +22,11 @@ class _Cost(BaseModel):
     total: float | None = None
 
 
+class _Failure(BaseModel):
+    trace_id: str | None = None
+    reasons: list[str] = []
+
+
 class FinishedCase(BaseModel):
     """What a comparison needs of a case."""
 
@@ -34,6 +39,7 @@ class FinishedCase(BaseModel):
     duration_variance: NonNegativeFloat | None = None
     cost: _Cost = _Cost()
     paths: list[_Path] = []
+    failures: list[_Failure] = []
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
@@ -69,6 +75,7 @@ class FinishedReport(BaseModel):
     scenarios: list[FinishedCase] = []
     passed: bool = False
     partial: bool = False
+    narrowed: bool = False
     metrics: dict[str, Any] = {}
     models: list[str] = []
     signals: dict[str, _Signal] = {}

@@ -170,7 +170,9 @@ def _signal(name: str, results: Sequence[CaseResults]) -> SignalSummary:
         "unchecked_runs": sum(own.count(None) for own in shown.values()),
         "rate": mean(map(mean, shown.values())),
         "cases": [task_id for task_id, own in shown.items() if True in own],
-        "evidence": next((each.evidence for each in found if each.name == name), None),
+        "evidence": max(
+            said := Counter(each.evidence for each in found if each.name == name), key=said.__getitem__, default=None
+        ),
     }
 
 

@@ -1,7 +1,6 @@
 """The verdict, and the report that carries it."""
 
 import os
-import subprocess
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +9,7 @@ from typing import Any
 
 from tracegrade_scorers.gate.baseline import Baseline, compare
 from tracegrade_scorers.gate.metrics import NO_MODEL_CALL, figures
+from tracegrade_scorers.gate.provenance import git, has_uncommitted_changes
 from tracegrade_scorers.gate.report_fields import GatedFigures, Heading, ReportData, Verdict
 from tracegrade_scorers.gate.results import CaseResults
 from tracegrade_scorers.gate.thresholds import GATES, GateLimits, gates
@@ -56,17 +56,14 @@ def heading(suite: str, agent: str | None) -> Heading:
     branch = (
         os.environ.get("GITHUB_HEAD_REF") or os.environ.get("GITHUB_REF_NAME") or os.environ.get("CI_COMMIT_REF_NAME")
     )
-    try:
-        asked = ["git", "rev-parse", "HEAD", "--abbrev-ref", "HEAD"]
-        found = subprocess.run(asked, capture_output=True, text=True, timeout=5, check=True).stdout.split()
-    except (OSError, subprocess.SubprocessError):
-        found = []
+    found = (git("rev-parse", "HEAD", "--abbrev-ref", "HEAD") or "").split()
     return {
         "suite": suite,
         "agent": agent,
         "started_at": datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
         "commit": found[0] if found else os.environ.get("GITHUB_SHA"),
         "branch": branch or (found[1] if found and found[1] != "HEAD" else None),
+        "uncommitted": has_uncommitted_changes(suite) if found else None,
     }
 
 

@@ -5,6 +5,8 @@ A stored report is rendered by later releases too, so a field that is added has 
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+DEFAULT_FOLDER = "tracegrade-report"
+
 Verdict = Literal["passed", "failed", "inconclusive"]
 CostPart = Literal["total", "input", "output", "ideal", "waste", "retry", "failed_tool", "redundant", "carried"]
 Rate = Literal["accuracy", "critical_accuracy", "reliability", "path_consistency", "scenario_success_rate"]
@@ -53,9 +55,20 @@ class Call(TypedDict):
     ok: NotRequired[bool | None]
 
 
+class PassingRun(TypedDict):
+    """The run of the same case that stays with a failing one the longest."""
+
+    trace_id: str
+    from_baseline: bool
+    difference: str
+
+
 class FailureExample(TypedDict):
     runs: int
+    identical_runs: NotRequired[int]  # those of them with the example's very reasons and path
     trace_id: str
+    trace_ids: NotRequired[list[str]]  # of all of them
+    passing_run: NotRequired[PassingRun]
     turn: int | None
     first_wrong_step: int | None
     reasons: list[str]
@@ -337,6 +350,11 @@ class Heading(TypedDict):
     started_at: str
     commit: str | None
     branch: str | None
+    uncommitted: NotRequired[bool | None]
+    narrowed: NotRequired[bool]  # only a part of the suite was chosen
+    command: NotRequired[list[str]]
+    runs_folder: NotRequired[str]
+    collector_url: NotRequired[str]  # where the runs' spans are stored
     iterations: NotRequired[int]
     planned_runs: NotRequired[int]
     duration_ms: NotRequired[float]

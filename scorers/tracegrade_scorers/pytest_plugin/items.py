@@ -98,7 +98,7 @@ class GoldenTest(pytest.Item):
         needed = 1 if self.task.must_pass else limits.get("minSuccessRate", limits[layer])
         result = next(one for one in report["cases"] + report["scenarios"] if one["id"] == self.task.id)
         if not holds(result["success_rate"], needed, is_floor=True):
-            pytest.fail(f"{needed:.0%} must succeed, but {failures_text(result)}", pytrace=False)
+            pytest.fail(f"{needed:.0%} must succeed, but {failures_text(result, report.data)}", pytrace=False)
 
     def reportinfo(self) -> tuple[Path, None, str]:
         return self.path, None, self.name

@@ -57,7 +57,7 @@ def evaluate(
 
     `agent` is a callable, an object with `.run`, or what `--agent` takes. `cases` is a suite's path, or cases and
     scenarios as dicts. `metric` and `threshold` set one gate, and `thresholds` several, in place of the suite's own.
-    Report files are written only if `out` names a folder. Bad input raises `TracegradeError`.
+    Report files and runs are saved only if `out` names a folder. Bad input raises `TracegradeError`.
     """
     if isinstance(cases, str | os.PathLike):
         suite = load_suite(Path(cases))
@@ -75,6 +75,7 @@ def evaluate(
         [one if isinstance(one, Scorer) else scorer(one) for one in scorers],
         allow_side_effects,
         model=model,
+        out=None if out is None else Path(out),
         cassettes=CassetteOptions(None if cassettes is None else Path(cassettes), offline, refresh, prune),
     )
     report = replay(agent, suite, load_config(Path(config) if config else None), options)

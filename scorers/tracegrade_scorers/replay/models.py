@@ -47,7 +47,7 @@ class Models:
         self.lost_text = 0
         self.has_been_asked = self.was_bypassed = False
         self._written = written
-        self._masks = _configured_masks(config) if folder else ()
+        self._masks = configured_masks(config) if folder else ()
         self._marker = cache(lambda masks, written: Marker(masks, config.cassettes.ignore, written))
         self._dates: set[datetime] = set()
         self._open: set[RunModels] = set()
@@ -212,7 +212,7 @@ class RunModels:
         return self._models.outside_runs.tape if purpose == "embeddings" else self.tape
 
 
-def _configured_masks(config: Config) -> MaskRules:
+def configured_masks(config: Config) -> MaskRules:
     masking = config.collector.masking
     named = os.environ.get("TRACEGRADE_MASK", "").replace(",", " ").split()
     return Masker([*named, *masking.rules, *masking.patterns] if masking else named).rules

@@ -16,8 +16,9 @@ from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.gate.results import Attempt, Failure, Miss, attempt_of
 from tracegrade_scorers.grading.grade import grade
 from tracegrade_scorers.grading.pending import actions_of
-from tracegrade_scorers.model.graded import Cost
+from tracegrade_scorers.model.graded import Cost, Graded
 from tracegrade_scorers.model.run import Run
+from tracegrade_scorers.model.span import Trace
 from tracegrade_scorers.replay import simulated_user
 from tracegrade_scorers.replay.agents.base import Agent, AgentFailed, AgentRequest, Disturbed
 from tracegrade_scorers.replay.budget import Budget
@@ -26,6 +27,7 @@ from tracegrade_scorers.replay.expectations import check_expectations, check_qua
 from tracegrade_scorers.replay.hooks import Hooks
 from tracegrade_scorers.replay.ids import new_id
 from tracegrade_scorers.replay.models import Models, RunModels
+from tracegrade_scorers.replay.run_keeper import RunKeeper
 from tracegrade_scorers.replay.spans_to_run import outage_in, refusal_in, run_of, with_recorded_waits
 from tracegrade_scorers.replay.stubs import RunStubs, StubPolicy
 from tracegrade_scorers.reports.cassette_wording import miss_sentence
@@ -41,6 +43,8 @@ class _Conversation:
     said: list[dict[str, str]] = field(default_factory=list)
     kept: dict[str, Any] = field(default_factory=dict)
     runs: list[Run] = field(default_factory=list)
+    traces: list[Trace] = field(default_factory=list)
+    graded: Graded | None = None
     rescues: int = 0
     traced: set[str] = field(default_factory=set)  # the tools that left a span
     outage: str | None = None
@@ -61,6 +65,7 @@ class Player:
     applied_checks: set[str] = field(default_factory=set)
     bypassed_stubs: set[str] = field(default_factory=set)
     disturbed: list[str] = field(default_factory=list)
+    keeper: RunKeeper | None = None
     closed: bool = False
 
     @property
@@ -109,6 +114,8 @@ class Player:
         if talk.stubs.is_over_budget:
             attempt.success, attempt.undecided = False, "budget"
             attempt.failure = _failure([Miss("budget", "the run was stopped by the budget")], task, talk.runs, None)
+        if self.keeper and talk.graded:
+            self.keeper.keep(task.id, iteration + 1, attempt, talk.graded, talk.traces)
         return attempt
 
     def _say(self, talk: _Conversation, message: str) -> Run:
@@ -154,6 +161,7 @@ class Player:
         self.bypassed_stubs.update(filter(talk.stubs.has_stub, unasked))
         talk.outage = outage_in(run, error)
         talk.runs.append(run)
+        talk.traces.append(trace)
         talk.said += ({"role": "user", "content": message}, {"role": "assistant", "content": answer or ""})
         return run
 
@@ -206,7 +214,7 @@ class Player:
         task = talk.task
         if not talk.runs:
             return Attempt(False, cost=grade([Run("", [])], self.config).cost, failure=failure, undecided="unknown")
-        graded = grade(talk.runs, self.config)
+        graded = talk.graded = grade(talk.runs, self.config)
         attempt = attempt_of(graded, success=False)
         misses, attempt.credit = ([], {}) if failure else self._check(task, talk.runs, graded.cost)
         refusals = [Miss("stub", refusal) for refusal in dict.fromkeys(talk.stubs.refusals)]

@@ -22,6 +22,7 @@ from tracegrade_scorers.checks.registry import load_checks
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.gate.adaptive import worth_repeating
 from tracegrade_scorers.gate.baseline import load_baseline
+from tracegrade_scorers.gate.provenance import without_secrets
 from tracegrade_scorers.gate.report import Report, conclude, heading
 from tracegrade_scorers.gate.report_fields import CassetteUse, JudgeUsage, ReportData
 from tracegrade_scorers.gate.results import Attempt, CaseResults
@@ -37,6 +38,7 @@ from tracegrade_scorers.replay.cassettes.offline import offline_variables
 from tracegrade_scorers.replay.hooks import Hooks
 from tracegrade_scorers.replay.models import Models
 from tracegrade_scorers.replay.player import Player
+from tracegrade_scorers.replay.run_keeper import RunKeeper, baseline_folder, keeping_runs
 from tracegrade_scorers.replay.scheduler import Scheduler
 from tracegrade_scorers.replay.stubs import StubPolicy
 from tracegrade_scorers.reports.cassette_wording import miss_notes
@@ -66,6 +68,7 @@ class Options:
     model: str | None = None  # asked in place of the agent's own, in every request but those for embeddings
     variant: str | None = None  # names its own recordings in a folder of cassettes that variants share
     cassettes: CassetteOptions = field(default_factory=CassetteOptions)
+    out: Path | None = None  # the folder in which the runs are saved
 
     def __post_init__(self) -> None:
         for holds, complaint in (
@@ -82,12 +85,21 @@ class Options:
 
 def replay(agent: object, suite: Suite, config: Config, options: Options) -> Report:
     """Everything that can be refused is refused before the first run."""
+    with keeping_runs(options.out, config) as keeper:
+        report = _replay(agent, suite, config, options, keeper)
+        if keeper:
+            keeper.finish(report.data, baseline_folder(options.baseline))
+    return report
+
+
+def _replay(agent: object, suite: Suite, config: Config, options: Options, keeper: RunKeeper | None) -> Report:
     results = [empty_results(task) for task in suite.tasks]
     limits = limits_for(suite.thresholds, results, suite.narrowed)
     baseline = None if options.baseline is None else load_baseline(options.baseline, results)
     about, started = heading(suite.name, _name_of(agent)), time.monotonic()
     tasks = {task.id: task for task in suite.tasks}
     with _open_player(agent, suite, config, options) as player, _progress(len(tasks), options) as on_attempt:
+        player.keeper = keeper
         scheduler = Scheduler(
             results,
             lambda result, iteration: player.play(tasks[result.id], iteration),
@@ -122,6 +134,7 @@ def replay(agent: object, suite: Suite, config: Config, options: Options) -> Rep
     about |= {
         "spend": player.models.spend,
         "cassettes": cassettes,
+        "narrowed": suite.narrowed,
         "iterations": options.iterations,
         "planned_runs": planned,
         "duration_ms": (time.monotonic() - started) * 1000,
@@ -266,7 +279,9 @@ def empty_results(task: Case | Scenario) -> CaseResults:
 def _name_of(agent: object) -> str:
     """A URL's password and query stay out of the report."""
     if isinstance(agent, str):
-        return re.sub(r"(?<=://)[^/@]*@|\?.*", "", agent) if agent.lower().startswith("http") else agent
+        return (
+            re.sub(r"(?<=://)[^/@]*@|\?.*", "", agent) if agent.lower().startswith("http") else without_secrets(agent)
+        )
     return str(getattr(agent, "__name__", type(agent).__name__))
 
 

@@ -132,7 +132,7 @@ def _signals(report: ReportData) -> Iterator[tuple[str, ...]]:
     for name, found in signals.items():
         if found["runs"]:
             where = f"{counted(found['runs'], 'run')} of {_some([one_line(case, 40) for case in found['cases']])}"
-            yield name, f"{where}. For example: {one_line(found['evidence'] or '', 300)}"
+            yield name, f"{where}. One example: {one_line(found['evidence'] or '', 300)}"
     if unchecked := [name for name, found in signals.items() if found["unchecked_runs"]]:
         yield "Not checked in every run", ", ".join(unchecked)
 

@@ -11,6 +11,8 @@ from tracegrade_scorers.gate.report_fields import ReportData
 from tracegrade_scorers.reports.html import html_report
 from tracegrade_scorers.reports.junit import junit_report
 from tracegrade_scorers.reports.markdown import markdown_report
+from tracegrade_scorers.reports.runs.examples import shown_runs
+from tracegrade_scorers.reports.runs.transcript import Transcript
 
 
 def prepare_folder(folder: Path) -> None:
@@ -22,19 +24,22 @@ def prepare_folder(folder: Path) -> None:
         raise TracegradeError(f"{folder}: cannot write the report there ({error.strerror})") from None
 
 
-def write_reports(report: ReportData, folder: Path) -> None:
+def write_reports(report: ReportData, folder: Path) -> dict[str, Transcript]:
+    """Returns the runs that the page opens, which it takes from the folder."""
     prepare_folder(folder)
+    shown = shown_runs(report, folder)
     for name, contents in (
         ("report.json", report_json(report)),
         ("junit.xml", junit_report(report)),
         ("report.md", markdown_report(report).encode()),
-        ("report.html", html_report(report).encode(errors="replace")),
+        ("report.html", html_report(report, shown).encode(errors="replace")),
     ):
         try:
             (draft := folder / f".{name}.{os.getpid()}").write_bytes(contents)
             draft.replace(folder / name)
         except OSError as error:
             raise TracegradeError(f"{folder / name}: cannot be written ({error.strerror})") from None
+    return shown
 
 
 def report_json(report: ReportData) -> bytes:

@@ -1,23 +1,38 @@
 """An evaluation as one HTML page. Its charts are SVG and it has no script, so it opens anywhere."""
 
 from collections import Counter
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from tracegrade._shared.formatting import duration, money
+from tracegrade_scorers.gate.provenance import HIDDEN
 from tracegrade_scorers.gate.report_fields import PathCount, ReportData, VariantComparison, tasks_in
+from tracegrade_scorers.reports import what_broke
 from tracegrade_scorers.reports import wording as say
 from tracegrade_scorers.reports.eval_tables import tables
+from tracegrade_scorers.reports.runs import comparison as run_comparison
+from tracegrade_scorers.reports.runs import wording as run_wording
+from tracegrade_scorers.reports.runs.examples import instructions_in
+from tracegrade_scorers.reports.runs.transcript import Transcript
 from tracegrade_scorers.reports.variant_tables import variant_chart, variant_tables
 
 _PATHS_CHARTED = 10
 
 
-def html_report(report: ReportData) -> str:
-    """From the JSON report alone, so a stored report renders like a fresh one."""
+def html_report(report: ReportData, runs: Mapping[str, Transcript] | None = None) -> str:
+    """From JSON alone, so a stored report renders like a fresh one. `runs` are those that it opens, by trace id."""
+    runs = runs or {}
+    instructions = dict.fromkeys(text for run in runs.values() for text in instructions_in(run))
     return _template("report.html").render(
+        runs=runs,
+        instructions={text: number for number, text in enumerate(instructions, 1)},
+        what_broke=what_broke,
+        run_wording=run_wording,
+        comparison=run_comparison,
+        hidden=HIDDEN,
         links=True,
         report=report,
         tables=tables(report),

@@ -23,7 +23,7 @@ def junit_report(report: ReportData) -> bytes:
         suite = SubElement(root, "testsuite", name=kind)
         for task in tasks:
             seconds = (task["duration_ms"] or 0) * task["runs"] / 1000
-            _test(suite, task["id"], seconds, problem if task["failures"] else None, failures_text(task))
+            _test(suite, task["id"], seconds, problem if task["failures"] else None, failures_text(task, report))
     for group in (root, *root):
         for total, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
             group.set(total, str(len(list(group.iter(tag)))))
@@ -31,12 +31,12 @@ def junit_report(report: ReportData) -> bytes:
     return bytes(tostring(root, encoding="utf-8", xml_declaration=True))
 
 
-def failures_text(task: CaseSummary) -> str:
+def failures_text(task: CaseSummary, report: ReportData) -> str:
     lines = [f"{task['successes']} of {task['runs']} runs succeed"]
     for failure in task["failures"]:
         lines += [
-            f"{say.failure_place(failure)}:",
-            *(f"  {label:<9}{text}" for label, text in say.failure_lines(failure)),
+            f"{say.failure_place(failure, task)}:",
+            *(f"  {label:<9}{text}" for label, text in say.failure_lines(failure, report)),
         ]
     return _clean("\n".join(lines))
 

@@ -25,7 +25,11 @@ def print_report(report: ReportData, console: Console, page: Path | None = None)
     print_tables(tables(report).values(), console)
     if failing := say.failing(report):
         shown = f", the worst {_FAILURES_SHOWN} of {len(failing)}" * (len(failing) > _FAILURES_SHOWN)
-        _section(console, f"Failures{shown}", *(part for task in failing[:_FAILURES_SHOWN] for part in _failure(task)))
+        _section(
+            console,
+            f"Failures{shown}",
+            *(part for task in failing[:_FAILURES_SHOWN] for part in _failure(task, report)),
+        )
     if report["gates"]:
         _section(console, "Gates", _gates(report["gates"]))
     console.print()
@@ -87,10 +91,10 @@ def _grid(table: TextTable) -> Grid:
     return grid
 
 
-def _failure(task: CaseSummary) -> list[RenderableType]:
+def _failure(task: CaseSummary, report: ReportData) -> list[RenderableType]:
     commonest = task["failures"][0]
-    counts = f"{task['successes']} of {task['runs']} succeed; shown: {say.failure_place(commonest)}"
-    lines = _grid(TextTable("", list(say.failure_lines(commonest))))
+    counts = f"{task['successes']} of {task['runs']} succeed; shown: {say.failure_place(commonest, task)}"
+    lines = _grid(TextTable("", list(say.failure_lines(commonest, report))))
     return [Text.assemble(_text(task["id"], "bold"), "  ", (counts, "red")), Padding(lines, (0, 0, 0, 2), expand=False)]
 
 

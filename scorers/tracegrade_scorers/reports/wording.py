@@ -1,11 +1,14 @@
 """How an evaluation is worded, in every format."""
 
 import json
+import re
+import shlex
 from itertools import groupby
 
 from tracegrade._shared import formatting
 from tracegrade._shared.formatting import UNKNOWN, counted
 from tracegrade_scorers.gate.report_fields import (
+    DEFAULT_FOLDER,
     Call,
     CaseSummary,
     CostPart,
@@ -97,13 +100,23 @@ def gate_sentence(gate: GateResult) -> str:
     return f"{gate['name']} is {value}, and must be {needed}" + (f" ({gate['detail']})" if gate["detail"] else "")
 
 
-def failure_place(failure: FailureExample) -> str:
+def failure_place(failure: FailureExample, task: CaseSummary) -> str:
+    """How many runs the example stands for, and where it goes wrong."""
+    runs, identical = failure["runs"], failure.get("identical_runs", failure["runs"])
+    failed = task["runs"] - task["successes"]
+    if identical == failed:
+        share = counted(failed, "run")
+    elif identical == 1:
+        share = f"only one of the {failed} failed runs" + f" ({runs} are similar)" * (runs > 1)
+    else:
+        share = f"{identical} of the {failed} failed runs"
+        share = f"the commonest failure, {share}" if failure == task["failures"][0] else share
     places = (("turn", failure["turn"]), ("first wrong step", failure["first_wrong_step"]))
-    return ", ".join([counted(failure["runs"], "run"), *(f"{name} {at}" for name, at in places if at)])
+    return ", ".join([share, *(f"{name} {at}" for name, at in places if at)])
 
 
-def failure_lines(failure: FailureExample) -> list[tuple[str, str]]:
-    """Labelled lines: why it failed, and expected against actual."""
+def failure_lines(failure: FailureExample, report: ReportData) -> list[tuple[str, str]]:
+    """Labelled lines: why it failed, expected against actual, and how to open the run."""
     lines = [("" if position else "why", reason) for position, reason in enumerate(failure["reasons"][:4])]
     if failure["expected"] is not None:
         lines.append(("expected", path([_briefly(action) for action in failure["expected"]])))
@@ -111,7 +124,34 @@ def failure_lines(failure: FailureExample) -> list[tuple[str, str]]:
     lines.append(("actual", path(actual)))
     if failure["output"] and {"entity", "output", "checklist", "scorer"} & set(failure["kinds"]):
         lines.append(("answer", failure["output"]))
+    if passing := failure.get("passing_run"):
+        lines.append(("baseline" if passing["from_baseline"] else "passing", passing["difference"]))
+    if command := diff_command(failure, report):
+        lines.append(("open", command))
+    if address := run_address(failure["trace_id"], report):
+        lines.append(("page", address))
     return lines
+
+
+def diff_command(failure: FailureExample, report: ReportData) -> str | None:
+    """None where the runs were not saved."""
+    folder = report.get("runs_folder")
+    if folder is None or not failure["trace_id"]:
+        return None
+    return shlex.join(["tracegrade", "diff", failure["trace_id"], *(["--out", folder] * (folder != DEFAULT_FOLDER))])
+
+
+def run_address(trace_id: str, report: ReportData) -> str | None:
+    """A posted report may say anything, so only a web address is taken."""
+    url = report.get("collector_url", "")
+    is_usable = trace_id.isalnum() and re.fullmatch(r"https?://[\w.:/%~\[\]-]+", url)
+    return f"{url}/runs/{trace_id}" if is_usable else None
+
+
+def caveats(report: ReportData) -> list[str]:
+    """Why the verdict may not be that of the commit."""
+    said = ["Only a part of the suite was run."] * bool(report.get("narrowed"))
+    return said + ["It ran on uncommitted changes."] * bool(report.get("uncommitted"))
 
 
 def worst_first(tasks: list[CaseSummary]) -> list[CaseSummary]:

@@ -55,7 +55,7 @@ def command():
 def test_a_pass_writes_every_report_and_only_json_to_stdout(command):
     stored = []
     with serving(
-        lambda path, headers, body: stored.append((path, headers["Authorization"], body["report"])) or {}
+        lambda path, headers, body: stored.append((path, headers["Authorization"], body.get("report"))) or {}
     ) as url:
         variables = {"GITHUB_STEP_SUMMARY": "summary.md", "TRACEGRADE_INGEST_TOKEN": "t"}
         result = tracegrade(*command, "--json", "--url", url, env=variables)
@@ -65,8 +65,9 @@ def test_a_pass_writes_every_report_and_only_json_to_stdout(command):
         30,
         list(DEFAULT_LIMITS),
     )
-    assert stored == [("/api/evals", "Bearer t", report)]
+    assert stored == [("/api/evals", "Bearer t", report), ("/v1/traces", "Bearer t", None)]
     assert {file.name for file in Path("tracegrade-report").iterdir()} == {
+        *("runs.jsonl.gz", "spans.jsonl.gz"),
         "junit.xml",
         "report.html",
         "report.json",
@@ -165,7 +166,7 @@ def test_a_stored_report_names_the_service_and_version_of_its_runs(command, serv
     with serving(lambda path, headers, body: stored.append(body) or {}) as url:
         variables = {"OTEL_RESOURCE_ATTRIBUTES": "service.version=1.4"}
         tracegrade(*command, "--iterations", 1, "--url", url.removeprefix("http://"), env=variables)
-    assert [(body["service"], body["version"]) for body in stored] == [(service, "1.4")]
+    assert [(body["service"], body["version"]) for body in stored[:1]] == [(service, "1.4")]
 
 
 @pytest.mark.parametrize(
@@ -188,7 +189,7 @@ def test_a_log_without_unicode_still_shows_which_way_a_gate_bounds(command):
 
 
 def test_the_report_goes_to_the_collector_in_the_environment_once_it_is_less_busy(command):
-    replies = [(503, {}), (200, {})]
+    replies = [(503, {}), (200, {}), (200, {})]
     with serving(lambda *request: replies.pop(0)) as url:
         result = tracegrade(*command, "--iterations", 1, env={"TRACEGRADE_URL": url})
     assert (result.returncode, replies, "not stored" in result.stderr) == (0, [], False)

@@ -96,3 +96,6 @@ CREATE OR REPLACE VIEW reviews {{ on_cluster }} AS
     SELECT * EXCEPT withdrawn
     FROM (SELECT * FROM review_rows ORDER BY reviewed_at DESC LIMIT 1 BY trace_id, lowerUTF8(reviewer))
     WHERE NOT withdrawn;
+
+CREATE OR REPLACE VIEW evals {{ on_cluster }} AS
+    SELECT * EXCEPT shown_runs, toBool(NOT (partial OR narrowed OR uncommitted)) AS in_trend FROM eval_rows FINAL;

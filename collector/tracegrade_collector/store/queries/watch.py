@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from tracegrade._shared.attribute_names import REPLAY_TRACE_STATE
 from tracegrade_collector.store.engine.database import DAY_MS, Database, instant, literals
 from tracegrade_collector.store.queries.aggregates import select
 
@@ -19,13 +20,14 @@ class Breach:
 
 
 def last_arrivals(database: Database, since_ms: int) -> dict[str, int]:
-    """By service. Spans in a table that is scored in place show only through their scored traces."""
+    """By service, without replays. Spans in a table that is scored in place show only through their scored traces."""
     rows = database.rows(
         f"""SELECT name, toUnixTimestamp64Milli(max(at)) FROM (
-            SELECT ServiceName AS name, ArrivedAt AS at FROM span_rows WHERE ArrivedAt >= {instant(since_ms)}
+            SELECT ServiceName AS name, ArrivedAt AS at FROM span_rows
+            WHERE ArrivedAt >= {instant(since_ms)} AND position(TraceState, '{REPLAY_TRACE_STATE}') = 0
             UNION ALL
             SELECT service, last_arrived_at FROM run_rows
-            WHERE service != '' AND first_arrived_at >= {instant(since_ms - _SCORING_DELAY_MS)})
+            WHERE service != '' AND outcome != 'replay' AND first_arrived_at >= {instant(since_ms - _SCORING_DELAY_MS)})
         GROUP BY name ORDER BY count() DESC LIMIT 1000"""
     )
     return dict(map(tuple, rows))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Literal, NamedTuple
 
@@ -13,14 +14,18 @@ from tracegrade_collector.store.queries.runs import conversation_row, latest_row
 from tracegrade_collector.store.results.columns import StepRow, StoredRow
 from tracegrade_collector.store.results.outside_scores import outside_scores_of
 from tracegrade_collector.store.results.records import StoredRunRecord, record_of, scores_of
+from tracegrade_collector.store.results.rows import graded_row
 from tracegrade_collector.store.spans.arrivals import Arrived, look_up
 from tracegrade_collector.web.api.records import FAULTS, JsonObject, json_reply
 from tracegrade_collector.web.api.runs import is_cut, restore_texts
 from tracegrade_collector.web.api.steps import StepRecord, arguments_text, readable_traces, row_ids, run_behind, shown
 from tracegrade_collector.web.app_state import AppState, InjectedState, TraceId
+from tracegrade_scorers.grading.grade import grade
+from tracegrade_scorers.grading.record import run_record
 from tracegrade_scorers.model.record import ScoreRecord
 from tracegrade_scorers.model.run import EARLIEST_REAL_NS, Action, UserMessage
 from tracegrade_scorers.model.span import Event, Trace
+from tracegrade_scorers.reading.assembly.assemble import read_run
 from tracegrade_scorers.reading.assembly.model_calls import exchanges_in
 from tracegrade_scorers.reading.assembly.tree import Node, Tree, build_tree
 from tracegrade_scorers.reading.dialects.base import Role
@@ -60,6 +65,7 @@ class Waterfall(BaseModel):
     outcome: Literal["run", "settling", "waiting_for_root", "not_run", "echo", "replay", "sampled_out", "set_aside"]
     reason: str | None = Field(description="Why it is no run")
     run: StoredRunRecord | None
+    replayed_run: StoredRunRecord | None = Field(description="The trace of an eval, graded for this reply alone")
     conversation_scores: dict[str, ScoreRecord] = Field(description="Of the conversation that the run is a turn of")
     spans: Literal["kept", "gone", "too_large"]
     rows: list[WaterfallRow] = Field(description="Each is followed by those below it")
@@ -80,6 +86,7 @@ class _Found(NamedTuple):
     stored: StoredRow | None
     steps: list[StepRow]
     trace: Trace | None
+    replayed: StoredRunRecord | None = None
 
 
 def _find(state: AppState, trace_id: str) -> _Found:
@@ -88,14 +95,22 @@ def _find(state: AppState, trace_id: str) -> _Found:
         raise HTTPException(404, "the trace is not known")
     stored = latest_rows(state.database, arrived).get(trace_id)
     steps = stored["step_list"] if stored else []
-    return _Found(arrived[0], stored, steps, readable_traces(state, arrived).get(trace_id))
+    trace = readable_traces(state, arrived).get(trace_id)
+    if trace and (stored is None or stored["outcome"] in ("replay", "sampled_out")):
+        # A replay has no stored figures, so that no sum over production can count it.
+        with suppress(RecursionError, ValueError):
+            if (run := read_run(trace, state.config)) and run.replay:
+                graded = grade([run], state.config)
+                record: StoredRunRecord = {**run_record(graded), "weight": 1}
+                return _Found(arrived[0], stored, graded_row(graded, 1)["step_list"], trace, record)
+    return _Found(arrived[0], stored, steps, trace)
 
 
 @router.get("/api/traces/{trace_id}/waterfall", response_model=Waterfall)
 def waterfall(state: InjectedState, trace_id: TraceId) -> Response:
     """Any stored trace, and what scoring made of it."""
     trace_id = trace_id.lower()
-    arrived, stored, steps, trace = _find(state, trace_id)
+    arrived, stored, steps, trace, replayed = _find(state, trace_id)
     outcome = stored["outcome"] if stored else "settling" if arrived.has_root else "waiting_for_root"
     record = conversation = None
     if stored and outcome == "run":
@@ -106,9 +121,10 @@ def waterfall(state: InjectedState, trace_id: TraceId) -> Response:
     too_large = arrived.size > state.config.collector.limits.trace_bytes
     return json_reply(
         {
-            "outcome": outcome,
+            "outcome": "replay" if replayed else outcome,
             "reason": stored["error"] if stored and not record else None,
             "run": record,
+            "replayed_run": replayed,
             "conversation_scores": scores_of(conversation, {}) if conversation else {},
             "spans": "kept" if trace else "too_large" if too_large else "gone",
             "rows": list(_rows(build_tree(trace or Trace()), steps)),
@@ -169,7 +185,7 @@ def _graded(step: StepRow) -> JsonObject:
 @router.get("/api/traces/{trace_id}/waterfall/{row_id}", response_model=RowContent)
 def row_content(state: InjectedState, trace_id: TraceId, row_id: str) -> Response:
     """One row's messages, arguments, result and attributes, whole."""
-    _, _, steps, trace = _find(state, trace_id.lower())
+    _, _, steps, trace, _ = _find(state, trace_id.lower())
     tree = build_tree(trace or Trace())
     node = next((node for node in tree.nodes if node.span.span_id == row_id), None)
     ids = row_ids(steps)

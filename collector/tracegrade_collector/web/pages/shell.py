@@ -8,7 +8,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse
 from fastapi.staticfiles import StaticFiles
 
-from tracegrade_collector.store.results.evals import get_eval
+from tracegrade_collector.store.results.evals import get_eval, shown_runs_of
 from tracegrade_collector.web.app_state import InjectedState
 from tracegrade_collector.web.pages.login import COOKIE
 
@@ -24,7 +24,10 @@ _PAGE_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; font-src 'self'; img-src 'self'; connect-src 'self'; "
     "frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
-_REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'self'; sandbox allow-same-origin"
+_REPORT_POLICY = (
+    "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'self'; "
+    "sandbox allow-same-origin allow-top-navigation-by-user-activation"
+)
 
 
 @cache
@@ -60,7 +63,7 @@ def eval_report(state: InjectedState, eval_id: str) -> Response:
     if found is None:
         raise HTTPException(404, "no such eval")
     try:
-        html = html_report(found["report"]).encode(errors="replace")
+        html = html_report(found["report"], shown_runs_of(state.database, eval_id)).encode(errors="replace")
     except (TemplateError, LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         raise HTTPException(422, "the report is not a whole one from `tracegrade eval`") from error
     return HTMLResponse(html, headers={**_HEADERS, "Content-Security-Policy": _REPORT_POLICY})

@@ -3,10 +3,11 @@ import { useData } from "../data.js";
 import { pretty } from "../format.js";
 import { useTitle } from "../navigation.js";
 import { Awaited, Card, Outcome, Time } from "../parts/basics.js";
+import { CaseChanges } from "../parts/case-changes.js";
 import { Icon } from "../parts/icons.js";
 import { Text } from "../parts/text.js";
 import { html, useState } from "../view.js";
-import { VERDICTS, evalName } from "./evals.js";
+import { EvalMarks, VERDICTS, evalName } from "./evals.js";
 
 const LABELS = ["suite", "service", "agent", "branch", "commit"];
 
@@ -24,17 +25,24 @@ function Report({ entry }) {
       <${Text} data=${pretty(entry.report)} />
     <//>`;
   }
-  return html`<iframe class="report" title="The report" sandbox="allow-same-origin" src="/evals/${entry.id}/report" onLoad=${fit}></iframe>`;
+  return html`<iframe class="report" title="The report" sandbox="allow-same-origin allow-top-navigation-by-user-activation" src="/evals/${entry.id}/report" onLoad=${fit}></iframe>`;
 }
 
-export function EvalPage({ id }) {
+function openInReport(traceId) {
+  const failure = document.querySelector("iframe.report")?.contentDocument.getElementById(`run-${traceId}`);
+  if (!failure) return;
+  failure.closest("details").open = true;
+  setTimeout(() => failure.scrollIntoView(), 50); // once the frame has grown
+}
+
+export function EvalPage({ id, query }) {
   const { data: entry, error } = useData(`/api/evals/${id}`, 0);
   useTitle(entry ? `Eval ${evalName(entry)}` : "Eval");
   if (!entry) return html`<${Awaited} error=${error} action=${html`<a class="button" href="/evals">All evals</a>`} />`;
   return html`<div class="stack">
     <div>
       <div class="heading tight">
-        <h1 class="line"><${Outcome} ok=${entry.passed} words=${VERDICTS} /><span class="clipped">Eval of ${evalName(entry)}</span></h1>
+        <h1 class="line"><${Outcome} ok=${entry.passed} words=${VERDICTS} /><span class="clipped">Eval of ${evalName(entry)}</span><${EvalMarks} entry=${entry} /></h1>
         <div class="controls">
           <a class="button" href="/evals/${id}/report" download="report-${id}.html"><${Icon} name="download" />HTML</a>
           <a class="button" href="/api/evals/${id}" download="eval-${id}.json"><${Icon} name="download" />JSON</a>
@@ -45,6 +53,7 @@ export function EvalPage({ id }) {
         ${LABELS.map((name) => entry[name] && html`<span><span>${name}</span> ${entry[name]}</span>`)}
       </p>
     </div>
+    <${CaseChanges} entry=${entry} query=${query} open=${openInReport} />
     <${Report} entry=${entry} />
   </div>`;
 }

@@ -2,7 +2,7 @@
 import { useData } from "../data.js";
 import { count, decimal, moment, money, percent, roundMoney } from "../format.js";
 import { refined, useTitle } from "../navigation.js";
-import { Awaited, Empty, Figure, Outcome, Time } from "../parts/basics.js";
+import { Awaited, Badge, Empty, Figure, Outcome, Time } from "../parts/basics.js";
 import { Chart } from "../parts/chart.js";
 import { Choice } from "../parts/filters.js";
 import { html } from "../view.js";
@@ -21,6 +21,21 @@ const METRICS = [
 export const VERDICTS = ["Passed", "Failed", "Inconclusive"];
 export const evalName = (entry) => entry.version || entry.commit.slice(0, 8) || entry.id.slice(0, 8);
 export const evalSubject = (entry) => [entry.suite, entry.service, entry.agent].filter(Boolean).join(" · ");
+
+const MARKS = {
+  narrowed: ["partial", "Only a part of the suite was run"],
+  partial: ["stopped early", "It did not make all its runs"],
+  uncommitted: ["uncommitted", "It ran on changes that are not in its commit"],
+};
+
+export const markWords = (entry) => Object.keys(MARKS).filter((key) => entry[key]).map((key) => MARKS[key][0]);
+
+export const EvalMarks = ({ entry }) =>
+  Object.entries(MARKS).map(([key, [word, why]]) => entry[key] && html`<${Badge} tone="waste" title="${why}, so it is left out of the trend">${word}<//>`);
+
+/** What an eval is held against unless another is chosen: the latest one in the trend of the same subject before it. */
+export const previousOf = (entry, evals) =>
+  evals.find((other) => other.in_trend && other.time < entry.time && evalSubject(other) === evalSubject(entry));
 
 function Metric({ metric: { key, text, change, better, spare }, entry, earlier }) {
   const by = entry[key] === null || (earlier?.[key] ?? null) === null ? 0 : entry[key] - earlier[key];
@@ -52,12 +67,13 @@ function Trends({ evals }) {
 }
 
 function History({ evals }) {
-  const row = (entry, index) => {
-    const earlier = evals.slice(index + 1).find((other) => evalSubject(other) === evalSubject(entry));
+  const row = (entry) => {
+    const earlier = entry.in_trend ? previousOf(entry, evals) : null;
     return html`<tr key=${entry.id}>
       <td class="status"><${Outcome} ok=${entry.passed} words=${VERDICTS} /></td>
       <td class="grow">
         <a class="whole-row clipped" href="/evals/${entry.id}">${evalName(entry)}</a>
+        ${!entry.in_trend && html`<span class="marks"><${EvalMarks} entry=${entry} /></span>`}
         <small class="clipped">${[evalSubject(entry), entry.branch, entry.version && entry.commit.slice(0, 8)].filter(Boolean).join(" · ")}</small>
       </td>
       <td class="when"><${Time} at=${entry.time} /></td>
@@ -92,11 +108,14 @@ export function EvalsPage({ query }) {
         <${Snippet} code=${`tracegrade init golden\ntracegrade eval golden --agent agent.py:run --url ${location.origin}`} />
       <//>`;
     }
-    const comparable = evals.filter((entry) => evalSubject(entry) === evalSubject(evals[0]));
+    const whole = evals.filter((entry) => entry.in_trend);
+    const comparable = whole.filter((entry) => evalSubject(entry) === evalSubject(whole[0]));
     return html`<div class="stack">
       ${comparable.length > 1 && html`<${Trends} evals=${comparable} />`}
-      ${comparable.length > 1 && comparable.length < evals.length && html`
-        <p class="soft small">The charts show ${evalSubject(evals[0]) || "the evals with no suite"}. Filter to chart another.</p>`}
+      ${comparable.length > 1 && comparable.length < whole.length && html`
+        <p class="soft small">The charts show ${evalSubject(whole[0]) || "the evals with no suite"}. Filter to chart another.</p>`}
+      ${whole.length < evals.length && html`
+        <p class="soft small">Evals that are marked say nothing about a whole commit, and are left out of the trend.</p>`}
       <div class="card flush">
         <${History} evals=${evals} />
         ${(offset > 0 || evals.length > PAGE) && html`<nav class="pager" aria-label="Pages of evals">

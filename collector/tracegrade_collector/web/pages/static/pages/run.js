@@ -2,7 +2,7 @@
 import { useData } from "../data.js";
 import { duration, sentence } from "../format.js";
 import { useTitle } from "../navigation.js";
-import { Awaited, Card, Empty, Notice } from "../parts/basics.js";
+import { Awaited, Card, Empty, Notice, Outcome, Time } from "../parts/basics.js";
 import { Icon } from "../parts/icons.js";
 import { RunMarks, Verdict } from "../parts/marks.js";
 import { Reviews, useReviews } from "../parts/reviews.js";
@@ -65,6 +65,29 @@ function Head({ run, reviewed }) {
     <${RunTiles} run=${run} />`;
 }
 
+/** An eval's run has no reviews, and is in no list of production's runs. */
+function ReplayHead({ run }) {
+  const [name, iteration, result] = ["case", "iteration", "result"].map((key) => run.metadata[`eval.${key}`]);
+  const [title, advice] = NO_RUN.replay;
+  return html`
+    <div>
+      <h1 class="line">
+        <${Outcome} ok=${result ? result === "passed" : null} words=${["Passed", "Failed", "Its eval has the verdict"]} />
+        <span class="clipped" dir="auto">${run.input || "Run"}</span><${RunMarks} run=${run} />
+      </h1>
+      <p class="identity">
+        <${Time} at=${run.started_at} seconds />
+        ${[["case", name], ["run", iteration], ["result", result]].map(([key, value]) => value && html`<span><span>${key}</span> ${value}</span>`)}
+        <span class="trace"><code>${run.trace_id}</code></span>
+      </p>
+    </div>
+    <${Notice} title=${title}>${advice}<//>
+    ${run.ok === false && html`<${Notice} tone="bad" title="The run ended in an error.">${run.error}<//>`}
+    <${SignalNotices} signals=${run.signals} linked />
+    <${RunTiles} run=${run} />
+    <div class="pair"><${Exchange} run=${run} /><${CostCard} run=${run} /></div>`;
+}
+
 const Exchange = ({ run }) => html`<${Card} title="Request and answer" kind="exchange">
   <dl>
     ${[["Request", run.input], ["Answer", run.output]].map(([name, text]) => html`
@@ -79,7 +102,7 @@ export function RunPage({ id, query }) {
   unfinished.current = !settled || anyPending(data.run?.scores, data.conversation_scores);
   const reviews = useReviews(data?.run && id);
   useTitle(`Run ${id.slice(0, 8)}`);
-  const rows = useMemo(() => data?.rows.map((row) => ({ ...row, signals: signalsAt(data.run?.signals ?? [], row.id) })), [data]);
+  const rows = useMemo(() => data?.rows.map((row) => ({ ...row, signals: signalsAt((data.run ?? data.replayed_run)?.signals ?? [], row.id) })), [data]);
   if (error?.status === 404) {
     return html`<${Empty} title="No trace has this id">
       <p><code>${id}</code> has not arrived yet, or is no longer kept. This page updates by itself.</p>
@@ -87,9 +110,11 @@ export function RunPage({ id, query }) {
     <//>`;
   }
   if (!data) return html`<${Awaited} error=${error} />`;
-  const { run, spans } = data;
+  const { run, spans, replayed_run: replayed } = data;
   return html`<div class="stack">
-    ${run ? html`<${Head} run=${run} reviewed=${reviews.passed} />` : html`<${NoRun} id=${id} outcome=${data.outcome} reason=${data.reason} />`}
+    ${run && html`<${Head} run=${run} reviewed=${reviews.passed} />`}
+    ${replayed && html`<${ReplayHead} run=${replayed} />`}
+    ${!run && !replayed && html`<${NoRun} id=${id} outcome=${data.outcome} reason=${data.reason} />`}
     ${settled && NO_SPANS[spans] && html`<${Notice} tone="doubt">${NO_SPANS[spans]}<//>`}
     ${run && html`<div class="trio">
       <${Exchange} run=${run} /><${CostCard} run=${run} />

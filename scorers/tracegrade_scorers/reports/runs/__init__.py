@@ -1,0 +1,1 @@
+"""The runs of an eval: saved beside its report, opened, and compared with each other."""
