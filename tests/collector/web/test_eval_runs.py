@@ -34,7 +34,7 @@ def stored(collector, tmp_path_factory):
 
     store(itertools.repeat("shipped"), uncommitted=False)
     report = store(iter(["shipped", "lost"]), narrowed=True, collector_url=collector.url)
-    collector.wait_until_scored()
+    collector.advance()
     after, before = collector.http.get("/api/evals").json()["evals"]
     return SimpleNamespace(before=before, after=after, trace_id=report["cases"][0]["failures"][0]["trace_id"])
 
