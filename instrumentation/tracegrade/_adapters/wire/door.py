@@ -61,7 +61,9 @@ def is_candidate(method: str, host: str, path: str) -> bool:
     """All that other traffic pays for."""
     if (method == "POST" and endpoints.is_model_path(path)) or (method == "GET" and queued_call_at(path)):
         return True
-    return bool(_provider_at(host)) and ((method == "POST" and not endpoints.is_free(path)) or is_replaying())
+    if method != "POST":
+        return is_replaying() and bool(_provider_at(host))
+    return bool(_provider_at(host)) and (not endpoints.is_free(path) or is_replaying())
 
 
 def admit(client: str, method: str, url: str, headers: Mapping[Any, Any], body: object) -> "HttpExchange | None":
