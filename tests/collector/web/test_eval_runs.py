@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.collector import in_process
 from tests.support.replay import case, look_up, think
+from tracegrade_collector.store.queries.watch import last_arrivals
 from tracegrade_scorers import evaluate
 from tracegrade_scorers.replay.collector_requests import store_eval
 from tracegrade_scorers.reports.runs.examples import shown_runs
@@ -47,6 +48,7 @@ def test_its_runs_open_with_arguments_and_costs_and_are_not_productions(collecto
     content = collector.http.get(f"{address}/{tool['id']}").json()
     assert (content["arguments"], content["result"]) == ('{"what":"the order"}', "found the order")
     assert collector.http.get("/api/runs").json()["runs"] == []
+    assert last_arrivals(collector.database, 0) == {}  # or they would hide that production has fallen silent
     page = collector.http.get(f"/evals/{stored.after['id']}/report").text
     assert "They part here" in page and f'href="{collector.url}/runs/{stored.trace_id}"' in page
 
