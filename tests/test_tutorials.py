@@ -63,8 +63,8 @@ class Reader:
     def check(self, command, shown):
         printed = self.run(TRACE_ID.sub(lambda found: self.own_ids[found[0]], command))
         assert is_shown_by(shown, printed), f"$ {command}\n{printed}\nThe page shows:\n{shown}"
-        if ids := TRACE_ID.findall(shown):
-            self.own_ids.update(zip(ids, TRACE_ID.findall(printed), strict=True))
+        # Output that the page leaves out may name more runs.
+        self.own_ids.update(zip(TRACE_ID.findall(shown), TRACE_ID.findall(printed), strict=False))
         self.commands.append(command)
 
     def run(self, command):
