@@ -4,20 +4,24 @@ BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 STORE_TESTS = $(addprefix tests/collector/,store ingest pipeline server alerts analysis commands web/test_api.py) tests/grafana
 
-.PHONY: demo test clickhouse test-clickhouse lint fuzz frameworks check-install bench docs dashboards pins
+.PHONY: demo test bytecode clickhouse test-clickhouse lint fuzz frameworks check-install bench docs dashboards pins
 
 demo: $(VENV)/.server
 	$(BIN)/tracegrade demo $(ARGS)
 
-test: $(VENV)/.dev
+test: bytecode
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --quiet $(ARGS)
+
+# The tests start the command hundreds of times. Under PYTHONDONTWRITEBYTECODE, each start would compile it again.
+bytecode: $(VENV)/.dev
+	@$(BIN)/python -m compileall -q instrumentation scorers collector
 
 # Fetches the library that gives the tests a real ClickHouse endpoint (570 MB, in ~/.cache/tracegrade).
 clickhouse: $(VENV)/.dev
 	$(BIN)/python -m tests.support.clickhouse fetch
 
 # The tests that use the store, again on one ClickHouse server and then on two shards.
-test-clickhouse: clickhouse
+test-clickhouse: clickhouse bytecode
 	for layout in server shards; do \
 		$(BIN)/python -m tests.support.on_clickhouse $$layout --numprocesses 2 --dist loadfile --quiet $(STORE_TESTS) $(ARGS) || exit; \
 	done
