@@ -76,7 +76,7 @@ def command_parameters():
     for entry in entry_points(group="tracegrade.commands"):
         app = typer.Typer(add_completion=False)
         app.command()(entry.load())
-        yield entry.name, typer.main.get_command(app).params
+        yield entry.name, [each for each in typer.main.get_command(app).params if not each.hidden]
 
 
 def command_flags():

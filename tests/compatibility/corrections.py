@@ -6,6 +6,8 @@ Every expected figure is worked out from what that release answered, so a change
 import re
 from itertools import groupby
 
+from tracegrade_scorers.metrics import SHOWN_UNLESS_GATED
+
 
 def corrected(path, reply, runs):
     """`runs` are the rows that the release had in that view."""
@@ -13,6 +15,14 @@ def corrected(path, reply, runs):
         return reply | {"total": reply["total"] | _unpriced_share(runs)}
     if path.startswith("/api/findings?"):
         return reply | _unpriced_share(runs) | {"findings": _findings(reply, sum(run["weight"] for run in runs))}
+    return reply
+
+
+def without_additions(path, reply):
+    """A comparison now also shows latency and signals, which decide nothing unless they are named."""
+    if path.startswith("/api/compare?"):
+        added = {metric.name for metric in SHOWN_UNLESS_GATED.values()}
+        return reply | {"metrics": [each for each in reply["metrics"] if each["gated"] or each["name"] not in added]}
     return reply
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.compatibility.contents import post_report, view_rows
-from tests.compatibility.corrections import corrected
+from tests.compatibility.corrections import corrected, without_additions
 from tests.compatibility.product import RELEASES, Workspace, wait_for
 from tests.compatibility.released import differences, opened_store, released_answers, row_differences
 
@@ -16,7 +16,9 @@ def assert_intact(collector, answers):
     today = view_rows(collector)
     found = [each for view, rows in answers["views"].items() for each in row_differences(rows, today[view], view)]
     for path, reply in answers["api"].items():
-        found += differences(corrected(path, reply, answers["views"]["runs"]), collector.json(path), path)
+        found += differences(
+            corrected(path, reply, answers["views"]["runs"]), without_additions(path, collector.json(path)), path
+        )
     assert found == []
 
 

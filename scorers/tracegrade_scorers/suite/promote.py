@@ -31,7 +31,7 @@ _WORDED = {
     "subject",
     "body",
 }
-_WORDED |= {"text", "explanation", "details", "title", "question", "motivo", "nota", "mensaje", "consulta"}
+_WORDED |= {"text", "explanation", "details", "question", "motivo", "nota", "mensaje", "consulta"}
 _LONGEST_NAME = 3  # in words
 _MATCHERS = {"$regex", "$approx", "$ignore"}
 
@@ -67,10 +67,10 @@ def promote(graded: Graded, trace_id: str, options: PromoteOptions) -> Case | Sc
     earlier = everything[: everything.index(turns[0])] if turns else []
     if options.until_turn and options.until_turn > len(turns):
         raise TracegradeError(f"there is no turn {options.until_turn}: the conversation has {len(turns)}")
-    signals = _avoidable_signals(graded, turns[: options.until_turn])
-    # What the user said after the fault was an answer to it, and would make no sense to a mended agent.
-    last_bad = max((number for number, turn in enumerate(turns, 1) if any(map(turn.has, signals))), default=None)
-    turns = turns[: options.until_turn or (None if options.failed_reviews else last_bad)]
+    turns = turns[: options.until_turn]
+    signals = _avoidable_signals(graded, turns)
+    # What came after the last fault was a reaction to it, so a mended agent need not do the same.
+    expecting = max((number for number, turn in enumerate(turns, 1) if any(map(turn.has, signals))), default=len(turns))
     if not turns or not all(turn.user.strip() for turn in turns):
         raise TracegradeError("the user's message was not recorded, so the run cannot be replayed")
     actions = [action for turn in turns for action, _ in turn.calls]
@@ -85,9 +85,12 @@ def promote(graded: Graded, trace_id: str, options: PromoteOptions) -> Case | Sc
         document |= {"input": hide(turns[0].user), **_expectations(turns[0], options, signals)}
     else:
         document["id"] = f"conversation-{turns[0].trace_id[-12:]}"
-        document["turns"] = [{"user": hide(turn.user), **_expectations(turn, options, signals)} for turn in turns]
+        document["turns"] = [
+            {"user": hide(turn.user), **_expectations(turn, options, signals)} for turn in turns[:expecting]
+        ]
+        document["turns"] += [{"user": hide(turn.user)} for turn in turns[expecting:]]
     if options.expect is not None:
-        document["expectedActions"] = [_expected(tool, actions) for tool in options.expect]
+        document["expectedActions"] = [_expected(tool, actions, signals) for tool in options.expect]
     if signals:
         document["forbiddenSignals"] = list(dict.fromkeys(signal.name for signal in signals))
     if options.failed_reviews:
@@ -131,10 +134,13 @@ def _avoidable_signals(graded: Graded, turns: Sequence[_Turn]) -> list[Signal]:
     return [signal for signal in own if not (has_failure and signal.name == "gave_up")]
 
 
-def _expected(tool: str, actions: Sequence[Action]) -> str | dict[str, Any]:
-    """A tool whose stubs can only fail is expected to be tried."""
+def _expected(tool: str, actions: Sequence[Action], signals: Sequence[Signal]) -> str | dict[str, Any]:
+    """Where the fault is a signal, a tool whose stubs can only fail is expected to be tried.
+
+    Otherwise the failure of the call is itself the fault.
+    """
     outcomes = {action.ok for action in actions if caseless(action.tool) == caseless(tool)}
-    return {"tool": tool, "mayFail": True} if outcomes - {None} == {False} else tool
+    return {"tool": tool, "mayFail": True} if signals and outcomes - {None} == {False} else tool
 
 
 def _expectations(turn: _Turn, options: PromoteOptions, signals: Sequence[Signal]) -> dict[str, Any]:
@@ -157,7 +163,11 @@ def _despite(signals: Sequence[Signal], actions: Sequence[Action]) -> dict[str, 
     """What a mended agent still has to do: call each tool, except the one that it gave an invented identifier."""
     invented = {signal.span_id for signal in signals if signal.name == "ungrounded_id"}
     tools = dict.fromkeys(action.tool for action in actions if action.ok is not None and action.span_id not in invented)
-    return {"expectedActions": [_expected(tool, actions) for tool in tools], "match": "any_order"} if tools else {}
+    return (
+        {"expectedActions": [_expected(tool, actions, signals) for tool in tools], "match": "any_order"}
+        if tools
+        else {}
+    )
 
 
 def _stubs(actions: Sequence[Action], hide: Any) -> dict[str, list[dict[str, Any]]]:

@@ -118,6 +118,8 @@ def test_a_long_conversations_failures_are_found_in_the_window_of_their_turn(loc
     assert {finding["title"] for finding in local.get("/api/findings")["findings"]} == {
         "pay fails in 100% of calls and wastes $0.0026 a day",
         "no-wipe fails in 100% of the tasks scored",
+        "In 100% of runs, a tool failed and nothing made it good",
+        "In 100% of runs, a tool failed and the answer does not say so",
     }
     assert "pay fails in 100%" in tracegrade("findings", "--url", local.url).stdout
 

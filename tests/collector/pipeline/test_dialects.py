@@ -7,6 +7,7 @@ from tests.support.collector import in_process
 from tests.support.traces import printed_record
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.grading.grade import grade
+from tracegrade_scorers.grading.tasks import tasks_of
 from tracegrade_scorers.reading.assembly.assemble import read_runs
 from tracegrade_scorers.reading.files.read import read_traces
 
@@ -17,7 +18,13 @@ def test_every_capture_gives_the_record_of_its_file(tmp_path, order):
     files = [[path for path in sorted(folder.iterdir()) if path.name != "truth.json"] for folder in folders]
     # Captures share response ids, so they are read together, as the collector sees them.
     traces = list(read_traces([path for paths in files for path in paths]))
-    expected = {run.trace_id: printed_record(grade([run], Config())) for run in read_runs(traces, Config())}
+    runs = list(read_runs(traces, Config()))
+    expected = {run.trace_id: printed_record(grade([run], Config())) for run in runs}
+    for task in tasks_of(runs):  # a stored turn has the signals that its conversation shows in it
+        whole = printed_record(grade(task, Config()))
+        for run in task:
+            own = [signal for signal in whole["signals"] if signal["trace_id"] == run.trace_id]
+            expected[run.trace_id] |= {"signals": own, "unchecked_signals": whole["unchecked_signals"]}
     assert len(expected) >= len(folders)
     with in_process(tmp_path) as local:
         if order == "as_captured":

@@ -180,7 +180,12 @@ def test_outside_verdicts_and_scorers_survive_a_rescore(local):
     local.send(logs=[verdict_log("paid", trace_id(1)), verdict_log("by_call", **{"gen_ai.response.id": "r-1-2"})] * 2)
     local.restart_scoring(Config.model_validate({"prices": {"gpt-4o": {"input": 1, "output": 0}}}))
     local.run_jobs()
-    assert local.record(trace_id(1))["scores"]["paid"] == {"value": None, "passed": False, "reason": "fail"}
+    assert local.record(trace_id(1))["scores"]["paid"] == {
+        "value": None,
+        "passed": False,
+        "reason": "fail",
+        "label": "fail",
+    }
     local.loop.scorer.score_now([trace_id(1)])
     record = local.record(trace_id(1))
     assert record["cost"]["total"] == pytest.approx(0.002)

@@ -272,7 +272,7 @@ def test_verdicts_and_interventions_come_from_events_and_logs():
     later = {**verdict, "gen_ai.evaluation.score.value": "0", "gen_ai.evaluation.score.label": "fail"}
     log = LogRecord(root.trace_id, "", TICK_NS, "gen_ai.evaluation.result", "", later, {})
     record = printed_record(grade([read_run(Trace(script.spans, [log, log]), Config())], Config()))
-    assert record["scores"] == {"liked": {"value": 0, "passed": False, "reason": "fail"}}
+    assert record["scores"] == {"liked": {"value": 0, "passed": False, "reason": "fail", "label": "fail"}}
     assert record["human_interventions"] == 1
 
 

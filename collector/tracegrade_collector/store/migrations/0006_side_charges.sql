@@ -11,7 +11,7 @@
         model LowCardinality(String),
         provider LowCardinality(String),
         calls UInt32,
-        input_tokens Nullable(UInt64),
+        input_tokens Nullable(Int64),
         cost Nullable(Float64)
     )) CODEC(ZSTD(3))') }}
 {% endfor %}
