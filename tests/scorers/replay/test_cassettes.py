@@ -192,6 +192,15 @@ def test_ids_times_today_and_patterns_are_left_out_and_a_reply_repeats_the_new_o
     assert report.passed and report["cassettes"]["oldest"] == "2025-03-04T12:00:00Z"
 
 
+@pytest.mark.parametrize("form", ["%A %d %B %Y, {}", "%B %d, %Y at {} PM", "{} on %d/%m/%Y"])
+def test_the_time_beside_todays_date_is_left_out_unless_the_case_states_it(model, form):
+    first, second = (date.today().strftime(form).format(clock) for clock in ("10:56", "9:07"))
+    play(lambda message: ask(f"It is {first}."))
+    assert play(lambda message: ask(f"It is {second}."), offline=True).passed
+    play(cases=[{**PLAIN, "input": f"Book {first}"}])
+    assert play(cases=[{**PLAIN, "input": f"Book {second}"}], offline=True).exit_code == 3
+
+
 def test_a_time_that_the_case_itself_states_is_compared(model):
     play(cases=[{**PLAIN, "input": "Book 2027-01-05T10:00"}])
     assert play(cases=[{**PLAIN, "input": "Book 2027-01-05T11:00"}], offline=True).exit_code == 3

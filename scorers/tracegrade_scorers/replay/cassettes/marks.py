@@ -71,6 +71,9 @@ class Marker:
         mark = _collecting(behind)
         return _untagged(_map_texts(orjson.loads(text), lambda text: self._without_ignored(text, mark)), behind)
 
+    def is_written(self, text: str) -> bool:
+        return text in self._written
+
     def for_reply(self, request_text: str, values: Values) -> "ReplyMarker":
         return ReplyMarker(self._rules, self._without_keys, request_text, values)
 
@@ -95,7 +98,7 @@ class Marker:
     def _without_changing(self, value: Any, mark: Callable[[str, str], str], has_ids: bool) -> Any:
         def marked(found: re.Match[str]) -> str:
             is_epoch = found.lastgroup == "epoch"
-            if found[0] in self._written or (is_epoch and abs(int(found[0][:10]) - time.time()) > _DAY_SECONDS):
+            if self.is_written(found[0]) or (is_epoch and abs(int(found[0][:10]) - time.time()) > _DAY_SECONDS):
                 return found[0]
             return mark("any:time" if is_epoch else f"any:{found.lastgroup}", found[0])
 

@@ -21,6 +21,7 @@ _HISTORIES = ("messages", "input", "contents", "chat_history")
 _NOT_COMPARED = re.compile(
     r"(?i)user|safety_identifier|prompt_cache_key|stream_options|(session|trace|span|request|run|user|correlation)_?id"
 )
+_CLOCK = r"\d\d?:\d\d(?: ?[AaPp][Mm])?\b"
 _SHOWN_BEFORE, _SHOWN_AFTER = 30, 60
 _ABSENT = object()
 
@@ -97,7 +98,8 @@ def values_if_fits(recorded: Request, recorded_at: datetime, sent: Sent, marker:
         return None
     updated, is_old_mark = _with_patterns(recorded, marker)
     before, now = updated.text, sent.request.text
-    if before != now and _without_day(before, recorded_at) != _without_day(now, datetime.now().astimezone()):
+    today = datetime.now().astimezone()
+    if before != now and _without_day(before, recorded_at, marker) != _without_day(now, today, marker):
         return None
     return tuple(value for value, is_old in zip(sent.values, is_old_mark, strict=True) if is_old)
 
@@ -125,10 +127,14 @@ def _map_parts(request: Request, change: Callable[[str], str]) -> dict[str, str 
     }
 
 
-def _without_day(text: str, moment: datetime) -> str:
-    """Many prompts say what day it is. Any other date is compared."""
+def _without_day(text: str, moment: datetime, marker: Marker) -> str:
+    """Many prompts say what day and time it is. Any other date is compared, and so is a time that the task states."""
+
+    def today(found: re.Match[str]) -> str:
+        return found[0].replace(found["day"], "[today]") if marker.is_written(found[0]) else "[today]"
+
     for day in {moment.date(), moment.astimezone(UTC).date()}:
-        text = _spellings(day).sub("[today]", text)
+        text = _spellings(day).sub(today, text)
     return text
 
 
@@ -143,7 +149,8 @@ def _spellings(day: date) -> re.Pattern[str]:
         rf"{name} +{number}(?:st|nd|rd|th)?,? {year}|{name} +{number}(?= \[any:time\] {year})",
         f"{number}(?:st|nd|rd|th)? {name},? {year}",
     )
-    return re.compile(rf"(?<!\d){weekday}(?:{'|'.join(forms)})(?!\d)")
+    spelled = f"(?P<day>{weekday}(?:{'|'.join(forms)}))"
+    return re.compile(rf"(?<!\d)(?:{_CLOCK},? (?:on )?)?{spelled}(?!\d)(?:,? (?:at |- )?{_CLOCK})?")
 
 
 def likeness(recorded: Request, sent: Request) -> tuple[bool, float]:
@@ -154,12 +161,12 @@ def likeness(recorded: Request, sent: Request) -> tuple[bool, float]:
 def first_difference(recorded: Request, recorded_at: datetime, sent: Request, marker: Marker) -> Difference | None:
     if recorded.line != sent.line:
         return Difference("the path", recorded.line, sent.line)
-    before = _body(_with_patterns(recorded, marker)[0], recorded_at)
-    return next(_differences("", before, _body(sent, datetime.now().astimezone())), None)
+    before = _body(_with_patterns(recorded, marker)[0], recorded_at, marker)
+    return next(_differences("", before, _body(sent, datetime.now().astimezone(), marker)), None)
 
 
-def _body(request: Request, moment: datetime) -> dict[str, Any]:
-    fields = _map_parts(request, lambda part: _without_day(part, moment))
+def _body(request: Request, moment: datetime, marker: Marker) -> dict[str, Any]:
+    fields = _map_parts(request, lambda part: _without_day(part, moment, marker))
     return {
         name: orjson.loads(field if isinstance(field, str) else f"[{','.join(field)}]")
         for name, field in fields.items()
