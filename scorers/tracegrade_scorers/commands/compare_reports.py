@@ -18,7 +18,7 @@ from tracegrade_scorers.reports.variant_tables import variant_tables
 
 
 def compare_reports(paths: Sequence[Path], as_json: bool, page: Path | None) -> int:
-    """Returns the exit code: 1 if a later report really succeeds less often than the first, 3 if one is partial."""
+    """The exit code: 1 if a later report really succeeds less often than the first, 3 if one is inconclusive."""
     if len(paths) < 2 or len({path.resolve() for path in paths}) < len(paths):
         raise TracegradeError("give two or more different reports to compare")
     folders = [path if path.is_dir() else path.parent for path in paths]
@@ -41,4 +41,4 @@ def compare_reports(paths: Sequence[Path], as_json: bool, page: Path | None) -> 
         print(for_encoding("\n".join(map(str.rstrip, screen.get().strip().splitlines())), console.encoding))
     if any(variant["success_difference"] == "worse" for variant in comparison["variants"]):
         return 1
-    return 3 if any(named.report.partial for named in reports) else 0
+    return 3 if any(named.report.partial or named.report.is_undecided for named in reports) else 0

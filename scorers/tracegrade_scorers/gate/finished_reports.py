@@ -74,6 +74,8 @@ class FinishedReport(BaseModel):
     cases: list[FinishedCase]
     scenarios: list[FinishedCase] = []
     passed: bool = False
+    verdict: str | None = None
+    reason: str = ""
     partial: bool = False
     narrowed: bool = False
     metrics: dict[str, Any] = {}
@@ -86,6 +88,11 @@ class FinishedReport(BaseModel):
     @property
     def tasks(self) -> list[FinishedCase]:
         return self.cases + self.scenarios
+
+    @property
+    def is_undecided(self) -> bool:
+        """It counts runs as failed that say nothing of the agent, as when a request had no recording."""
+        return bool(self.cassettes and self.cassettes.misses) or (self.verdict == "inconclusive" and not self.partial)
 
 
 def load_report(source: Path | Mapping[str, object]) -> FinishedReport:

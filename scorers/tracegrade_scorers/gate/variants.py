@@ -30,7 +30,13 @@ def compare_variants(reports: Sequence[NamedReport]) -> VariantComparison:
     k = min(_K, *(case.runs for own in cases for case in own))
     variants = [_figures(named, own, k) for named, own in zip(reports, cases, strict=True)]
     against_first = [list(zip(cases[0], own, strict=True)) for own in cases[1:]]
-    success = holm([_two_sided(pairs) for pairs in against_first])
+    undecided = {named.name: named.report.reason for named in reports if named.report.is_undecided}
+    success = holm(
+        [
+            None if undecided.keys() & {reports[0].name, named.name} else _two_sided(pairs)
+            for named, pairs in zip(reports[1:], against_first, strict=True)
+        ]
+    )
     duration = holm([duration_change(pairs)["p_value"] for pairs in against_first])
     for variant, of_success, of_duration in zip(variants[1:], success, duration, strict=True):
         is_real = of_success is not None and of_success <= SIGNIFICANCE
@@ -38,12 +44,15 @@ def compare_variants(reports: Sequence[NamedReport]) -> VariantComparison:
         variant["success_difference"] = "not shown" if not is_real else "better" if is_better else "worse"
         variant["success_p_value"], variant["duration_p_value"] = of_success, of_duration
     for (one, own), (other, theirs) in combinations(zip(variants, cases, strict=True), 2):
+        if undecided.keys() & {one["name"], other["name"]}:
+            continue
         leads = _leads(one, other, list(zip(own, theirs, strict=True)))
         if leads in ({1}, {1, 0}):
             other["beaten_by"].append(one["name"])
         elif leads in ({-1}, {-1, 0}):
             one["beaten_by"].append(other["name"])
     notes = [f"The result of {named.name} is partial." for named in reports if named.report.partial]
+    notes += (f"The result of {name} is inconclusive: {reason}." for name, reason in undecided.items())
     if left_out := len({task.id for named in reports for task in named.report.tasks}) - len(cases[0]):
         notes.append(f"The comparison leaves out {counted(left_out, 'case')} that the reports do not share unchanged.")
     return {"variants": variants, "disagreements": _disagreements(cases), "notes": notes}

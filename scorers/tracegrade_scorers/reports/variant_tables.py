@@ -59,11 +59,13 @@ def _differences(variants: Sequence[Variant]) -> Iterator[tuple[str, ...]]:
 
 
 def _of_success(one: Variant, first: Variant) -> str:
+    if one["success_p_value"] is None:
+        return "Success cannot be compared, since a result is inconclusive."
     points = 100 * (one["success_rate"] - first["success_rate"])
     if not round(points, 1):
         return "It succeeds as often."
     change = f"Success is {abs(points):.1f} points {'higher' if points > 0 else 'lower'}"
-    chance = say.p_value(one["success_p_value"] or 0)
+    chance = say.p_value(one["success_p_value"])
     is_real = one["success_difference"] != "not shown"
     return f"{change}, {'a real difference' if is_real else 'which may be chance'} ({chance})."
 

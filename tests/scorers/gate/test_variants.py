@@ -1,11 +1,13 @@
 """Reports side by side."""
 
+import json
 import math
 import random
 
 import pytest
 
 from tracegrade._shared.errors import TracegradeError
+from tracegrade_scorers.commands.compare_reports import compare_reports
 from tracegrade_scorers.gate.finished_reports import duration_change, load_report
 from tracegrade_scorers.gate.variants import NamedReport, compare_variants
 from tracegrade_scorers.reports.html import html_comparison
@@ -53,6 +55,15 @@ def test_only_cases_that_all_share_unchanged_are_compared():
     assert [each["success_rate"] for each in result["variants"]] == [1, 1] and "1 case" in result["notes"][0]
     with pytest.raises(TracegradeError, match="no case was run unchanged"):
         compare_variants([named("one", [10]), named("two", [10], fingerprint="edited")])
+
+
+def test_runs_without_a_recording_are_no_regression(tmp_path, capsys):
+    missed = {"verdict": "inconclusive", "reason": "a request had no recording"}
+    for name, successes, about in (("a", 10, {}), ("b", 0, missed)):
+        (tmp_path / name).write_text(json.dumps({"cases": [{"id": "c", "runs": 10, "successes": successes}], **about}))
+    assert compare_reports([tmp_path / "a", tmp_path / "b"], False, None) == 3
+    said = " ".join(capsys.readouterr().out.split())
+    assert "cannot be compared" in said and "had no recording" in said and "real difference" not in said
 
 
 def test_equal_variants_seldom_differ_however_many_are_tried():
