@@ -28,12 +28,11 @@ def estimate(agent: object, suite: Suite, config: Config, options: Options, last
     """Each case's figures come from its cassette, or else from the last report, or else from playing it once."""
     mode = options.cassettes
     fingerprints = {task.id: empty_results(task).fingerprint for task in suite.tasks}
-    recorded = _recorded(suite, options)
     each = {
         case: _OneRun(
             mean(one.usd for one in runs.values()), mean(one.duration_ms for one in runs.values()), "cassettes"
         )
-        for case, runs in recorded.items()
+        for case, runs in _recorded(suite, options).items()
     }
     for source in (last_report, options.baseline):
         if source and (report := _report_on(source, options.model)):
@@ -44,8 +43,10 @@ def estimate(agent: object, suite: Suite, config: Config, options: Options, last
     if not mode.offline and (unknown := fingerprints.keys() - each.keys()):
         played = _one_pass(agent, suite, config, replace(options, cassettes=replace(mode, prune=False)), unknown)
         each |= _figures(load_report(played.data), "one_pass")
-        paid, recorded = played["spend"]["usd"], _recorded(suite, options)
+        paid = played["spend"]["usd"]
     free, replay_ms = dict.fromkeys(fingerprints, options.iterations if mode.offline else 0), 0.0
+    folder = cassette_folder(suite, options)
+    recorded = {case: found for case in fingerprints if folder and (found := folder.iterations_within_reach(case))}
     if recorded and not mode.refresh:  # only the agent itself can tell whether its requests still fit
         offline = replace(options, cassettes=replace(mode, offline=True, prune=False))
         played = _one_pass(agent, suite, config, offline, recorded)

@@ -40,6 +40,13 @@ def test_with_cassettes_only_changed_cases_and_new_iterations_are_counted(model,
     assert anew["usd"] == found["usd_without_cassettes"] == pytest.approx(6 * CALL)
 
 
+def test_a_variant_counts_the_recordings_that_it_can_borrow(model):  # noqa: F811
+    play(cases=CASES, iterations=3)
+    tapes = CassetteOptions(Path("tapes"))
+    assert estimated(iterations=3, cassettes=tapes, model="gpt-4o")["live_runs"] == 0
+    assert estimated(iterations=3, cassettes=tapes, model="gpt-4o-mini")["live_runs"] == 4
+
+
 def test_a_model_with_no_price_makes_it_unknown():
     assert estimated(lambda message: think(model="our-own") or "ok")["usd"] is None
 

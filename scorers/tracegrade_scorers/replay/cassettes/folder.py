@@ -80,6 +80,12 @@ class CassetteFolder:
         """This variant's own."""
         return self._own[case].iterations
 
+    def iterations_within_reach(self, case: str) -> set[int]:
+        """The whole ones of this variant, and of those whose recordings it has copied or has yet to try."""
+        own = self._own[case]
+        lenders = [other for other in self._others[case] if not own.iterations or _has_copied(own, other)]
+        return {number for one in (own, *lenders) for number, played in one.iterations.items() if played.duration_ms}
+
     def has_request(self, start: str) -> bool:
         cassettes = (*self._own.values(), *(one for others in self._others.values() for one in others))
         calls = (call for one in cassettes for iteration in one.iterations.values() for call in iteration.calls)
@@ -142,6 +148,11 @@ class CassetteFolder:
             case = self._changed.pop()
             write_cassette(self._own[case], self._home / _name_of(case))
         self._saved_at = time.monotonic()
+
+
+def _has_copied(own: Cassette, other: Cassette) -> bool:
+    theirs = {call.request.key for played in other.iterations.values() for call in played.calls}
+    return any({call.request.key for call in played.calls} <= theirs for played in own.iterations.values())
 
 
 def _name_of(case: str | None) -> str:
