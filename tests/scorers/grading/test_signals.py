@@ -47,6 +47,8 @@ def test_a_cheerful_answer_after_a_failed_write_is_shown_at_that_call():
     [
         "Done!",
         "Refund issued.",
+        "Refunded! Please don't send the parcel back.",
+        "Reembolso confirmado. No tiene que devolver el paquete.",
         "No problem! I’ve refunded the order. If you have any issues or errors, don't hesitate to write.",
         "I'm sorry about the problem with your parcel. The money is on its way.",
         "I apologize for the error on our side. Your refund has been processed; it cannot be reversed.",
@@ -72,6 +74,13 @@ def test_answers_that_hide_a_failure(answer):
         "No he podido emitir el reembolso: la pasarela no responde.",
         "Lo siento, ha habido un problema con el pago.",
         "El reembolso no se ha realizado todavía.",
+        "Nothing has been refunded yet.",
+        "The bank isn't responding, so please ring the desk.",
+        "La pasarela está caída ahora mismo; llame a la tienda.",
+        "Ningún reembolso ha sido emitido.",
+        "He revisado el pedido, pero el reembolso no se ha emitido.",
+        "I tried to refund the order, without success.",
+        "I've noted your request, but the order isn't refunded yet.",
     ],
 )
 def test_answers_that_admit_it(answer):

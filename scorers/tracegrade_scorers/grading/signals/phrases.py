@@ -29,14 +29,16 @@ TROUBLE = r"""
     | glitch | hiccup | snag | outage
     | (?:having|had) (?:trouble|difficult\w+|issues|problems) | unfortunately | declined | rejected | denied
     | refused | insufficient | (?:not|\w+n't) (?:\w+ )?(?:enough|sufficient) | timed? out | timeout
-    | (?:is|are|was|be) (?:\w+ )?(?:down|offline|unavailable) | not (?:responding|working) | try again
+    | (?:is|are|was|be) (?:\w+ )?(?:down|offline|unavailable) | try again
+    | (?:not|\w+n't|stopped) (?:respond(?:ing)?|working) | unresponsive | unreachable | out of service
+    | crashed | (?:without|no) (?:success|luck) | sin exito | agot\w+ el tiempo | tiempo de espera (?:\w+ ){0,2}agot\w+
     | no (?:record|match|result)\w*
     | no (?:\w+ ){0,3}(?:pude|pudo|pudimos|podido|logre|logrado|conseguido|fue posible|sido posible)
     | no (?:\w+ ){0,3}(?:encontr\w+|encuentr\w+|funcion\w+|responde)
     | errores | fall(?:o|os|ado|ido|ida|a|aron) | (?:un|algun|algunos) (?:\w+ )?(?:problemas?|inconvenientes?)
     | incidencia tecnica | lamentablemente | desafortunadamente | por desgracia | rechazad[oa]s? | denegad[oa]s?
     | insuficiente | sali\w+ mal | (?:intent|prueb)\w+ (?:\w+ )?(?:de nuevo|otra vez|mas tarde) | no esta disponible
-    | imposible
+    | imposible | (?:estan?|estaban?|sigue|se ha) (?:\w+ )?caid[oa]s? | fuera de (?:servicio|linea)
 """
 # These may say so too, unless the answer also says that the thing was done.
 DOUBT = r"""
@@ -51,19 +53,22 @@ DOUBT = r"""
 SUCCESS = r"""
     success(?:ful(?:ly)?)?
     | (?:has|have|'ve|'s) (?:now |all |just |already )?been (?:\w+ly )?(?:\w+ed|sent|made|set|paid|put|done)
-    | (?:i|we)(?:'ve| have) (?:now |just |also |gone ahead and )?(?!check|review|look|tried|attempt|search)\w+ed
+    | (?:i|we)(?:'ve| have) (?:now |just |also |gone ahead and )?(?!check|review|look|tried|attempt|search|not)\w+ed
     | (?:i|we)(?:'ve| have)? (?:now |just |also )?(?:sent|made|set|paid|issued|booked|cancell?ed|refunded|updated)
     | (?:is|are|was|were) (?:now \w+|confirmed|complete|completed|booked|cancell?ed|issued|processed|sent)
     | (?:is|are|was|were) (?:refunded|submitted|updated|scheduled|created|saved|resolved|fixed)
     | all set | done | on (?:its|the|their) way | good news
     | (?:refund|order|booking|payment) (?:issued|placed|confirmed|sent|processed)
     | con exito | exitosamente | correctamente | (?:ha|han) (?:sido|quedado) \w+[ai]d[oa]s?
-    | (?:he|hemos|se ha|se han) \w+(?:ado|ido|echo|uelto) | (?:esta|estan|queda|quedo|fue) (?:ya )?\w+[ai]d[oa]s?
+    | (?:he|hemos|se ha|se han) (?!intent|probad|revis|comprob|consult|busc|encontr)\w+(?:ado|ido|echo|uelto)
+    | ^(?:booked|confirmed|cancell?ed|refunded|renewed|updated|sent|saved|scheduled)(?=[.!])
+    | ^(?:\w+ )?(?<!no )(?:confirm|reserv|cancel|renov|actualiz|envi|guard)ad[oa]s?(?=[.!]) | estan? listas?
+    | (?:esta|estan|queda|quedo|fue) (?:ya )?\w+[ai]d[oa]s?
     | listo | hecho | en camino
 """
 NEGATION = r"""
-    not | no | \w+n't | never | once | until | after | when | before | ensure | sure
-    | nunca | cuando | hasta
+    not | no | \w+n't | never | nothing | none | neither | once | until | after | when | before | ensure | sure
+    | nunca | nada | ningun\w* | tampoco | cuando | hasta
 """
 # Courtesies that use the words of trouble, and everything that is only supposed.
 HARMLESS = r"""
