@@ -44,20 +44,23 @@ def estimate(agent: object, suite: Suite, config: Config, options: Options, last
         played = _one_pass(agent, suite, config, replace(options, cassettes=replace(mode, prune=False)), unknown)
         each |= _figures(load_report(played.data), "one_pass")
         paid = played["spend"]["usd"]
-    free, replay_ms = dict.fromkeys(fingerprints, options.iterations if mode.offline else 0), 0.0
+    free = dict.fromkeys(fingerprints, options.iterations if mode.offline else 0)
+    replay_ms = start_ms = 0.0
     folder = cassette_folder(suite, options)
     recorded = {case: found for case in fingerprints if folder and (found := folder.iterations_within_reach(case))}
     if recorded and not mode.refresh:  # only the agent itself can tell whether its requests still fit
         offline = replace(options, cassettes=replace(mode, offline=True, prune=False))
         played = _one_pass(agent, suite, config, offline, recorded)
-        replay_ms = played["duration_ms"] / len(recorded)
+        # The first pass also loads the agent, which an eval does once and not for every run.
+        warm_ms = _one_pass(agent, suite, config, offline, recorded)["duration_ms"]
+        replay_ms, start_ms = warm_ms / len(recorded), max(0.0, played["duration_ms"] - warm_ms)
         for case in recorded.keys() - {miss["case"] for miss in played["cassettes"]["misses"]}:
             free[case] = max(free[case], sum(number <= options.iterations for number in recorded[case]))
     runs = [each.get(case, _OneRun(None, None, "nothing")) for case in fingerprints]
     live = [options.iterations - count for count in free.values()]
     waiting = _weighted([run.duration_ms for run in runs], live)
     longest = max((run.duration_ms or 0.0 for run, count in zip(runs, live, strict=True) if count), default=0.0)
-    replaying = replay_ms * sum(free.values())
+    replaying = start_ms + replay_ms * sum(free.values())
     return {
         "runs": len(runs) * options.iterations,
         "live_runs": sum(live),

@@ -1,5 +1,6 @@
 """An estimate agrees with what the eval then pays, and itself pays as little as it can."""
 
+import time
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,18 @@ def test_a_variant_counts_the_recordings_that_it_can_borrow(model):  # noqa: F81
     tapes = CassetteOptions(Path("tapes"))
     assert estimated(iterations=3, cassettes=tapes, model="gpt-4o")["live_runs"] == 0
     assert estimated(iterations=3, cassettes=tapes, model="gpt-4o-mini")["live_runs"] == 4
+
+
+def test_a_slow_start_is_counted_once(model):  # noqa: F811
+    play(iterations=10)
+    pauses = [0.5]
+
+    def agent(message):
+        time.sleep(pauses.pop() if pauses else 0)
+        return asks(message)
+
+    found = estimated(agent, [PLAIN], iterations=10, cassettes=CassetteOptions(Path("tapes")))
+    assert found["live_runs"] == 0 and 500 <= found["duration_ms"] < 5000
 
 
 def test_a_model_with_no_price_makes_it_unknown():
