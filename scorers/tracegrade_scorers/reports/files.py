@@ -15,13 +15,13 @@ from tracegrade_scorers.reports.runs.examples import shown_runs
 from tracegrade_scorers.reports.runs.transcript import Transcript
 
 
-def prepare_folder(folder: Path) -> None:
-    """Fails before the runs, and not after them, if the report cannot be written."""
+def prepare_folder(folder: Path, contents: str = "the report") -> None:
+    """Fails before the runs, and not after them, if nothing can be written there."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
-        raise TracegradeError(f"{folder}: cannot write the report there ({error.strerror})") from None
+        raise TracegradeError(f"{folder}: cannot write {contents} there ({error.strerror})") from None
 
 
 def write_reports(report: ReportData, folder: Path) -> dict[str, Transcript]:

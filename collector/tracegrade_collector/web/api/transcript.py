@@ -18,9 +18,6 @@ from tracegrade_collector.web.api.steps import StepRecord, arguments_text, reada
 from tracegrade_collector.web.app_state import InjectedState, TraceId
 from tracegrade_scorers.model.record import ScoreRecord
 from tracegrade_scorers.model.run import Action, Run, UserMessage
-from tracegrade_scorers.model.span import Trace
-from tracegrade_scorers.reading.assembly.model_calls import exchanges_in
-from tracegrade_scorers.reading.assembly.tree import build_tree
 
 router = APIRouter(tags=["runs"], responses=FAULTS)
 
@@ -76,9 +73,7 @@ def conversation(
         if len(steps) < len(turn["step_list"]):
             steps = turn["step_list"]  # with the pending call that a later turn resumed
         run = run_behind(state, trace, steps)
-        entries = list(
-            _whole(run, trace, steps, None if whole else _TOOL_TEXT) if run and trace else _previews(turn, steps)
-        )
+        entries = list(_whole(run, steps, None if whole else _TOOL_TEXT) if run else _previews(turn, steps))
         instructions = instructions or (run.instructions if run else None)
         answer = run.output if run else turn["output"]
         if answer and not any(entry["kind"] == "model" and entry["text"] == answer for entry in entries):
@@ -107,8 +102,7 @@ def _previews(turn: StoredRow, steps: list[StepRow]) -> Iterator[JsonObject]:
     yield from _entries(steps)
 
 
-def _whole(run: Run, trace: Trace, steps: list[StepRow], longest: int | None) -> Iterator[JsonObject]:
-    said = {exchange.call.span_id: exchange.text.strip() for exchange in exchanges_in(build_tree(trace))}
+def _whole(run: Run, steps: list[StepRow], longest: int | None) -> Iterator[JsonObject]:
     entries = _entries(steps)
     for step in run.steps:
         if isinstance(step, UserMessage):
@@ -116,7 +110,7 @@ def _whole(run: Run, trace: Trace, steps: list[StepRow], longest: int | None) ->
         elif isinstance(step, Action):
             yield next(entries) | {"text": _cut(step.result, longest), "arguments": _cut(arguments_text(step), longest)}
         else:
-            yield next(entries) | {"text": said.get(step.span_id) or None}
+            yield next(entries) | {"text": (step.text or "").strip() or None}
 
 
 def _cut(text: str | None, longest: int | None) -> str | None:

@@ -4,7 +4,6 @@ A variant writes only below its own name, so variants can run side by side and p
 others' recordings, and then keeps a copy.
 """
 
-import tempfile
 import threading
 import time
 from collections.abc import Iterable, Sequence
@@ -21,6 +20,7 @@ from tracegrade_scorers.replay.cassettes.files import (
     read_cassette,
     write_cassette,
 )
+from tracegrade_scorers.reports.files import prepare_folder
 
 SHARED = "_shared"  # the cassette of embeddings, and of calls that belong to no run
 _VARIANTS = "variants"
@@ -58,7 +58,7 @@ class CassetteFolder:
         if options.offline and not root.is_dir():
             raise TracegradeError(f"{options.folder}: no such folder of cassettes. Record it once without --offline.")
         if not options.offline:
-            _check_writable(root)
+            prepare_folder(root, "cassettes")
         others = [folder for folder in (root, *sorted(root.glob(f"{_VARIANTS}/*/"))) if folder != self._home]
         self._own: dict[str | None, Cassette] = {}
         self._others: dict[str | None, list[Cassette]] = {}
@@ -157,11 +157,3 @@ def _has_copied(own: Cassette, other: Cassette) -> bool:
 
 def _name_of(case: str | None) -> str:
     return f"{SHARED if case is None else file_name(case)}.json"
-
-
-def _check_writable(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise TracegradeError(f"{folder}: cannot write cassettes there ({error.strerror})") from None
