@@ -1,6 +1,7 @@
 """Gives a root span to a tool loop that has none, so that one user request is one run.
 
 A model call continues an implicit run when it carries the result of a tool call that that run's last reply asked for.
+Embeddings that come shortly before a run's first model call, as in retrieval, are part of that run.
 """
 
 import os
@@ -22,23 +23,33 @@ from tracegrade._tracing.tracer import tracer
 _MAX_WAITING = 1000
 _TOOL_PATIENCE_SECONDS = 300
 _RETRY_PATIENCE_SECONDS = 60
+_RETRIEVAL_SECONDS = 10
 
 
 class ImplicitRun:
-    def __init__(self, request: str | None, started: int | None) -> None:
+    def __init__(self, started: int | None) -> None:
         attributes = {OPERATION: "invoke_agent"}
-        if request and policy.capture:
-            attributes[attribute_names.INPUT] = policy.text(request)
         self.root = tracer().start_span(
             "invoke_agent", set_span_in_context(INVALID_SPAN), attributes=attributes, start_time=started
         )
-        self.request = request
+        self.request: str | None = None
+        self._opened = time.monotonic()
         self.turn = 0
         self.asked: set[str] = set()
         self.unmade: list[tuple[str, str]] = []
         self.error: str | None = None
         self.reason = ""
         self.last_active = time.time_ns()
+
+    @property
+    def is_retrieving(self) -> bool:
+        """It has only embeddings so far, and a model call may still follow."""
+        return not self.turn and self in _waiting and time.monotonic() - self._opened < _RETRIEVAL_SECONDS
+
+    def take_request(self, request: str | None) -> None:
+        self.request = request
+        if request and policy.capture:
+            self.root.set_attribute(attribute_names.INPUT, policy.text(request))
 
     def replied(self, turn: int, reply: list[SemconvMessage], error: str | None) -> None:
         if turn != self.turn:
@@ -79,6 +90,7 @@ class ImplicitRun:
 
 
 latest: ContextVar[ImplicitRun | None] = ContextVar("tracegrade.implicit_run", default=None)
+_retrieval: ContextVar[ImplicitRun | None] = ContextVar("tracegrade.retrieval", default=None)
 _waiting: dict[ImplicitRun, None] = {}
 # Reentrant, because the garbage collector can end a dropped stream at any point.
 _lock = threading.RLock()
@@ -100,13 +112,27 @@ def join(messages: list[SemconvMessage], model: object, started: int | None = No
             is_retry = own in _waiting and own.error
             left_its_stream_open = own not in _waiting and answered
             matches = [own] if is_retry or left_its_stream_open else []
+        if not matches and (opened := _retrieval.get()) and opened.is_retrieving:
+            matches = [opened]
         if matches:
             _waiting.pop(matches[0], None)
-    implicit_run = matches[0] if matches else ImplicitRun(request, started)
+    implicit_run = matches[0] if matches else ImplicitRun(started)
+    if not implicit_run.turn:
+        implicit_run.take_request(request)
     implicit_run.turn += 1
     implicit_run.error = None
     latest.set(implicit_run)
     return implicit_run
+
+
+def parent_for_embeddings(started: int | None) -> Span:
+    """Embeddings with no parent open an implicit run. If no model call follows, its trace is no run."""
+    if (span := current_span()).get_span_context().is_valid:
+        return span
+    if not ((opened := _retrieval.get()) and opened.is_retrieving):
+        _retrieval.set(opened := ImplicitRun(started))
+    opened.wait()
+    return opened.root
 
 
 def current_span() -> Span:
@@ -154,6 +180,7 @@ def close_waiting(*, idle_only: bool) -> None:
         waiting = list(_waiting)
     for implicit_run in waiting:
         patience = _RETRY_PATIENCE_SECONDS if implicit_run.error else _TOOL_PATIENCE_SECONDS
+        patience = patience if implicit_run.turn else _RETRIEVAL_SECONDS
         if not idle_only or time.time_ns() - implicit_run.last_active > patience * 1e9:
             implicit_run.close()
 

@@ -98,6 +98,8 @@ class ModelSpan:
                 seen.append(self)
         self._turn = self._implicit_run.turn if self._implicit_run else 0
         root = self._implicit_run.root if self._implicit_run else implicit_runs.current_span()
+        if self._request[OPERATION] == attribute_names.EMBEDDINGS:
+            root = implicit_runs.parent_for_embeddings(started)
         parent = set_span_in_context(root)
         self.span = tracer().start_span(name, parent, SpanKind.CLIENT, self._request, start_time=started)
         self.context = set_span_in_context(self.span, parent)

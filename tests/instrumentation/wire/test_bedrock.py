@@ -140,4 +140,5 @@ def test_titan_embeddings_are_no_model_call_and_make_no_run(spans, server):
     server.play({"embedding": [0.5], "inputTextTokenCount": 8})
     bedrock(server).invoke_model(modelId="amazon.titan-embed-text-v2:0", body='{"inputText": "hi"}')["body"].read()
     tracegrade.flush()
-    assert [span.attributes["gen_ai.usage.input_tokens"] for span in spans] == [8] and not records(spans)
+    assert [span.attributes["gen_ai.usage.input_tokens"] for span in spans if "embed" in span.name] == [8]
+    assert not records(spans)

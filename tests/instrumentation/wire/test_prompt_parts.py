@@ -56,3 +56,12 @@ def test_definitions_are_content(spans, server, monkeypatch):
     answered(server, "", tools=TOOLS)
     assert "CS-55120" not in json.dumps(dict(model_spans(spans)[0].attributes))
     assert records(spans)[0]["signals"] == []
+
+
+def test_embeddings_before_the_first_model_call_belong_to_its_run(spans, server):
+    for _ in range(2):
+        server.play(Canned({"model": "text-embedding-3-small", "usage": {"prompt_tokens": 1000}}))
+        httpx.post(server.url + "/v1/embeddings", json={"model": "text-embedding-3-small", "input": "a question"})
+        answered(server, "An answer for you.")
+    runs = [(record["llm_calls"], record["cost"]["embeddings"], bool(record["input"])) for record in records(spans)]
+    assert runs == [(1, pytest.approx(0.00002), True)] * 2
