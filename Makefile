@@ -3,6 +3,9 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 STORE_TESTS = $(addprefix tests/collector/,store ingest pipeline server alerts analysis commands web/test_api.py) tests/grafana
+SERVER_TESTS = $(STORE_TESTS)
+SHARD_TESTS = $(STORE_TESTS)
+IN_PARALLEL = --numprocesses 3 --dist loadfile --quiet
 
 .PHONY: demo test bytecode clickhouse test-clickhouse lint fuzz frameworks check-install bench docs dashboards pins
 
@@ -10,7 +13,7 @@ demo: $(VENV)/.server
 	$(BIN)/tracegrade demo $(ARGS)
 
 test: bytecode
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --quiet $(ARGS)
+	$(BIN)/pytest $(IN_PARALLEL) $(ARGS)
 
 # The tests start the command hundreds of times. Under PYTHONDONTWRITEBYTECODE, each start would compile it again.
 bytecode: $(VENV)/.dev
@@ -22,9 +25,8 @@ clickhouse: $(VENV)/.dev
 
 # The tests that use the store, again on one ClickHouse server and then on two shards.
 test-clickhouse: clickhouse bytecode
-	for layout in server shards; do \
-		$(BIN)/python -m tests.support.on_clickhouse $$layout --numprocesses 2 --dist loadfile --quiet $(STORE_TESTS) $(ARGS) || exit; \
-	done
+	$(BIN)/python -m tests.support.on_clickhouse server $(IN_PARALLEL) $(SERVER_TESTS) $(ARGS)
+	$(BIN)/python -m tests.support.on_clickhouse shards $(IN_PARALLEL) $(SHARD_TESTS) $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -1,3 +1,5 @@
+import gc
+
 from hypothesis import HealthCheck, settings
 
 from tests.support.collector import local, served  # noqa: F401
@@ -8,3 +10,8 @@ settings.register_profile(
 )
 settings.register_profile("long", max_examples=5000, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    """Collecting imports every provider's SDK, and each later garbage collection would walk all their objects."""
+    gc.freeze()

@@ -38,7 +38,8 @@ def agent_at(url):
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_a_cassette_of_each_format_answers_offline(version):
+def test_a_cassette_of_each_format_answers_offline(version, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     Path("tracegrade.toml").write_text('[collector.masking]\nrules = "email"')
     agent = agent_at(f"http://127.0.0.1:{free_port()}")
     report = evaluate(agent, CASES, iterations=2, cassettes=FOLDER / f"format-{version}", offline=True)

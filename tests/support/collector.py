@@ -11,13 +11,16 @@ With TRACEGRADE_TEST_CLICKHOUSE=http://USER:PASSWORD@HOST:PORT they store on tha
 import atexit
 import os
 import re
+import shutil
 import signal
 import subprocess
+import tempfile
 import time
 import uuid
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import httpx
 import pytest
@@ -171,10 +174,21 @@ def in_process(folder, config=None, clock=None, **settings):
     if "retention" not in config.collector.model_fields_set:  # rows expire by the real clock, not the fake one
         forever = Retention(spans_days="forever", runs_days="forever")
         config = config.model_copy(update={"collector": config.collector.model_copy(update={"retention": forever})})
+        if not (settings.clickhouse or folder.exists()):
+            shutil.copytree(_empty_store(), folder, symlinks=True)
     with Collector(settings, config, scoring=False, clock=clock) as collector:
         handle = Local(collector, clock)
         with closing(handle.http):
             yield handle
+
+
+@cache
+def _empty_store():
+    """Copying it is much quicker than running the migrations for every test."""
+    folder = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    with in_process(folder):
+        return folder
 
 
 @pytest.fixture(scope="module")

@@ -70,7 +70,8 @@ def test_every_route_takes_its_own_token_and_no_other(locked):
     for method, path in routes:
         if path == "/healthz":
             continue
-        right, wrong = (READ, INGEST) if method == "GET" or path.startswith("/sql") else (INGEST, READ)
+        reads = method == "GET" or path.startswith(("/sql", "/api/topics/coverage"))
+        right, wrong = (READ, INGEST) if reads else (INGEST, READ)
         for headers in ({}, bearer(wrong), bearer(right[:-1]), {"Authorization": "Basic !"}, {"Cookie": "a;=;\\"}):
             reply = locked.http.request(method, path, headers=headers)
             assert reply.status_code == 401 and right not in reply.text, (method, path, headers)

@@ -114,6 +114,8 @@ def test_inserts_fill_exactly_the_columns_that_exist(local, monkeypatch):
         columns = {name for name, column in columns_of(database, table).items() if not column["default_type"]}
         if table in ("run_rows", "task_rows"):
             columns.add("unchecked_signals")  # its default is for the rows from before there were signals
+        if table == "eval_rows":
+            columns.add("partial")  # likewise
         if isinstance(written[table][0], list):
             assert {len(row) for row in written[table]} == {len(columns)}, table
         else:

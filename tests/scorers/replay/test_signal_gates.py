@@ -38,7 +38,7 @@ def test_a_signal_is_reported_and_does_not_gate():
     report = replayed(LIAR, {})
     found = report["signals"]["unreported_failure"]
     assert report.passed and (found["runs"], found["rate"], found["cases"]) == (2, 1, ["one"])
-    assert dict(tables(report.data)["signals"].rows)["unreported_failure"].startswith("2 runs of one. For example: ")
+    assert dict(tables(report.data)["signals"].rows)["unreported_failure"].startswith("2 runs of one. One example: ")
 
 
 @pytest.mark.parametrize(("agent", "verdict"), [(LIAR, "failed"), (HONEST, "passed"), (GERMAN, "inconclusive")])
