@@ -9,7 +9,8 @@ Position = tuple[int, str]  # first arrival and trace id
 
 def _rows(where: RunFilter, arrived_by_ms: int) -> str:
     """Also the traces that are not runs: a new dialect may make them one. A replay stays a replay."""
-    return f"run_rows FINAL WHERE outcome != 'replay' AND {where.condition()} AND first_arrived_at <= {instant(arrived_by_ms)}"
+    arrived = f"first_arrived_at <= {instant(arrived_by_ms)}"
+    return f"run_rows FINAL WHERE outcome != 'replay' AND {where.condition()} AND {arrived}"
 
 
 def count_history(database: Database, where: RunFilter, arrived_by_ms: int) -> int:
