@@ -7,13 +7,17 @@ SERVER_TESTS = $(STORE_TESTS)
 SHARD_TESTS = $(STORE_TESTS)
 IN_PARALLEL = --numprocesses 3 --dist loadfile --quiet
 
-.PHONY: demo test bytecode clickhouse test-clickhouse lint fuzz frameworks check-install bench docs dashboards pins
+.PHONY: demo test test-slow bytecode clickhouse test-clickhouse lint fuzz frameworks check-install bench docs dashboards pins
 
 demo: $(VENV)/.server
 	$(BIN)/tracegrade demo $(ARGS)
 
 test: bytecode
-	$(BIN)/pytest $(IN_PARALLEL) $(ARGS)
+	$(BIN)/pytest $(IN_PARALLEL) -m "not slow" $(ARGS)
+
+# The longest end-to-end tests, which `make test` leaves out.
+test-slow: bytecode
+	$(BIN)/pytest $(IN_PARALLEL) -m slow $(ARGS)
 
 # The tests start the command hundreds of times. Under PYTHONDONTWRITEBYTECODE, each start would compile it again.
 bytecode: $(VENV)/.dev

@@ -6,6 +6,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.collector import serve
 from tests.support.command import tracegrade
 from tests.support.production import eventually
@@ -41,6 +43,7 @@ def suite_without_vat(folder):
     return folder
 
 
+@pytest.mark.slow
 def test_a_regression_in_production_becomes_a_case_that_blocks_it(tmp_path, webhook):
     suite = suite_without_vat(tmp_path / "golden")
     (tmp_path / "live.toml").write_text(CONFIG)

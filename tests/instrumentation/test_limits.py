@@ -87,6 +87,7 @@ for request in ("first", "second"):
 """
 
 
+@pytest.mark.slow
 def test_the_variable_limits_each_run_of_an_unedited_loop_and_a_block_needs_no_init(tmp_path):
     (script := tmp_path / "runaway.py").write_text(RUNAWAY)
     with serving(lambda *_: completion(tool="search")) as url:  # $0.00021 a call

@@ -245,6 +245,7 @@ def test_run_refuses_a_missing_program(dead_url):
     assert (done.returncode, done.stderr) == (2, "tracegrade: there is no program 'no-such-program' to run\n")
 
 
+@pytest.mark.slow
 def test_doctor_says_why_spans_are_not_runs(receiver):
     done = tracegrade("doctor", "--url", receiver.url)
     [problem] = [line for line in done.stdout.splitlines() if line.startswith("  problem")]

@@ -26,6 +26,7 @@ def watch(local, webhook, monkeypatch):
     return watch
 
 
+@pytest.mark.slow
 def test_a_threshold_needs_a_sample_and_speaks_once_at_each_end(local, watch):
     text = '[alerts]\nmin_sample = 10\nthresholds = [{ metric = "failure_rate", max = 0.2, service = "shop" }]'
     name = "failure_rate above 0.2, service shop"
@@ -66,6 +67,7 @@ def test_traces_that_stop_arriving(local, watch):
 
 
 @pytest.mark.parametrize("versions", ["111", "123"])
+@pytest.mark.slow
 def test_drift_does_not_become_its_own_baseline_nor_its_recovery_a_drift(local, watch, webhook, versions):
     def traffic(tool, version, tasks=40):
         return watch("[alerts]", *(task(local, tool, version=version) for _ in range(tasks)), wait=60)

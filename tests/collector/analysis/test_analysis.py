@@ -76,6 +76,7 @@ def test_small_and_partly_priced_amounts_stay_true(local):
     assert [money(amount) for amount in (0, 0.004, 0.006)] == ["$0", "$0.004", "$0.006"]
 
 
+@pytest.mark.slow
 def test_an_empty_answer_says_where_the_runs_are(local, tmp_path):
     nothing = tracegrade("promote", "--uncovered", "1", "--suite", tmp_path / "golden", "--url", local.url)
     assert nothing.returncode == 2 and "the collector has scored none yet" in nothing.stderr
@@ -93,6 +94,7 @@ def test_a_faulty_verdict_is_told_plainly(local):
     assert refused.json()["detail"] == "body.score.valu: Extra inputs are not permitted"
 
 
+@pytest.mark.slow
 def test_compare_gates_on_what_is_significantly_worse(local):
     luck = random.Random(1)
 

@@ -35,6 +35,7 @@ def read_csv(text):
     return list(csv.DictReader(io.StringIO(text.removeprefix("\ufeff"), newline="")))
 
 
+@pytest.mark.slow
 def test_a_conversation_that_crosses_midnight_is_billed_to_both_months(local):
     reconfigure(local, PRICES)
     for moment, tokens in (("2026-11-30T23:50", 100_000), ("2026-12-01T00:10", 900_000)):
@@ -152,6 +153,7 @@ def test_a_run_that_costs_many_times_its_services_usual_is_named(local):
         assert (finding["kind"], finding["examples"]) == ("cost_outlier", [costly.trace_id])
 
 
+@pytest.mark.slow
 def test_the_cost_of_a_success_counts_the_failures_and_leaves_out_the_unjudged(local):
     chat = [task(local, session="s", ago=seconds) for seconds in (9, 5)]
     good, also_good, unjudged = task(local), task(local, "look"), task(local, tokens=10**6)

@@ -178,6 +178,7 @@ def test_half_a_percent_is_rounded_up_as_in_grafana_and_the_pages():
     assert list(map(rough_percent, (0.125, 0.145, 0.004, 0))) == ["13%", "15%", "0.4%", "0%"]
 
 
+@pytest.mark.slow
 def test_the_commands(collector, census, tmp_path):
     def run(*arguments):
         result = tracegrade(*arguments, "--service", "census", "--url", collector.url, cwd=tmp_path)

@@ -138,6 +138,7 @@ def test_new_questions_that_call_a_known_tool_are_uncovered_until_they_are_promo
         return CliRunner().invoke(app, [*map(str, arguments), "--url", collector.url], catch_exceptions=False).stdout
 
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "160")
     (tmp_path / "g/unit").mkdir(parents=True)
     inputs = {"refund": "A refund, please", "where": "Where is it?", "old": "I lost my password"}
     cases = [{"id": id, "input": text, "expectedActions": ["get_order"]} for id, text in inputs.items()]
@@ -170,6 +171,7 @@ def test_a_missing_extra_or_model_is_explained(collector, monkeypatch, tmp_path)
     assert reply.status_code == 424 and 'pip install ".[server,topics]"' in reply.json()["detail"]
 
 
+@pytest.mark.slow
 def test_the_real_model_groups_across_languages():
     try:
         folder = model_folder(TopicSettings().model, download=False)

@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from tests.support.command import tracegrade
 from tests.support.production import play, task
 from tracegrade._shared.masking import Masker
@@ -45,6 +47,7 @@ def incident(local):
     return [script.trace_id for script in scripts]
 
 
+@pytest.mark.slow
 def test_an_incident_is_reproduced_without_its_personal_data_or_its_side_effects(local, tmp_path):
     ids = incident(local)
     (tmp_path / "clerk.py").write_text(AGENT)

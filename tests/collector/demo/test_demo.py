@@ -3,10 +3,12 @@ import signal
 import subprocess
 
 import httpx
+import pytest
 
 from tests.support.command import TRACEGRADE
 
 
+@pytest.mark.slow
 def test_the_demo_scores_gates_and_serves_until_it_is_stopped(tmp_path):
     command = [TRACEGRADE, "demo", "--http-port", "0", "--grpc-port", "0"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, encoding="utf-8") as demo:

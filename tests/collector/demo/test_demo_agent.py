@@ -1,3 +1,5 @@
+import pytest
+
 from tracegrade_collector.demo.agent import GOOD, REGRESSED, SUITE, Release, TaxAdvisor
 from tracegrade_collector.demo.traffic import play_traffic
 from tracegrade_scorers import evaluate
@@ -12,6 +14,7 @@ def test_the_suite_has_fifty_distinct_cases_that_a_faultless_model_can_meet():
     assert all(task["successes"] for task in report["cases"] + report["scenarios"])
 
 
+@pytest.mark.slow
 def test_the_good_release_passes_and_the_regressed_one_is_blocked():
     good = evaluate(TaxAdvisor(GOOD), SUITE)
     assert good.passed

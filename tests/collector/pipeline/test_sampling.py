@@ -31,6 +31,7 @@ def real_sizes(luck):
 
 
 @pytest.mark.parametrize("sizes_of", [made_up_sizes, real_sizes])
+@pytest.mark.slow
 def test_weighted_totals_are_within_three_standard_errors_and_no_error_is_missed(tmp_path, sizes_of):
     luck = random.Random(5)
     spans, failed, total = [], set(), 0.0

@@ -6,6 +6,8 @@ from contextlib import ExitStack
 from dataclasses import replace
 from itertools import count
 
+import pytest
+
 from tests.collector.traces import chat, root, run, tool, trace_id
 from tests.support.collector import in_process, serve
 from tests.support.production import Probe
@@ -78,6 +80,7 @@ def test_an_echo_is_found_across_shards_even_while_it_is_being_scored(tmp_path, 
         assert local.sql("SELECT trace_id FROM runs") == [[trace_id(whole)]]
 
 
+@pytest.mark.slow
 def test_roles_in_processes_of_their_own(tmp_path, store_url):
     with ExitStack() as stack:
         receiver, web, *scorers = (

@@ -210,6 +210,7 @@ def test_secrets_stay_out_of_logs_and_errors(tmp_path):
     assert (result.returncode, "4321" in result.stderr, "percent-encoded" in result.stderr) == (2, False, True)
 
 
+@pytest.mark.slow
 def test_doctor_and_the_replay_know_the_address_the_tokens_and_a_private_ca(locked, tmp_path, monkeypatch):
     trusting = {**TOKENS, "OTEL_EXPORTER_OTLP_CERTIFICATE": str(locked.cert), "TRACEGRADE_URL": locked.url}
     said = tracegrade("doctor", env=trusting).stdout

@@ -223,6 +223,7 @@ def test_acknowledged_spans_survive_a_kill_and_are_scored_once(tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == ({"serve.log"} if SERVER else {"data", "serve.log"})
 
 
+@pytest.mark.slow
 def test_sigterm_answers_the_requests_under_way(tmp_path):
     body = body_of(run(1))
     head = f"POST /v1/traces HTTP/1.1\r\nContent-Type: application/x-protobuf\r\nContent-Length: {len(body)}\r\n\r\n"
@@ -243,6 +244,7 @@ def test_sigterm_answers_the_requests_under_way(tmp_path):
 
 @embedded_only
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+@pytest.mark.slow
 def test_senders_are_told_to_retry_while_no_file_can_grow(tmp_path):
     with serve(tmp_path) as served:
         before = resource.prlimit(served.process.pid, resource.RLIMIT_FSIZE)

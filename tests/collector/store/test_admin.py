@@ -188,6 +188,7 @@ def test_a_backup_moves_a_store_to_a_server(tmp_path, store_url, monkeypatch):
         assert moved.http.post("/api/restore/piece?table=runs", content=b"").status_code == 400
 
 
+@pytest.mark.slow
 def test_spans_expire_before_runs_and_retention_can_change(tmp_path):
     def start(clock=None, **retention):
         return in_process(tmp_path, configured(retention=retention), clock)

@@ -29,6 +29,7 @@ def soon(page, locator):
     expect(locator).to_be_visible()
 
 
+@pytest.mark.slow
 def test_from_no_data_to_an_old_import(page, collector):
     page.goto("/")
     expect(page.locator("main")).to_contain_text(f"OTEL_EXPORTER_OTLP_ENDPOINT={collector.url}")

@@ -75,6 +75,7 @@ def test_a_scorer_of_runs_sees_each_turn_of_a_scenario():
     assert (scores["calls"]["mean"], scores["all_calls"]["mean"]) == (1, 2)
 
 
+@pytest.mark.slow
 def test_a_reason_is_never_taken_for_a_status():
     configure(use("quotes_an_error"))
     report = evaluate(looks_up, [case()], iterations=2, scorers=[lambda run: (None, "error: so says the tool")])

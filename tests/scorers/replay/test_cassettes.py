@@ -319,6 +319,7 @@ def test_a_service_is_answered(model):
     assert [request["model"] for request in model.requests] == ["gpt-4o-mini"]
 
 
+@pytest.mark.slow
 def test_the_pytest_plugin_replays_offline(model):
     write({"agent.py": ASKING, "golden/unit/cases.json": [PLAIN, {**PLAIN, "id": "new"}]}, ".")
     play("agent.py:answer")

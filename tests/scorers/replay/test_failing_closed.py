@@ -94,6 +94,7 @@ def send_refund""",
 
 
 @pytest.mark.parametrize("agent", [IN_PROCESS, AS_COMMAND])
+@pytest.mark.slow
 def test_a_named_function_is_found_in_the_object_that_an_unknown_framework_made_of_it(agent):
     write({"loop.py": DECORATED_LOOP, "tracegrade.toml": '[tools.send_refund]\nfunction = "loop:send_refund"'}, ".")
     result = gate([case(expectedActions=["send_refund"], expectedOutput="STUB-1", tools=STUB)], agent)

@@ -80,6 +80,7 @@ def test_the_streaming_service_obeys_stubs_when_started_for_replay():
     assert (report["passed"], report["cases"][1]["input_tokens"]) == (True, 3000)
 
 
+@pytest.mark.slow
 def test_a_production_service_refuses_side_effects_and_its_collector_keeps_the_replay_apart(tmp_path):
     with serve(tmp_path) as collector, serving(support_model) as model:
         with example_service(model, collector.url.rpartition(":")[2]) as url:
