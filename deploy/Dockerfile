@@ -6,7 +6,7 @@ COPY instrumentation instrumentation
 COPY scorers scorers
 COPY collector collector
 RUN python -m venv /opt/tracegrade \
-    && /opt/tracegrade/bin/pip install --no-cache-dir --constraint constraints.txt '.[server]'
+    && /opt/tracegrade/bin/pip install --no-cache-dir --constraint constraints.txt '.[server,topics]'
 
 FROM python:3.12.11-slim-bookworm
 COPY --from=build /opt/tracegrade /opt/tracegrade

@@ -17,7 +17,7 @@ receivers:
         max_request_body_size: 67108864
 
 exporters:
-  otlphttp/tracegrade:
+  otlp_http/tracegrade:
     endpoint: ${env:TRACEGRADE_URL}
     compression: zstd
     headers:
@@ -34,7 +34,7 @@ service:
   pipelines:
     traces:
       receivers: [otlp]
-      exporters: [otlphttp/tracegrade]
+      exporters: [otlp_http/tracegrade]
     logs:
       receivers: [otlp]
-      exporters: [otlphttp/tracegrade]
+      exporters: [otlp_http/tracegrade]

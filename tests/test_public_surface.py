@@ -255,6 +255,7 @@ def broken_promises(released, today):
     return sorted(set(promises(released)) - set(promises(today)))
 
 
+@pytest.mark.long
 def test_the_public_surface_is_the_recorded_one(tmp_path):
     assert surface(tmp_path) == RECORDED.read_text().splitlines()
 

@@ -5,10 +5,12 @@ import json
 import random
 
 import httpx
+import pytest
 
 from tests.support.command import tracegrade
+from tests.support.ports import reserved_port
 from tests.support.production import config_of, eventually, reconfigure
-from tests.support.replay import free_port, serving, write
+from tests.support.replay import serving, write
 from tests.support.traces import Script, printed_record
 from tracegrade_scorers.grading.grade import grade
 from tracegrade_scorers.model.span import Trace
@@ -68,6 +70,7 @@ def rounded(record):
     return json.loads(json.dumps(record), parse_float=lambda text: float(f"{float(text):.10g}"), parse_int=float)
 
 
+@pytest.mark.long
 def test_the_same_spans_give_the_same_record_everywhere(local, tmp_path):
     luck = random.Random(7)
     scripts = [random_run(luck) for _ in range(80)]
@@ -98,7 +101,7 @@ def test_the_same_spans_give_the_same_record_everywhere(local, tmp_path):
 
     # `eval` plays a service that sends each script's spans.
     by_id = {script.trace_id: script for script in scripts}
-    listen = f"127.0.0.1:{free_port()}"
+    listen = f"127.0.0.1:{reserved_port()}"
 
     def agent(path, headers, body):
         _, trace_id, parent_id, _ = headers["traceparent"].split("-")

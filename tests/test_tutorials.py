@@ -10,6 +10,8 @@ import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
+import pytest
+
 from tests.support.captures import REPOSITORY
 from tests.support.collector import embedded_only, serve
 from tests.support.command import TRACEGRADE
@@ -92,6 +94,7 @@ class Reader:
 
 
 @embedded_only
+@pytest.mark.slow
 def test_the_tutorials_do_what_they_say(tmp_path):
     docs = REPOSITORY / "docs"
     tutorials = [docs / page for page in re.findall(r"\((tutorials/.*?)\)", (docs / "README.md").read_text("utf-8"))]

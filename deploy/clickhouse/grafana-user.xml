@@ -27,6 +27,11 @@
       </networks>
       <grants>
         <query>GRANT SELECT, SHOW ON tracegrade.*</query>
+        <!-- The named tokens and the audit log are for administrators. The _local tables exist on a cluster. -->
+        <query>REVOKE SELECT ON tracegrade.access_tokens</query>
+        <query>REVOKE SELECT ON tracegrade.access_tokens_local</query>
+        <query>REVOKE SELECT ON tracegrade.audit_log</query>
+        <query>REVOKE SELECT ON tracegrade.audit_log_local</query>
         <!-- For the Disk panel. It shows only the parts of tables that this user can see. -->
         <query>GRANT SELECT ON system.parts</query>
       </grants>

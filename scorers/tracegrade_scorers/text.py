@@ -4,7 +4,7 @@ import json
 import re
 import string
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -44,3 +44,9 @@ def name_words(name: str) -> tuple[str, ...]:
 def without_lone_surrogates(document: object) -> Any:
     """JSON can hold half of an emoji, as JavaScript's `slice` leaves it, and UTF-8 cannot. It becomes `?`."""
     return json.loads(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
+
+
+def common_start(one: Sequence[object], other: Sequence[object]) -> int:
+    """How many characters, or other items, are equal at their start."""
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((place for place, (left, right) in pairs if left != right), min(len(one), len(other)))

@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.support.replay import free_port
+from tests.support.ports import reserved_port
 from tracegrade_scorers import evaluate
 from tracegrade_scorers.replay.cassettes.files import FORMAT_VERSION
 
@@ -41,7 +41,7 @@ def agent_at(url):
 def test_a_cassette_of_each_format_answers_offline(version, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("tracegrade.toml").write_text('[collector.masking]\nrules = "email"')
-    agent = agent_at(f"http://127.0.0.1:{free_port()}")
+    agent = agent_at(f"http://127.0.0.1:{reserved_port()}")
     report = evaluate(agent, CASES, iterations=2, cassettes=FOLDER / f"format-{version}", offline=True)
     assert report["spend"] == {"live_calls": 0, "replayed_calls": 8, "usd": 0.0}
     assert (report.metrics["accuracy"], report.metrics["cost_per_task"]) == (1, pytest.approx(0.0007))

@@ -9,7 +9,7 @@ from tests.compatibility.corrections import corrected, without_additions
 from tests.compatibility.product import RELEASES, Workspace, wait_for
 from tests.compatibility.released import differences, opened_store, released_answers, row_differences
 
-pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+pytestmark = [pytest.mark.long, pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)]
 
 
 def assert_intact(collector, answers):

@@ -45,3 +45,12 @@ def in_backend(sql, start, end, interval):
         sql = re.sub(macro, expansion, sql)
     assert "$" not in sql, f"a macro or variable that this test does not know, or that is not allowed here: {sql}"
     return sql
+
+
+def queries_in(item, variables, time_range):
+    """Every query in a dashboard or an alert rule, as the driver gets it."""
+    if isinstance(item, dict) and "rawSql" in item:
+        yield in_backend(in_browser(item["rawSql"], variables), *time_range)
+    elif isinstance(item, dict | list):
+        for each in item.values() if isinstance(item, dict) else item:
+            yield from queries_in(each, variables, time_range)

@@ -92,36 +92,48 @@ def check_shape(panel, target, result, where):
         assert ("trace_id" in kinds) == ("trace_id" in overrides), where
 
 
+def fill(grafana):
+    collector = grafana.collector
+    look = ("look", {}, "x")
+    retried = run(("pay", {}, "!down"), ("pay", {}, "paid"))
+    known = [retried, run(look), run(*[look] * 7, failed=True), run(model="unpriced"), run(look, age=86_400)]
+    busy = [run(look, service="busy") for _ in range(200)]
+    for number, script in enumerate(busy):
+        script.spans[0].attributes["session.id"] = f"chat-{number}"
+    cycle = run(look, service="broken")
+    cycle.spans[0].parent_id = cycle.spans[1].span_id
+    late = retried.spans.pop()
+    collector.send([span for script in (*known, *busy, cycle) for span in script.spans])
+    collector.advance(700)
+    collector.send([late, *retried.spans])  # scored again, and sent twice
+    collector.http.post("/api/scores", json={"trace_id": retried.trace_id, "name": "liked", "passed": True})
+    metrics = {"accuracy": 0.9, "reliability": 0.8, "cost_per_task": 0.01, "scenario_success_rate": 0.7}
+    posted = {"report": {"passed": True, "metrics": metrics}, "suite": "golden", "commit": "0123456789abcdef"}
+    collector.http.post("/api/evals", json=posted).raise_for_status()
+    collector.advance()
+    grafana.trace_id = retried.trace_id.upper()
+    grafana.looped, grafana.cycle = known[2].trace_id, cycle.trace_id
+    grafana.spans = sum(len(script.spans) for script in (*known, *busy, cycle)) + 1
+    grafana.spans_sent = grafana.spans + len(retried.spans)
+    grafana.kept = collector.value("SELECT count() FROM runs WHERE service = 'busy'")
+    reviews = [
+        {"trace_id": retried.trace_id, "reviewer": "ana", "passed": True},
+        {"trace_id": known[1].trace_id, "reviewer": "ana", "passed": None},
+        {"trace_id": grafana.looped, "reviewer": "ana", "passed": False, "note": "<b>Stuck</b>"},
+        {"trace_id": grafana.looped, "reviewer": "ben", "passed": True},
+        {"trace_id": known[4].trace_id, "reviewer": "ben", "passed": False},  # of the day before
+    ]
+    collector.http.post("/api/reviews", json=reviews).raise_for_status()
+    return grafana
+
+
 @pytest.fixture(scope="module")
 def grafana(tmp_path_factory):
     with in_process(tmp_path_factory.mktemp("grafana"), CONFIG) as collector:
         grafana = Grafana(collector)
         grafana.check_shapes()
         grafana.when_empty = {title: grafana.rows(board, title) for board, title in PANELS if board == "overview"}
-
-        look = ("look", {}, "x")
-        retried = run(("pay", {}, "!down"), ("pay", {}, "paid"))
-        known = [retried, run(look), run(*[look] * 7, failed=True), run(model="unpriced"), run(look, age=86_400)]
-        busy = [run(look, service="busy") for _ in range(200)]
-        for number, script in enumerate(busy):
-            script.spans[0].attributes["session.id"] = f"chat-{number}"
-        cycle = run(look, service="broken")
-        cycle.spans[0].parent_id = cycle.spans[1].span_id
-        late = retried.spans.pop()
-        collector.send([span for script in (*known, *busy, cycle) for span in script.spans])
-        collector.advance(700)
-        collector.send([late, *retried.spans])  # scored again, and sent twice
-        collector.http.post("/api/scores", json={"trace_id": retried.trace_id, "name": "liked", "passed": True})
-        metrics = {"accuracy": 0.9, "reliability": 0.8, "cost_per_task": 0.01, "scenario_success_rate": 0.7}
-        posted = {"report": {"passed": True, "metrics": metrics}, "suite": "golden", "commit": "0123456789abcdef"}
-        collector.http.post("/api/evals", json=posted).raise_for_status()
-        collector.advance()
-        grafana.trace_id = retried.trace_id.upper()
-        grafana.looped, grafana.cycle = known[2].trace_id, cycle.trace_id
-        grafana.spans = sum(len(script.spans) for script in (*known, *busy, cycle)) + 1
-        grafana.spans_sent = grafana.spans + len(retried.spans)
-        grafana.kept = collector.value("SELECT count() FROM runs WHERE service = 'busy'")
-        yield grafana
+        yield fill(grafana)
 
 
 # For the service with the quotes: four runs of 3, 2, 8 and 1 (unpriced) model calls, which waste 1, 0 and 6 cents.
@@ -148,6 +160,15 @@ EXPECTED = {
     ("overview", "Scores that pass"): [{"scorer": "liked (unchecked)", "passed_share": 1}],
     ("overview", "Failure rate by version"): [{"Version": "v1", "Tasks": 4, "Reviews": 0, "Failure rate": None}],
     ("overview", "Latest runs with an error"): [LOOPED],
+    ("signals", "Reviewed tasks"): [{"Reviewed tasks": 2}],
+    ("signals", "Failed their review"): [{"Failed their review": 1}],
+    ("signals", "Reviewed tasks over time"): [{"Passed": 1, "Failed": 1}],
+    ("signals", "Latest reviews"): [
+        {"Reviewer": "ben", "Verdict": "passed"},
+        {"Reviewer": "ana", "Verdict": "failed", "Note": "<b>Stuck</b>"},
+        {"Verdict": "skipped"},
+        {"Verdict": "passed"},
+    ],
     ("cost", "Spend"): [{"Spend": 0.13}],
     ("cost", "Waste"): [{"Waste": 0.07}],
     ("cost", "Ratio"): [{"Ratio": 13 / 6}],
@@ -189,6 +210,10 @@ EXPECTED = {
     ("evals", "3. Cost per task"): [{"cost per task": 0.01}],
     ("evals", "4. Scenarios"): [{"scenario success rate": 0.7}],
 }
+SIGNAL_PANELS = {
+    ("signals", title)
+    for title in ("Tasks with a signal", "Not fully checked", "Signals over time", "By signal", "Latest signals")
+}
 
 
 def selected_service(grafana):
@@ -206,7 +231,7 @@ def test_panel_values(grafana, panel):
 
 
 def test_every_panel_has_its_values_checked():
-    assert {panel for panel in PANELS if panel[0] != "health"} == set(EXPECTED)
+    assert {panel for panel in PANELS if panel[0] != "health"} == set(EXPECTED) | SIGNAL_PANELS
 
 
 def test_collector_health(grafana):

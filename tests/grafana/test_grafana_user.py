@@ -8,24 +8,16 @@ import pytest
 
 from deploy.grafana.source.write import files
 from tests.collector.traces import run, trace_id
-from tests.grafana.plugin import in_backend, in_browser
+from tests.grafana.plugin import queries_in
 from tests.support.clickhouse import GRAFANA_PASSWORD, one_server, run_on
 from tests.support.collector import START, in_process, own_endpoint
+from tests.support.reviews import answer
 from tests.support.shards import two_shards
+from tracegrade_collector.store.schema.tables import ACCESS_TABLES
 
-pytestmark = own_endpoint
+pytestmark = [own_endpoint, pytest.mark.slow]
 
 OLD_DEFAULTS = "<profiles><default><compatibility>24.2</compatibility></default></profiles>"
-
-
-def queries_in(item):
-    if isinstance(item, dict) and "rawSql" in item:
-        yield in_backend(
-            in_browser(item["rawSql"], {"trace_id": trace_id(1)}), int(START) - 3600, int(START) + 3600, 60
-        )
-    elif isinstance(item, dict | list):
-        for each in item.values() if isinstance(item, dict) else item:
-            yield from queries_in(each)
 
 
 def comparable(reply, query):
@@ -41,7 +33,8 @@ def test_grafanas_user_gets_the_collectors_answers_and_can_do_nothing_else(tmp_p
         # The plugin sets max_execution_time on every query.
         return grafana.post("/", content=query, params={"database": "tracegrade", "max_execution_time": 34})
 
-    queries = {query for text in files().values() for query in queries_in(json.loads(text))}
+    documents = [json.loads(text) for text in files().values()]
+    queries = set(queries_in(documents, {"trace_id": trace_id(1)}, (int(START) - 3600, int(START) + 3600, 60)))
     assert len(queries) > 50
     with (
         start(tmp_path, users=users) as endpoint,
@@ -52,6 +45,7 @@ def test_grafanas_user_gets_the_collectors_answers_and_can_do_nothing_else(tmp_p
         local.http.post("/api/scores", json={"trace_id": trace_id(1), "name": "liked", "passed": True})
         local.http.post("/api/evals", json={"report": {"passed": True, "metrics": {"accuracy": 0.9}}})
         local.advance()
+        answer(local, [trace_id(1), trace_id(3)], {trace_id(1): True, trace_id(3): False})
         answered = 0
         for query in queries:
             rows = comparable(as_grafana(query), query)
@@ -65,3 +59,6 @@ def test_grafanas_user_gets_the_collectors_answers_and_can_do_nothing_else(tmp_p
         assert as_grafana("SELECT DISTINCT database FROM system.parts").text == "tracegrade\n"
         for query in ("SELECT * FROM other.notes", "INSERT INTO state VALUES ('a', 'b', 1)", "DROP VIEW runs"):
             assert re.search("ACCESS_DENIED|READONLY", as_grafana(query).text), query
+        for table in ACCESS_TABLES.values():
+            for name in (table.name, local.database.layout.local(table)):
+                assert "ACCESS_DENIED" in as_grafana(f"SELECT * FROM {name}").text, name

@@ -1,8 +1,11 @@
 """Masking, cutting, and values that are hard to record."""
 
+import functools
 import json
 import re
 import threading
+from datetime import datetime
+from decimal import Decimal
 
 import pytest
 from hypothesis import given
@@ -178,6 +181,41 @@ def test_no_value_breaks_the_agent_or_the_batch(spans, kind):
     assert len(encode_spans(spans).SerializeToString()) < 200_000
     assert [action["tool"] for action in records(spans)[0]["actions"]] == ["echo"]
     assert "gen_ai.tool.call.result" in spans[0].attributes and "tracegrade.output" in spans[1].attributes
+
+
+class Artifact:
+    def __str__(self):
+        return "BK-1042"
+
+
+@pytest.mark.parametrize(
+    ("value", "recorded"),
+    [(Artifact(), "BK-1042"), (datetime(2026, 1, 2), '"2026-01-02T00:00:00"'), (Decimal("1.50"), '"1.50"')],
+    ids=["own text", "time", "decimal"],
+)
+def test_a_result_with_no_json_form_is_recorded_as_the_model_reads_it(spans, value, recorded):
+    assert echo(value) is value
+    assert spans[0].attributes["gen_ai.tool.call.result"] == recorded
+
+
+def book(desk, room, nights=1):
+    return room
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "given", "recorded"),
+    [
+        (lambda desk, params: book(desk, **params), ("d", {"room": "R-1"}), {"desk": "d", "room": "R-1"}),
+        (lambda desk, p: book(desk, **p["values"]), ("d", {"values": {"room": "R-1"}}), {"desk": "d", "room": "R-1"}),
+        (lambda room, nights: book("d", room, nights), ("R-1", 2), {"room": "R-1", "nights": 2}),
+        (lambda a, b: book(a, b), ("d", {"floor": 2}), {"desk": "d", "room": {"floor": 2}}),
+        (lambda *args: book(*args), ("d", {"room": 2}), {"desk": "d", "room": {"room": 2}}),
+    ],
+    ids=["packed", "packed under a key", "one supplied", "renamed", "passed on"],
+)
+def test_arguments_are_named_through_a_decorator_that_is_called_differently(spans, wrapper, given, recorded):
+    tracegrade.tool(functools.wraps(book)(wrapper))(*given)
+    assert json.loads(spans[0].attributes["gen_ai.tool.call.arguments"]) == recorded
 
 
 def test_an_iterator_is_not_used_up(spans):

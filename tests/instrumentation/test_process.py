@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 import textwrap
@@ -18,7 +17,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from tests.instrumentation.task import records_of_requests
 from tests.support.command import tracegrade
 from tests.support.model_server import Reply
+from tests.support.ports import reserved_port
 from tracegrade._cli import diagnosis
+from tracegrade._cli.run import run as run_command
 from tracegrade._export.destination import resolve
 from tracegrade._shared.service_name import default_service
 
@@ -66,9 +67,7 @@ def receiver():
 
 @pytest.fixture
 def dead_url():
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield f"http://127.0.0.1:{held.getsockname()[1]}"
+    return f"http://127.0.0.1:{reserved_port()}"
 
 
 def program(source, url, **variables):
@@ -238,6 +237,27 @@ def test_run_traces_an_unchanged_program(receiver, model, tmp_path):
     assert (done.returncode, done.stderr, done.stdout.splitlines()[-1]) == (7, "", "their own start-up")
     [run] = records_of_requests(receiver.traces)
     assert (run["service"], run["input"], run["output"]) == ("advisor", "--vat", "21%")
+
+
+def test_run_sends_to_the_collector_that_the_other_commands_use(monkeypatch):
+    def endpoint(**variables):
+        started = {}
+        monkeypatch.setattr(os, "environ", {"TRACEGRADE_URL": "http://c.test:9", **variables})
+        monkeypatch.setattr(os, "execve", lambda _program, _arguments, environment: started.update(environment))
+        run_command([sys.executable])
+        return started.get("TRACEGRADE_RUN_ENDPOINT")
+
+    assert endpoint() == "http://c.test:9"
+    assert endpoint(OTEL_EXPORTER_OTLP_ENDPOINT="http://own.test:9") is None
+    assert endpoint(OTEL_EXPORTER_OTLP_PROTOCOL="grpc") is None
+
+
+def test_doctor_accounts_for_replays_and_echoes():
+    findings = list(diagnosis._pipeline(STATUS | {"not_runs": 0, "replays": 2, "echoes": 1}))
+    assert [(level, text[:13]) for level, text in findings[1:]] == [
+        ("note", "2 traces are "),
+        ("note", "1 traces only"),
+    ]
 
 
 def test_run_refuses_a_missing_program(dead_url):

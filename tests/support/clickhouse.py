@@ -8,19 +8,21 @@ import ctypes
 import os
 import platform
 import shutil
-import socket
 import subprocess
 import sys
 import tarfile
 import tempfile
 import threading
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import httpx
 import pytest
+
+from tests.support.captures import REPOSITORY
+from tests.support.ports import listens, reserved_port
 
 PACKAGE, VERSION = "@chdb/lib-linux-x64-gnu", "26.7.3-stable.1"
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
@@ -28,7 +30,7 @@ LIBRARY = _CACHE / "tracegrade" / f"libchdb-{VERSION}.so"
 MISSING = "needs a ClickHouse endpoint: run `make clickhouse` (Linux on x86-64, with npm)"
 TIME_ZONE = "Asia/Kathmandu"  # 5:45 ahead, so code that assumes UTC or whole hours shows it
 GRAFANA_PASSWORD = "for-grafana"
-DEPLOY = Path(__file__).parents[2] / "deploy" / "clickhouse"
+DEPLOY = REPOSITORY / "deploy" / "clickhouse"
 
 _CONFIG = """<clickhouse>
     <timezone>{time_zone}</timezone>
@@ -57,8 +59,8 @@ _LISTEN = """SYSTEM START LISTEN HTTP; SYSTEM START LISTEN TCP;
 
 @dataclass(frozen=True)
 class Ports:
-    http: int
-    tcp: int
+    http: int = field(default_factory=reserved_port)
+    tcp: int = field(default_factory=reserved_port)
 
 
 @dataclass(frozen=True)
@@ -78,14 +80,6 @@ class Endpoint:
     nodes: list[str] = field(default_factory=list)  # the address of each shard, if the tests started them
 
 
-def free_ports(nodes):
-    with ExitStack() as held:
-        numbers = [
-            held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(2 * nodes)
-        ]
-    return [Ports(*pair) for pair in zip(numbers[::2], numbers[1::2], strict=True)]
-
-
 @contextmanager
 def clickhouse_node(folder, ports=None, more_config="", *, users=(), engines_need_grants=False):
     """A server in a process of its own. Starting it on the same folder again finds the same data.
@@ -95,7 +89,7 @@ def clickhouse_node(folder, ports=None, more_config="", *, users=(), engines_nee
     """
     if not LIBRARY.exists():
         pytest.skip(MISSING)
-    ports = ports or free_ports(1)[0]
+    ports = ports or Ports()
     (folder / "users.d").mkdir(parents=True, exist_ok=True)
     config = _CONFIG.format(time_zone=TIME_ZONE, folder=folder, engines=int(engines_need_grants), more=more_config)
     (folder / "config.xml").write_text(config)
@@ -105,8 +99,13 @@ def clickhouse_node(folder, ports=None, more_config="", *, users=(), engines_nee
     shutil.copy(DEPLOY / "grafana-user.xml", folder / "users.d")
     flags = {"config-file": folder / "config.xml", "path": folder / "data", "listen_host": "127.0.0.1"}
     flags |= {"http_port": ports.http, "tcp_port": ports.tcp, "query": _LISTEN}
-    command = [sys.executable, "-P", __file__, "run", *(f"--{name}={value}" for name, value in flags.items())]
-    env = {**os.environ, "TZ": TIME_ZONE, "CLICKHOUSE_GRAFANA_PASSWORD": GRAFANA_PASSWORD}
+    command = [sys.executable, "-P", "-m", __name__, "run", *(f"--{name}={value}" for name, value in flags.items())]
+    env = {
+        **os.environ,
+        "PYTHONPATH": str(REPOSITORY),
+        "TZ": TIME_ZONE,
+        "CLICKHOUSE_GRAFANA_PASSWORD": GRAFANA_PASSWORD,
+    }
     log = folder / "log"
     with (
         log.open("w") as output,
@@ -114,7 +113,7 @@ def clickhouse_node(folder, ports=None, more_config="", *, users=(), engines_nee
     ):
         try:
             node, deadline = Node(ports, process), time.monotonic() + 90
-            while not _listens(node):
+            while not listens(ports.tcp):  # this listener starts last
                 assert process.poll() is None and time.monotonic() < deadline, log.read_text()
                 time.sleep(0.05)
             yield node
@@ -127,12 +126,6 @@ def one_server(folder, **options):
     """`options` are those of `clickhouse_node`."""
     with clickhouse_node(folder, **options) as node:
         yield Endpoint(node.url, None, [node.url])
-
-
-def _listens(node):
-    with suppress(OSError), socket.create_connection(("127.0.0.1", node.ports.tcp)):
-        return True  # this listener starts last
-    return False
 
 
 def run_on(server, statement):

@@ -36,7 +36,9 @@ START = 1_800_000_000.0
 SERVER = os.environ.get("TRACEGRADE_TEST_CLICKHOUSE", "").rstrip("/")
 CLUSTER = os.environ.get("TRACEGRADE_TEST_CLUSTER") or None
 embedded_only = pytest.mark.skipif(bool(SERVER), reason="about the embedded engine")
-own_endpoint = pytest.mark.skipif(bool(SERVER), reason="starts a ClickHouse of its own, so `make test` covers it")
+own_endpoint = pytest.mark.skipif(
+    bool(SERVER), reason="starts a ClickHouse of its own, and runs only in the pass on the embedded engine"
+)
 
 
 @cache
@@ -161,7 +163,7 @@ class FakeClock:
 
 
 @contextmanager
-def in_process(folder, config=None, clock=None, **settings):
+def in_process(folder, config=None, clock=None, *, from_copy=True, **settings):
     """Only one at a time: a process can have one embedded engine open."""
     from tracegrade_collector.common.settings import Settings
     from tracegrade_collector.server.startup import Collector
@@ -174,8 +176,8 @@ def in_process(folder, config=None, clock=None, **settings):
     if "retention" not in config.collector.model_fields_set:  # rows expire by the real clock, not the fake one
         forever = Retention(spans_days="forever", runs_days="forever")
         config = config.model_copy(update={"collector": config.collector.model_copy(update={"retention": forever})})
-        if not (settings.clickhouse or folder.exists()):
-            shutil.copytree(_empty_store(), folder, symlinks=True)
+        if from_copy and not (settings.clickhouse or any(folder.glob("*"))):
+            shutil.copytree(_empty_store(), folder, symlinks=True, dirs_exist_ok=True)
     with Collector(settings, config, scoring=False, clock=clock) as collector:
         handle = Local(collector, clock)
         with closing(handle.http):
@@ -187,7 +189,7 @@ def _empty_store():
     """Copying it is much quicker than running the migrations for every test."""
     folder = Path(tempfile.mkdtemp())
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    with in_process(folder):
+    with in_process(folder, from_copy=False):
         return folder
 
 

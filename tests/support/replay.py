@@ -1,5 +1,4 @@
 import json
-import socket
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -39,12 +38,6 @@ def case(id="one", **fields):
 
 def reasons(report, kind="cases"):
     return [reason for failure in report[kind][0]["failures"] for reason in failure["reasons"]]
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 @contextmanager

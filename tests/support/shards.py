@@ -12,7 +12,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support.clickhouse import Endpoint, clickhouse_node, free_ports
+from tests.support.clickhouse import Endpoint, Ports, clickhouse_node
 
 CLUSTER = "two"
 _NO_DISTRIBUTED_DDL = b"Replicated DDL queries are disabled"
@@ -22,7 +22,7 @@ _FRAMING = {"connection", "keep-alive", "transfer-encoding", "content-length"}
 @contextmanager
 def two_shards(folder, **options):
     """`options` are those of `clickhouse_node`."""
-    ports = free_ports(2)
+    ports = [Ports(), Ports()]
     replicas = (f"<replica><host>127.0.0.1</host><port>{each.tcp}</port></replica>" for each in ports)
     shards = "".join(f"<shard><internal_replication>true</internal_replication>{each}</shard>" for each in replicas)
     # With a secret, a query runs on the other shard as its own user, so that user's grants and profile apply there.

@@ -30,7 +30,7 @@ def drifts(
     since = start - int(alerts.baseline * 1000)
     for service in [service for service, baseline in pinned.items() if baseline["pinned_at"] <= since]:
         del pinned[service]
-    for service, versions in releases(database, Window(any_of=alerts.names, since_ms=since)).items():
+    for service, versions in releases(database, Window(any_of=alerts.names).last(now_ms - since, now_ms)).items():
         live = [position for position, (_, last_ms) in enumerate(versions) if last_ms >= start]
         if not live:
             continue
@@ -41,7 +41,7 @@ def drifts(
         before = replace(scope, since_ms=baseline["since"], until_ms=baseline["until"])
         before, after = (
             before.having(version=baseline["version"]),
-            replace(scope, since_ms=start).having(version=newest),
+            scope.last(now_ms - start, now_ms).having(version=newest),
         )
         significance = _TO_GO_ON if service in firing else _TO_START
         strictness = Strictness(significance=significance, tolerance=alerts.tolerance, min_sample=alerts.min_sample)

@@ -53,7 +53,7 @@ class Gauge:
     def measure(self, threshold: Threshold) -> Measurement:
         """A figure that is mostly unknown does not pass."""
         seconds = threshold.window or self._alerts.window
-        where = Window(any_of=threshold.names, since_ms=self._now_ms - int(seconds * 1000))
+        where = Window(any_of=threshold.names).last(seconds * 1000, self._now_ms)
         unit: Unit
         if threshold.metric is None:
             sample = score_figures(self._database, where, threshold.score).get(threshold.score or "", Sample())

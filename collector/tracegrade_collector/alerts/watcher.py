@@ -97,16 +97,16 @@ class Watcher:
             "time": datetime.fromtimestamp(now_ms / 1000, UTC).isoformat(timespec="seconds"),
         }
         if reading.firing:
-            state["firing"][key] = {"event": event, "service": reading.service}
+            alert = state["firing"][key] = {"event": event, "service": reading.service}
         else:
-            del state["firing"][key]
+            alert = state["firing"].pop(key)
         delivery = {
             "delivery": "waiting" if self._url else "no webhook",
             "attempts": 0,
             "made": now_ms / 1000,
             "due": 0,
         }
-        state["events"] = [*state["events"], {"event": event, **delivery}][-_KEPT_EVENTS:]
+        state["events"] = [*state["events"], {**alert, "event": event, **delivery}][-_KEPT_EVENTS:]
         logger.warning("alert %s: %s", event["state"], one_line(f"{reading.name}. {reading.detail}", 600))
 
     def _deliver(self, state: State, now: float) -> None:
@@ -141,7 +141,7 @@ class Watcher:
         config = self._context.config
         if not any(entry.judge and entry.name == threshold.score for entry in config.scorers):
             return ""
-        recent = Window(any_of=threshold.names, since_ms=now_ms - _REVIEWS_MS)
+        recent = Window(any_of=threshold.names).last(_REVIEWS_MS, now_ms)
         return f". It is a judge, {judge_notes(self._database, recent, config)[threshold.score or '']}"
 
     def _read_rules(self, state: State, now_ms: int) -> Iterator[_Reading]:
@@ -151,7 +151,9 @@ class Watcher:
         rows = breaches(self._database, self._grave, now_ms - int(seconds * 1000)) if self._grave else []
         breached = {f"{row.rule} in {row.service or 'an unnamed service'}": row for row in rows}
         for name, row in breached.items():
-            yield _Reading(name, True, f"Breached {counted(row.times, 'time')}: {row.reason} ({row.example})")
+            yield _Reading(
+                name, True, f"Breached {counted(row.times, 'time')}: {row.reason} ({row.example})", row.service
+            )
         for name in self._firing(state, "rule").keys() - breached.keys():
             yield _Reading(name, False, f"No breach in the last {period(seconds)}")
 

@@ -37,9 +37,13 @@ def delete(
     with Client(url) as client:
         asked = {"by": kind, "values": values, "dry_run": dry_run}
         done = client.request("POST", "/api/delete", "ADMIN", json=asked, timeout=None).json()
+    may_be_open = done.get("may_be_open")
     if done["traces"]:
         print(f"{'Would delete' if dry_run else 'Deleted'} {done['traces']:,} trace(s).")
     else:
-        print(f"Nothing is stored for that {kind}.")
+        print(f"No stored trace names that {kind} yet." if may_be_open else f"Nothing is stored for that {kind}.")
+    if may_be_open:
+        will = "would" if dry_run else "will"
+        print(f"A run that is still open {will} be deleted when it ends, if it turns out to be that {kind}'s.")
     if table := done["otel_table"]:
         print(f"tracegrade: {printable(table)} is not ours to alter; delete the spans there too", file=sys.stderr)

@@ -20,10 +20,8 @@ from tracegrade_scorers.config.scoring import ScorerEntry
 from tracegrade_scorers.grading.grade import grade
 from tracegrade_scorers.model.run import Run
 from tracegrade_scorers.model.score import Score
-from tracegrade_scorers.model.span import Trace
 from tracegrade_scorers.reading.assembly.assemble import read_run
-from tracegrade_scorers.reading.otlp.json_encoding import logs_request_from_json, trace_request_from_json
-from tracegrade_scorers.reading.otlp.protobuf import logs_from_request, spans_from_request
+from tracegrade_scorers.replay.collector_requests import fetch_trace
 
 _AT_ONCE = 4
 
@@ -103,10 +101,9 @@ def try_judge(
 
 def _run(client: Client, trace_id: str, config: Config) -> Run | None:
     try:
-        document = client.get(f"/api/traces/{trace_id}")
+        trace = fetch_trace(client, trace_id)
     except CollectorError as error:
-        if error.status in (404, 413):
+        if error.status == 413:
             return None
         raise
-    spans = list(spans_from_request(trace_request_from_json(document)))
-    return read_run(Trace(spans, list(logs_from_request(logs_request_from_json(document)))), config) if spans else None
+    return read_run(trace, config) if trace.spans else None

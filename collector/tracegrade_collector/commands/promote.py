@@ -101,7 +101,7 @@ def promote(
     options = {"expect": _names(expect), "forbid": _names(forbid), "until_turn": until_turn}
     if [trace_id, uncovered, sample].count(None) != 2:
         raise TracegradeError("give either a trace id or --uncovered N or --sample N")
-    if trace_id is None and (case_id or any(wish is not None for wish in options.values())):
+    if trace_id is None and (case_id or any(value is not None for value in options.values())):
         many = "--uncovered" if uncovered else "--sample"
         raise TracegradeError(f"--id, --expect, --forbid and --until-turn are about one run, not about {many}")
     if (signal or failed_score or failed_reviews or topic) and not sample:

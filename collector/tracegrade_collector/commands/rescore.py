@@ -13,6 +13,7 @@ from tracegrade_collector.commands import shared
 from tracegrade_collector.commands.screen import Screen, print_json
 
 _LINE_SECONDS = 10
+_NO_SCORER = ". It waits for a collector with the scorer role (of several shards, the first), and none is running."
 
 
 def rescore(
@@ -61,8 +62,8 @@ def _follow(client: Client, status: dict[str, Any]) -> dict[str, Any]:
             if status["id"] != ours:
                 raise TracegradeError("another rescore has taken the place of this one")
             bar.update(row, completed=status["done"])
-            if time.monotonic() - last_line >= _LINE_SECONDS and not (console.is_terminal and status["done"]):
+            is_idle = not status.get("scorer_running", True)
+            if time.monotonic() - last_line >= _LINE_SECONDS and (is_idle or not console.is_terminal):
                 last_line = time.monotonic()
-                idle = "" if status["done"] else ". Is a collector with the scorer role running?"
-                console.print(f"Rescored {status['done']:,} of {status['total']:,} traces{idle}")
+                console.print(f"Rescored {status['done']:,} of {status['total']:,} traces{_NO_SCORER * is_idle}")
     return status

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from tracegrade._shared.formatting import money
-from tracegrade._shared.terminal import one_line
+from tracegrade._shared.terminal import for_encoding, one_line
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -48,13 +48,16 @@ class Screen:
             self._console.print(Text(lead.rjust(indent)) + line, soft_wrap=True)
             lead = ""
 
-    def table(self, header: Sequence[str], rows: Iterable[Sequence[str]], styles: Sequence[str] = ()) -> None:
-        """Figures are right-aligned and never cut. The first column wraps."""
+    def table(
+        self, header: Sequence[str], rows: Iterable[Sequence[str]], styles: Sequence[str] = (), figures: bool = True
+    ) -> None:
+        """Figures are right-aligned and never cut. The first column wraps, and without `figures` all do."""
         from rich.table import Table
 
         table = Table(box=None, header_style="dim", pad_edge=False)
         for position, name in enumerate(header):
-            table.add_column(name, justify="right" if position else "left", overflow="fold", no_wrap=position > 0)
+            is_figure = figures and position > 0
+            table.add_column(name, justify="right" if is_figure else "left", overflow="fold", no_wrap=is_figure)
         for number, row in enumerate(rows):
             table.add_row(*map(_cell, row), style=styles[number] if styles else None)
         with self._console.capture() as captured:
@@ -70,8 +73,5 @@ def _cell(text: str) -> "Text":
 
 
 def _writable(text: str) -> str:
-    """A Windows pipe or a bare C locale has no arrow, and a crash would exit 1 as a failed gate does."""
-    encoding = sys.stdout.encoding or "ascii"
-    if not encoding.lower().startswith("utf"):
-        text = text.replace("→", "->").replace("×", "x")
-    return text.encode(encoding, "replace").decode(encoding)
+    """Before the layout, since an arrow in ASCII is wider."""
+    return for_encoding(text, sys.stdout.encoding or "ascii")

@@ -74,6 +74,12 @@ def serve(
     abandon: Annotated[
         float, _option("abandon", "Wait this many seconds instead if the root span is missing.", min=0)
     ] = Settings.abandon,
+    workers: Annotated[
+        int | None,
+        _option(
+            "workers", "Grade a backlog in this many processes. The default is one a core, up to 4.", min=1, max=64
+        ),
+    ] = None,
     suite: Annotated[
         Path | None,
         _option("suite", "Compare live runs with the paths and thresholds of this golden suite.", metavar="DIR"),
@@ -110,6 +116,7 @@ def serve(
         sample=sample,
         settle=settle,
         abandon=abandon,
+        workers=workers,
         suite=suite,
     )
     redactor = Redactor(settings)

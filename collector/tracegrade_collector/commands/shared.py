@@ -12,14 +12,14 @@ import typer
 from tracegrade._shared.collector_client import Client
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.formatting import counted
-from tracegrade_collector.common.time_parsing import parse_moment
+from tracegrade_collector.common.time_parsing import ALL_TIME, parse_moment
 
 Command = Callable[..., None]
 
 
 def _checked_moment(parameter: typer.CallbackParam, text: str | None) -> str | None:
     try:
-        if text is not None:
+        if text is not None and (parameter.name, text.lower()) != ("since", ALL_TIME):
             parse_moment(text, time.time())
     except ValueError as error:
         raise TracegradeError(f"--{parameter.name}: {error}") from error
@@ -31,11 +31,16 @@ def _narrowing(help: str, metavar: str = "NAME", **more: Any) -> Any:
 
 
 Since = Annotated[
-    str, _narrowing("The start of the period: an age such as 7d, or an ISO time.", "WHEN", callback=_checked_moment)
+    str,
+    _narrowing("The start of the period: an age such as 7d, an ISO time, or all.", "WHEN", callback=_checked_moment),
 ]
 Until = Annotated[
     str | None,
-    _narrowing("The end of the period, in the same form. The default is now.", "WHEN", callback=_checked_moment),
+    _narrowing(
+        "The end of the period, as an age or a time. After an age in --since, the default is now.",
+        "WHEN",
+        callback=_checked_moment,
+    ),
 ]
 Service = Annotated[str | None, _narrowing("Only runs of this service.")]
 AgentName = Annotated[str | None, _narrowing("Only runs of this agent.")]
@@ -67,6 +72,8 @@ class CommandFilter:
     def period(self) -> str:
         if self.until:
             return f"from {self.since} to {self.until}"
+        if self.since.lower() == ALL_TIME:
+            return "at any time"
         return f"in the last {self.since}" if self.since[-1:].lower() in "smhdw" else f"since {self.since}"
 
     def why_empty(self, client: Client) -> str:

@@ -9,7 +9,8 @@ from tracegrade_collector.common.scoring_progress import Progress
 
 
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, scores: bool) -> None:
+        """A collector that does no scoring reports none, since its lag of 0 would hide that no other one does."""
         registry = self.registry = CollectorRegistry()
         self.progress = Progress()
 
@@ -17,7 +18,7 @@ class Metrics:
             return Counter(f"tracegrade_{name}", meaning, labels, registry=registry)
 
         self.accepted = counter("accepted_records", "Spans and log records acknowledged", "signal")
-        self.rejected = counter("rejected_records", "Spans and log records with an impossible id", "signal")
+        self.rejected = counter("rejected_records", "Spans and log records that were rejected", "signal")
         self.dropped = counter("dropped_by_senders", "Spans and scores that agents report having dropped", "signal")
         self.refused = counter("refused_requests", "Requests, queries and connections turned away", "reason")
         self.insert_failures = counter("insert_failures", "Inserts that failed; their senders were told to retry")
@@ -30,7 +31,8 @@ class Metrics:
             self.rejected.labels(signal)
             self.dropped.labels(signal)
         ProcessCollector(registry=registry)
-        registry.register(self)
+        if scores:
+            registry.register(self)
 
     def collect(self) -> Iterator[Metric]:
         progress = self.progress

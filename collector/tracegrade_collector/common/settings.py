@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 from tracegrade._shared.collector_address import is_loopback, secret_from_environment
 from tracegrade._shared.errors import TracegradeError
+from tracegrade_collector.common.named_tokens import PREFIX
 
 ROLES = frozenset({"receiver", "scorer", "web"})
 
@@ -65,6 +66,7 @@ class Settings:
     sample: float = 1.0
     settle: float = 10.0
     abandon: float = 600.0
+    workers: int | None = None  # None goes by the cores
     suite: Path | None = None
 
     def check(self) -> None:
@@ -87,6 +89,11 @@ class Settings:
         tokens = list(filter(None, (self.secrets.ingest_token, self.secrets.read_token, self.secrets.admin_token)))
         if len(set(tokens)) < len(tokens):
             raise TracegradeError("the ingest, read and admin tokens must differ, or one would do another's work")
+        if any(token.startswith(PREFIX) for token in tokens):
+            raise TracegradeError(
+                "a TRACEGRADE_*_TOKEN holds a named token, which would lose its limits as one of the collector's own."
+                " Unset it for 'tracegrade serve': named tokens are read from the store"
+            )
 
     def check_exposure(self, address: str) -> None:
         """`address` is what `host` resolved to."""

@@ -15,14 +15,15 @@ import tracegrade
 from tracegrade._shared.collector_address import PROTOBUF
 from tracegrade._shared.collector_client import Client
 from tracegrade._shared.errors import TracegradeError
-from tracegrade._shared.formatting import percent
-from tracegrade._shared.server_extra import SERVER_HINT
+from tracegrade._shared.formatting import counted, percent
+from tracegrade._shared.server_extra import SERVER_HINT, engine_unsupported
 from tracegrade_collector.demo.agent import GOOD, REGRESSED, SUITE, TaxAdvisor
 from tracegrade_collector.demo.history import SERVICE, past_day
 from tracegrade_collector.demo.reviews import REVIEWED, WAITING, review_sample
 from tracegrade_collector.demo.traffic import play_traffic
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.gate.report import Report
+from tracegrade_scorers.gate.report_fields import ReportData
 from tracegrade_scorers.grading.grade import grade
 from tracegrade_scorers.model.graded import Graded
 from tracegrade_scorers.model.run import Run
@@ -52,7 +53,8 @@ class Tour:
         self._score(self._introduce())
         with TemporaryDirectory(prefix="tracegrade-demo-") as folder:
             self._gate(Path(folder))
-        self._console.print(f"\nScored in memory. There are no pages, because {SERVER_HINT}", soft_wrap=True)
+        cause = engine_unsupported() or SERVER_HINT
+        self._console.print(f"\nScored in memory. There are no pages, because {cause}", soft_wrap=True)
 
     def with_collector(self, url: str, stay: bool) -> None:
         traces = self._introduce()
@@ -74,9 +76,11 @@ class Tour:
             self._estimate(client, scored)
         self._heading("4. The pages")
         self._console.print(f"The collector has stored and scored {runs:,} runs. They are deleted when the demo stops.")
-        self._console.print(Text.assemble("Open ", (url, "bold underline")), soft_wrap=True)
-        if stay:
+        if not stay:
+            self._console.print("It stops now, so the links above lead nowhere. To see the pages, leave out --exit.")
+        else:
             with suppress(KeyboardInterrupt):
+                self._console.print(Text.assemble("Open ", (url, "bold underline")), soft_wrap=True)
                 self._console.print(f"In another terminal, try: tracegrade findings --url {url}", soft_wrap=True)
                 self._console.print("The agent keeps working, and your own can send OTLP there. Ctrl-C stops the demo.")
                 _keep_playing(url)
@@ -123,6 +127,7 @@ class Tour:
             # The folder will be gone, and whatever repository the demo was started in is not the agent's.
             del report.data["runs_folder"]
             report.data["commit"] = report.data["branch"] = report.data["uncommitted"] = None
+        self._console.print(_two_rates(regressed.data) + "\n", style="dim")
         print_report(regressed.data, self._console)
         self._console.print(f"\nVersion {GOOD.version}, on the same suite:")
         print_verdict(good.data, self._console)
@@ -147,6 +152,15 @@ class Tour:
     def _heading(self, title: str) -> None:
         self._console.print()
         self._console.rule(title, align="left", style="dim")
+
+
+def _two_rates(report: ReportData) -> str:
+    """The report has two rates of success, which come out so close here that they look like a slip."""
+    cases, scenarios = counted(len(report["cases"]), "case"), counted(len(report["scenarios"]), "scenario")
+    return (
+        f"The suite has {cases} of one turn, and {scenarios}, which are whole conversations. Accuracy counts only the "
+        "cases. Success against the baseline counts both, so the two figures differ."
+    )
 
 
 def _worth_showing(graded: Graded) -> tuple[bool, float]:

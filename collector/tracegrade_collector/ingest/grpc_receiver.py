@@ -2,14 +2,26 @@
 
 import asyncio
 from typing import Any
+from urllib.parse import unquote
 
 import grpc
 from google.rpc import error_details_pb2, status_pb2
 
 from tracegrade._shared.collector_address import DROPPED_HEADER, Signal
 from tracegrade_collector.common.access import Access
+from tracegrade_collector.common.monitoring import Metrics
+from tracegrade_collector.common.principals import Denied
 from tracegrade_collector.ingest.intake import Intake
-from tracegrade_collector.ingest.refusals import RETRY_SECONDS, Refusal, TooLarge, TooSlow, Unauthenticated, Unavailable
+from tracegrade_collector.ingest.refusals import (
+    RETRY_SECONDS,
+    NotAllowed,
+    Refusal,
+    TooLarge,
+    TooSlow,
+    Unauthenticated,
+    Unavailable,
+    refusal_of,
+)
 
 _SERVICES: dict[str, Signal] = {
     "opentelemetry.proto.collector.trace.v1.TraceService": "traces",
@@ -18,7 +30,7 @@ _SERVICES: dict[str, Signal] = {
 }
 
 
-def grpc_server(intake: Intake, access: Access) -> grpc.aio.Server:
+def grpc_server(intake: Intake, access: Access, metrics: Metrics) -> grpc.aio.Server:
     """Call it on the event loop that will run the server."""
     limits = intake.limits
     server = grpc.aio.server(
@@ -35,25 +47,29 @@ def grpc_server(intake: Intake, access: Access) -> grpc.aio.Server:
     )
     server.add_generic_rpc_handlers(
         [
-            grpc.method_handlers_generic_handler(service, {"Export": _handler(intake, access, signal)})
+            grpc.method_handlers_generic_handler(service, {"Export": _handler(intake, access, metrics, signal)})
             for service, signal in _SERVICES.items()
         ]
     )
     return server
 
 
-def _handler(intake: Intake, access: Access, signal: Signal) -> Any:
+def _handler(intake: Intake, access: Access, metrics: Metrics, signal: Signal) -> Any:
     # Declared as a stream, which is the same on the wire, so that a request can be refused before it is read.
     async def export(_: object, context: Any) -> bytes:
         try:
+            metadata = context.invocation_metadata() or ()
+            address = unquote(context.peer()).partition(":")[2].rpartition(":")[0].strip("[]")
+            narrowing = (await access.authorize("ingest", metadata, address)).narrowing
             with intake.admit() as hold:
-                metadata = context.invocation_metadata() or ()
-                if refusal_text := access.refusal("ingest", metadata):
-                    raise Unauthenticated(refusal_text)
                 body = await _read(context, intake.limits.read_seconds)
                 hold(len(body))
                 dropped = next((value for key, value in metadata if key == DROPPED_HEADER), "")
-                return (await intake.export(signal, body, dropped=dropped)).SerializeToString()
+                return (await intake.export(signal, body, narrowing, dropped=dropped)).SerializeToString()
+        except Denied as denied:
+            metrics.refused.labels(denied.reason).inc()
+            intake.refusals.note(refusal_of(denied))
+            code, message = _code(refusal_of(denied)), str(denied)
         except Refusal as refusal:
             code, message = _code(refusal), str(refusal)
         await context.abort(code, message, _retry_hints(message) if code is grpc.StatusCode.UNAVAILABLE else ())
@@ -76,6 +92,8 @@ async def _read(context: Any, seconds: float) -> bytes:
 def _code(refusal: Refusal) -> grpc.StatusCode:
     if isinstance(refusal, Unauthenticated):
         return grpc.StatusCode.UNAUTHENTICATED
+    if isinstance(refusal, NotAllowed):
+        return grpc.StatusCode.PERMISSION_DENIED
     if isinstance(refusal, Unavailable):
         return grpc.StatusCode.UNAVAILABLE
     return grpc.StatusCode.RESOURCE_EXHAUSTED if isinstance(refusal, TooLarge) else grpc.StatusCode.INVALID_ARGUMENT

@@ -27,6 +27,12 @@ def otlp_router(intake: Intake) -> APIRouter:
     return router
 
 
+def is_misdirected(request: Request) -> bool:
+    """Whether a request that no route takes looks like an exporter's."""
+    is_protobuf = request.headers.get("content-type", "").startswith(PROTOBUF)
+    return request.method == "POST" and (is_protobuf or request.scope["path"].endswith("/v1/traces"))
+
+
 def _endpoint(intake: Intake, signal: Signal) -> Callable[[Request], Awaitable[Response]]:
     async def export(request: Request) -> Response:
         content_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
@@ -37,7 +43,8 @@ def _endpoint(intake: Intake, signal: Signal) -> Callable[[Request], Awaitable[R
                     raise Unsupported(f"Content-Type must be {PROTOBUF} or {_JSON}")
                 body = await _body(request, intake, hold)
                 dropped = request.headers.get(DROPPED_HEADER, "")
-                return _response(await intake.export(signal, body, is_json, dropped), is_json)
+                narrowing = request.user.narrowing
+                return _response(await intake.export(signal, body, narrowing, is_json, dropped), is_json)
         except Refusal as refusal:
             return refusal_response(refusal, content_type)
 

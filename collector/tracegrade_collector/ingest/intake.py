@@ -13,7 +13,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from tracegrade._shared.collector_address import Signal
 from tracegrade._shared.masking import Masker
 from tracegrade_collector.common.monitoring import Metrics
+from tracegrade_collector.common.principals import Narrowing
+from tracegrade_collector.ingest.confinement import Confinement
 from tracegrade_collector.ingest.masking import masked
+from tracegrade_collector.ingest.recent_refusals import RecentRefusals
 from tracegrade_collector.ingest.refusals import Overloaded, Refusal, TooLarge, Unavailable
 from tracegrade_collector.ingest.validation import ValidRequest, check
 from tracegrade_collector.ingest.writer import Writer
@@ -27,16 +30,27 @@ _MAX_COUNT_DIGITS = 12
 
 
 class Intake:
-    def __init__(self, writer: Writer, limits: Limits, metrics: Metrics, masker: Masker | None) -> None:
+    def __init__(
+        self,
+        writer: Writer,
+        limits: Limits,
+        metrics: Metrics,
+        masker: Masker | None,
+        confinement: Confinement,
+        clock: Callable[[], float],
+    ) -> None:
         self.limits = limits
         self.masker = masker
         self.rejected_spans = self.dropped_spans = 0
+        self.refusals = RecentRefusals(clock)
         self._writer = writer
         self._metrics = metrics
+        self._confinement = confinement
         self._held = 0
         self._requests = 0
         self._fitted, self._crowded_until = 0, 0.0
         self._checker = ThreadPoolExecutor(1, "tracegrade-checker")  # one at a time bounds the memory of parsing
+        self._confiner = ThreadPoolExecutor(2, "tracegrade-confiner")  # it waits for the store, unlike the checker
         metrics.queued_bytes.set_function(lambda: self._held)
 
     @contextmanager
@@ -66,12 +80,15 @@ class Intake:
             yield hold
         except Refusal as refusal:
             self._metrics.refused.labels(refusal.reason).inc()
+            self.refusals.note(refusal)
             raise
         finally:
             self._requests -= 1
             self._held -= held
 
-    async def export(self, signal: Signal, body: bytes, is_json: bool = False, dropped: str = "") -> Message:
+    async def export(
+        self, signal: Signal, body: bytes, narrowing: Narrowing, is_json: bool = False, dropped: str = ""
+    ) -> Message:
         """The reply, once the request is on disk. `dropped` is the sender's DROPPED_HEADER. Raises Refusal."""
         if is_json or len(body) > _INLINE_BYTES:
             request = await asyncio.wrap_future(self._checker.submit(check, signal, body, is_json))
@@ -79,6 +96,8 @@ class Intake:
             request = check(signal, body, is_json)
         if request.records and self.masker:
             request = await asyncio.wrap_future(self._checker.submit(masked, request, self.masker))
+        if request.records and narrowing:
+            request = await asyncio.wrap_future(self._confiner.submit(self._confinement.apply, request, narrowing))
         if request.records:
             try:
                 async with asyncio.timeout(_WRITE_SECONDS):
@@ -97,6 +116,7 @@ class Intake:
 
     def close(self) -> None:
         self._checker.shutdown(cancel_futures=True)
+        self._confiner.shutdown(wait=False, cancel_futures=True)
 
 
 def _reply(request: ValidRequest) -> Message:

@@ -1,5 +1,7 @@
 """Why a request is not stored. Each protocol turns these into its own status."""
 
+from tracegrade_collector.common.principals import Denied, Forbidden, Throttled, Undecided
+
 RETRY_SECONDS = 1  # the Python exporters drop a batch if the hint is longer than the time they have left
 
 
@@ -11,6 +13,16 @@ class Refusal(Exception):
 class Unauthenticated(Refusal):
     reason = "unauthenticated"
     http_status = 401
+
+
+class NotAllowed(Refusal):
+    reason = "forbidden"
+    http_status = 403
+
+
+class WrongAddress(Refusal):
+    reason = "wrong_address"
+    http_status = 404
 
 
 class TooLarge(Refusal):
@@ -38,3 +50,9 @@ class TooSlow(Unavailable):
     """Not 408, which OTLP forbids senders to retry."""
 
     reason = "too_slow"
+
+
+def refusal_of(denied: Denied) -> Refusal:
+    if isinstance(denied, Undecided | Throttled):
+        return Unavailable(str(denied))
+    return (NotAllowed if isinstance(denied, Forbidden) else Unauthenticated)(str(denied))

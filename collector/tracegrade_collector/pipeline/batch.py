@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from tracegrade_collector.pipeline.grading import GradedResult, Skipped
-from tracegrade_collector.pipeline.task_planning import Session, session_of
+from tracegrade_collector.pipeline.grading import GradedRun, Session, Skipped, ToGrade
 from tracegrade_collector.store.engine.database import time_text
 from tracegrade_collector.store.results.columns import Outcome
-from tracegrade_collector.store.results.rows import Stored, insert_columns, insert_line
+from tracegrade_collector.store.results.rows import Stored, insert_line, score_cells
 from tracegrade_collector.store.spans.arrivals import Arrived
+from tracegrade_scorers.model.graded import Graded
 
 
 @dataclass(slots=True)
@@ -17,11 +17,17 @@ class BatchItem:
     arrived: Arrived
     stored: Stored | None
     weight: float = 1
-    result: GradedResult | Skipped | None = None
+    result: GradedRun | Skipped | None = None
 
     @property
-    def run(self) -> GradedResult | None:
-        return self.result if isinstance(self.result, GradedResult) else None
+    def run(self) -> GradedRun | None:
+        return self.result if isinstance(self.result, GradedRun) else None
+
+    @property
+    def graded(self) -> Graded:
+        """Of a run that is in a conversation, or has checks."""
+        assert self.run and self.run.graded
+        return self.run.graded
 
     @property
     def outcome(self) -> Outcome:
@@ -31,18 +37,22 @@ class BatchItem:
     def first_arrived(self) -> int:
         return self.stored.first_arrived if self.stored else self.arrived.stamps[0]
 
+    def to_grade(self, has_checks: bool) -> ToGrade:
+        scored_spans = self.stored.spans if self.stored and self.stored.outcome == "run" else 0
+        return ToGrade(self.first_arrived, self.arrived.stamps[-1], self.weight, scored_spans, has_checks)
+
     def sessions(self) -> set[Session]:
         """The conversation that it was in, and the one that it is in now."""
         old = [(self.stored.service, self.stored.session_id)] if self.stored and self.stored.outcome == "run" else []
-        new = [session_of(self.run.graded.runs[0])] if self.run else []
+        new = [self.run.session] if self.run else []
         return {session for session in old + new if session[1]}
 
     def line(self) -> bytes:
         """Its row in `run_rows`."""
         assert self.result is not None
-        if isinstance(self.result, GradedResult):
-            columns = insert_columns(self.result.row, self.result.graded.scores)
-            columns |= self.result.share.columns(self.result.row) if self.result.share else {}
+        if isinstance(self.result, GradedRun):
+            scores = self.result.graded.scores if self.result.graded else {}
+            columns = self.result.columns | self.result.share_columns | score_cells(scores)
         else:
             columns = {"error": self.result.reason, "service": self.result.service, "spans": self.result.spans}
         columns["trace_id"] = self.arrived.trace_id

@@ -14,8 +14,11 @@ def call_links(run: Run, first_arrived: int) -> list[TraceLink]:
     return links + [TraceLink(reply, link_key(key), run.trace_id, first_arrived) for key in run.reply_keys]
 
 
-def find_duplicates(database: Database, links: list[TraceLink], runs: Mapping[str, Run]) -> set[str]:
-    """The duplicates among all traces that share a call with these links, which must be stored already."""
+def find_duplicates(database: Database, links: list[TraceLink], is_lone: Mapping[str, bool]) -> set[str]:
+    """The duplicates among all traces that share a call with these links, which must be stored already.
+
+    `is_lone` says of the traces that were just read whether they have only model calls.
+    """
     lone = find_links(database, ["lone_call", "lone_reply"], {link.key for link in links})
     whole = find_links(database, ["call"], lone.keys(), each=2)
     duplicates = set()
@@ -24,7 +27,7 @@ def find_duplicates(database: Database, links: list[TraceLink], runs: Mapping[st
         lowest = min(link.trace_id for link in holders)
         for kind, trace_id in ((link.kind, link.trace_id) for link in holders):
             # A trace that had only model calls until more of its spans came has both kinds of link.
-            still_lone = runs[trace_id].only_model_calls if trace_id in runs else trace_id not in owners
+            still_lone = is_lone.get(trace_id, trace_id not in owners)
             if still_lone and (owners - {trace_id} or (kind == "lone_call" and trace_id != lowest)):
                 duplicates.add(trace_id)
     return duplicates

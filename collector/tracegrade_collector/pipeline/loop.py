@@ -9,14 +9,16 @@ from tracegrade_collector.pipeline.late_arrivals import LateArrivals
 from tracegrade_collector.pipeline.scoring import TraceScorer
 from tracegrade_collector.pipeline.sharding import pass_on_unread
 from tracegrade_collector.store.context import Context
-from tracegrade_collector.store.results.rows import stored_traces
+from tracegrade_collector.store.results.rows import not_yet_scored, stored_traces
 from tracegrade_collector.store.spans.arrivals import arrivals_between, look_up
+from tracegrade_collector.store.spans.rows import without_root
 from tracegrade_collector.store.state.checkpoints import load_checkpoint, save_checkpoint, save_progress
 from tracegrade_collector.store.state.shard_transfers import share_between
 
 _CHECKPOINT_MS = 10_000
 _PROGRESS_SECONDS = 2
 _BATCH = 2500
+_GATHER_MS = 2000
 _POLL = 20_000
 
 
@@ -48,7 +50,8 @@ class ScoringLoop:
         if len(self._due(self._settling, self._settle_ms)) + len(self._handed) < _BATCH:
             self._poll(horizon)
         due = self._due(self._settling, self._settle_ms) | self._due(self._rootless, self._abandon_ms)
-        if due:
+        gathering = self._is_gathering(due)
+        if due and not gathering:
             self._finish(due)
         for trace_id in self._late.sweep(self._checkpoint) if self._shared else ():
             if trace_id not in self._settling and trace_id not in self._rootless:
@@ -60,7 +63,7 @@ class ScoringLoop:
         if self._shared and abs((now := self._context.clock()) - self._reported_at) >= _PROGRESS_SECONDS:
             save_progress(self._database, self._shard, self.progress, now)
             self._reported_at = now
-        return behind > 0
+        return behind > 0 and not (gathering and self.progress.cursor >= horizon)
 
     def _poll(self, horizon: int) -> None:
         if horizon <= self.progress.cursor:
@@ -86,18 +89,23 @@ class ScoringLoop:
         latest = self.progress.cursor - wait_ms
         return dict(islice(takewhile(lambda item: item[1] <= latest, queue.items()), _BATCH))
 
+    def _is_gathering(self, due: dict[str, int]) -> bool:
+        """A batch costs a dozen statements however small it is, so it waits a little for traces that are nearly due."""
+        if not due or len(due) >= _BATCH:
+            return False
+        latest = min(due.values()) + min(self._settle_ms, _GATHER_MS)
+        following = next((stamp for trace_id, stamp in self._settling.items() if trace_id not in due), None)
+        return following is not None and following <= latest
+
     def _finish(self, due: dict[str, int]) -> None:
         arrived = [trace for trace in look_up(self._database, due) if trace.stamps[-1] <= self.progress.cursor]
         stored = stored_traces(self._database, arrived)
-        ready, rootless = [], set()
-        for trace in arrived:
-            last, earlier = trace.stamps[-1], stored.get(trace.trace_id)
-            if earlier and earlier.last_arrived >= last:
-                continue
-            if trace.has_root or earlier or last <= self.progress.cursor - self._abandon_ms:
-                ready.append(trace)
-            else:
-                rootless.add(trace.trace_id)
+        new = not_yet_scored(arrived, stored)
+        awaited = [trace for trace in new if trace.stamps[-1] > self.progress.cursor - self._abandon_ms]
+        # One that was given up on before is not waited for again.
+        rootless = {trace.trace_id for trace in awaited if not trace.has_root and trace.trace_id not in stored}
+        rootless |= without_root(self._database, [trace for trace in awaited if trace.has_root])
+        ready = [trace for trace in new if trace.trace_id not in rootless]
         self.scorer.score(pass_on_unread(self._context, ready, stored), stored, "own" if self._shard.of > 1 else "all")
         # One that was left out for an arrival past the cursor comes back with that arrival.
         for trace_id, stamp in due.items():
@@ -111,7 +119,7 @@ class ScoringLoop:
     def _take_over(self, handed: dict[str, int]) -> None:
         arrived = [trace for trace in look_up(self._database, handed) if trace.stamps[-1] <= self.progress.cursor]
         stored = stored_traces(self._database, arrived)
-        new = [t for t in arrived if t.trace_id not in stored or stored[t.trace_id].last_arrived < t.stamps[-1]]
+        new = not_yet_scored(arrived, stored)
         self.scorer.score(new, stored, "own")
         forced = self._forced.intersection(handed).difference(trace.trace_id for trace in new)
         self.scorer.score([trace for trace in arrived if trace.trace_id in forced], stored, "revisions")

@@ -7,24 +7,25 @@ from typing import Literal
 from tracegrade_collector.common.scoring_progress import Progress
 from tracegrade_collector.pipeline.batch import Batch, BatchItem
 from tracegrade_collector.pipeline.conversations import write_tasks
-from tracegrade_collector.pipeline.duplicate_traces import call_links, find_duplicates
+from tracegrade_collector.pipeline.duplicate_traces import find_duplicates
 from tracegrade_collector.pipeline.extensions import Extensions
-from tracegrade_collector.pipeline.grading import Skipped, read_and_grade
-from tracegrade_collector.pipeline.reading import read_ahead
+from tracegrade_collector.pipeline.grading import GradedRun, Skipped
+from tracegrade_collector.pipeline.reading import grade_stored
+from tracegrade_collector.pipeline.recent_tasks import RecentTasks
 from tracegrade_collector.pipeline.sampling import is_sampling, sample
 from tracegrade_collector.pipeline.sharding import ask_to_revise, pass_on
-from tracegrade_collector.pipeline.task_planning import ScoredTurn, plan_tasks
-from tracegrade_collector.store.admin.deletion import erase_orphans, last_erased
+from tracegrade_collector.store.admin.deletion import erase, erase_orphans, last_erased
+from tracegrade_collector.store.admin.open_runs import RememberedDeletions
 from tracegrade_collector.store.context import Context
 from tracegrade_collector.store.results.outside_scores import add_outside_scores
 from tracegrade_collector.store.results.rows import Stored, stored_traces
+from tracegrade_collector.store.results.search_rows import add_search_lines
 from tracegrade_collector.store.schema.layout import Layout
 from tracegrade_collector.store.spans.arrivals import Arrived, in_chunks, look_up
 from tracegrade_collector.store.spans.links import add_links
 from tracegrade_collector.store.spans.rows import outlines
 from tracegrade_scorers.config.scoring import Level
 from tracegrade_scorers.model.graded import Graded
-from tracegrade_scorers.model.run import Run
 from tracegrade_scorers.model.score import is_broken
 
 # Whether to score every trace given, or to pass on those of other shards' sessions: as due, or as asked for by another.
@@ -37,6 +38,8 @@ class TraceScorer:
         self._database = context.database
         self._extensions = extensions
         self._progress = progress or Progress()
+        self._recent = RecentTasks()
+        self._deletions = RememberedDeletions(self._database)
         self._revising: set[str] = set()
         self._written: set[str] = set()  # since `_last_erased` was read
         self._last_erased = last_erased(self._database)
@@ -48,10 +51,14 @@ class TraceScorer:
         self.score(arrived, stored_traces(self._database, arrived), "revisions" if shared else "all")
 
     def score(self, arrived: Sequence[Arrived], stored: dict[str, Stored], mode: ShardMode = "all") -> None:
+        layout = Layout(self._context.settings.cluster)
+        if arrived and (deleted := self._deletions.among(arrived, int(self._context.clock() * 1000))):
+            arrived = [trace for trace in arrived if trace.trace_id not in deleted]
+            self.score_now(erase(self._database, layout, deleted))
         self._in_batches(arrived, stored, mode)
         if self._written and (erased := last_erased(self._database)) != self._last_erased:
-            turns = erase_orphans(self._database, Layout(self._context.settings.cluster), self._written)
-            self._last_erased, self._written = erased, set()
+            turns = erase_orphans(self._database, layout, self._written)
+            self._last_erased, self._written, self._recent = erased, set(), RecentTasks()
             self.score_now(turns)
         self._written.clear()
 
@@ -72,7 +79,7 @@ class TraceScorer:
             self._revise(duplicates - batch.keys(), kept_turns - batch.keys(), mode)
         self._check(batch)
         self._write_outside_scores(batch)
-        self._score_conversations(batch)
+        write_tasks(self._context, batch, self._recent, partial(self._apply_checks, "task"))
         self._write_runs(batch)
 
     def _set_aside_oversized(self, batch: Batch) -> None:
@@ -98,19 +105,16 @@ class TraceScorer:
         return kept_turns
 
     def _read_and_grade(self, batch: Batch) -> None:
-        for trace_id, trace in read_ahead(self._database, _undecided(batch)):
-            item = batch[trace_id]
-            scored_spans = item.stored.spans if item.stored and item.stored.outcome == "run" else 0
-            if trace is None:
-                item.result = Skipped("set_aside", "it is too large to be read")
-            elif len(trace.spans) >= max(1, scored_spans):  # with fewer, some have expired: the earlier result stays
-                item.result = read_and_grade(trace, self._context.config, item.arrived.stamps[-1], item.weight)
+        arrived, has_checks = _undecided(batch), bool(self._extensions.checks)
+        wanted = {trace.trace_id: batch[trace.trace_id].to_grade(has_checks) for trace in arrived}
+        for trace_id, result in grade_stored(self._context, self._extensions.workers, arrived, wanted).items():
+            batch[trace_id].result = result
 
     def _keep_own(self, batch: Batch, mode: ShardMode) -> Batch:
         """Leaves out the traces that have no result, and passes on those whose session another shard owns."""
         passed_on: set[str] = set()
         if mode != "all":
-            sessions = {trace_id: run.session_id for trace_id, run in _runs(batch).items()}
+            sessions = {trace_id: run.session[1] for trace_id, run in _runs(batch).items()}
             passed_on = pass_on(self._context, sessions, forced=mode == "revisions")
         own = {trace_id: item for trace_id, item in batch.items() if item.result and trace_id not in passed_on}
         self._written.update(own)
@@ -119,13 +123,13 @@ class TraceScorer:
     def _drop_duplicates(self, batch: Batch) -> set[str]:
         """Returns the traces that only repeat another's model call, also those outside the batch."""
         runs = _runs(batch)
-        links = [link for trace_id, run in runs.items() for link in call_links(run, batch[trace_id].first_arrived)]
+        links = [link for run in runs.values() for link in run.links]
         add_links(self._database, links)
-        duplicates = find_duplicates(self._database, links, runs)
+        duplicates = find_duplicates(self._database, links, {id: run.only_model_calls for id, run in runs.items()})
         for trace_id in duplicates & runs.keys():
-            run = runs[trace_id]
+            columns = runs[trace_id].columns
             reason = "another trace reports the same model call"
-            batch[trace_id].result = Skipped("echo", reason, run.service or "", run.span_count)
+            batch[trace_id].result = Skipped("echo", reason, columns["service"], columns["spans"])
         return duplicates
 
     def _revise(self, duplicates: set[str], kept_turns: set[str], mode: ShardMode) -> None:
@@ -149,7 +153,7 @@ class TraceScorer:
 
     def _check(self, batch: Batch) -> None:
         """A run outside any conversation is a task too."""
-        graded = [item.run.graded for item in batch.values() if item.run]
+        graded = [run.graded for run in _runs(batch).values() if run.graded]
         self._apply_checks("run", graded)
         self._apply_checks("task", [each for each in graded if not each.runs[0].session_id])
 
@@ -157,13 +161,8 @@ class TraceScorer:
         given = (score for run in _runs(batch).values() for score in run.outside_scores)
         add_outside_scores(self._database, given, int(self._context.clock() * 1000))
 
-    def _score_conversations(self, batch: Batch) -> None:
-        runs = _runs(batch)
-        turns = {id: ScoredTurn(item.first_arrived, item.sessions(), runs.get(id)) for id, item in batch.items()}
-        fresh = {trace_id: item.run for trace_id, item in batch.items() if item.run}
-        write_tasks(self._context, plan_tasks(self._context, turns), fresh, partial(self._apply_checks, "task"))
-
     def _write_runs(self, batch: Batch) -> None:
+        add_search_lines(self._database, (run.search_line for run in _runs(batch).values()))
         self._database.insert_lines("run_rows", (item.line() for item in batch.values()))
         self._progress.outcomes.update(item.outcome for item in batch.values())
 
@@ -179,5 +178,5 @@ def _undecided(batch: Batch) -> list[Arrived]:
     return [item.arrived for item in batch.values() if item.result is None]
 
 
-def _runs(batch: Batch) -> dict[str, Run]:
-    return {trace_id: item.run.graded.runs[0] for trace_id, item in batch.items() if item.run}
+def _runs(batch: Batch) -> dict[str, GradedRun]:
+    return {trace_id: item.run for trace_id, item in batch.items() if item.run}

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import groupby
 
+from tracegrade_collector.pipeline.grading import GradedRun, Session
 from tracegrade_collector.store.admin.deletion import in_groups
 from tracegrade_collector.store.admin.retention import in_days
 from tracegrade_collector.store.context import Context
@@ -19,9 +20,7 @@ from tracegrade_collector.store.schema.tables import TASK_DAYS
 from tracegrade_collector.store.spans.arrivals import Arrived
 from tracegrade_collector.store.spans.links import TraceLink, add_links, find_links, link_key
 from tracegrade_scorers.grading.tasks import split_by_tenant
-from tracegrade_scorers.model.run import Run
 
-Session = tuple[str, str]  # service and session id
 _PARTS_A_PERIOD = 1000
 
 
@@ -31,13 +30,14 @@ class ScoredTurn:
 
     first_arrived: int
     sessions: set[Session]  # the one that it was in, and the one that it is in now
-    run: Run | None
+    run: GradedRun | None
 
 
 @dataclass(slots=True)
 class TaskPlan:
     tasks: dict[TaskKey, list[str]]  # the runs of each task that has to be written; none if it is gone
     earlier: dict[str, Stored]  # the rows of those runs that are not in the batch
+    stored: dict[TaskKey, set[str]]  # the runs that each task had before
 
 
 @dataclass(slots=True)
@@ -49,10 +49,6 @@ class _Period:
     is_new: bool
 
 
-def session_of(run: Run) -> Session:
-    return run.service or "", run.session_id or ""
-
-
 def plan_tasks(context: Context, batch: Mapping[str, ScoredTurn]) -> TaskPlan:
     """Also links the batch's new turns to their sessions."""
     periods = list(_touched_periods(context, batch))
@@ -62,7 +58,8 @@ def plan_tasks(context: Context, batch: Mapping[str, ScoredTurn]) -> TaskPlan:
         earlier |= stored_traces(context.database, [Arrived(id, [arrivals[id]], True, 0, 0, 0, []) for id in group])
     stored: dict[tuple[int, str, str], dict[TaskKey, set[str]]] = defaultdict(dict)
     starts = {(period.start, period.session[1]) for period in periods if not period.is_new}
-    for key, trace_ids in stored_tasks(context.database, starts).items():
+    found = stored_tasks(context.database, starts)
+    for key, trace_ids in found.items():
         stored[key.first_arrived, key.service, key.session_id][key] = trace_ids
 
     tasks: dict[TaskKey, list[str]] = {}
@@ -73,7 +70,7 @@ def plan_tasks(context: Context, batch: Mapping[str, ScoredTurn]) -> TaskPlan:
             runs = now.get(key, [])
             if set(runs) != before.get(key, set()) or not batch.keys().isdisjoint(runs):
                 tasks[key] = runs
-    return TaskPlan(tasks, earlier)
+    return TaskPlan(tasks, earlier, found)
 
 
 def _touched_periods(context: Context, batch: Mapping[str, ScoredTurn]) -> Iterator[_Period]:
@@ -103,8 +100,8 @@ def _tenants(period: _Period, batch: Mapping[str, ScoredTurn], earlier: Mapping[
     tenants = {}
     for trace_id in period.members:
         if trace_id in batch:
-            if (run := batch[trace_id].run) and session_of(run) == period.session:
-                tenants[trace_id] = run.tenant or ""
+            if (run := batch[trace_id].run) and run.session == period.session:
+                tenants[trace_id] = run.columns["tenant"]
         elif (
             (row := earlier.get(trace_id)) and row.outcome == "run" and (row.service, row.session_id) == period.session
         ):

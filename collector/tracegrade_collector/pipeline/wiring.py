@@ -13,9 +13,12 @@ from tracegrade_collector.pipeline.extensions import Extensions, Job
 from tracegrade_collector.pipeline.judges import DailyCappedJudge
 from tracegrade_collector.pipeline.rescoring import BATCH, Rescorer
 from tracegrade_collector.pipeline.scoring import TraceScorer
+from tracegrade_collector.pipeline.workers import Workers, usable_cores
+from tracegrade_collector.store.admin.thinning import thin_runs
 from tracegrade_collector.store.context import Context
 from tracegrade_collector.store.results.outside_scores import place_outside_scores
 from tracegrade_collector.store.results.pending import traces_left_pending
+from tracegrade_collector.store.schema.layout import Layout
 from tracegrade_collector.store.spans.arrivals import look_up
 from tracegrade_collector.store.spans.rows import outlines
 from tracegrade_scorers.checks.judge.check import JudgeCheck
@@ -26,6 +29,7 @@ from tracegrade_scorers.suite.golden_paths import golden_paths
 from tracegrade_scorers.suite.loading import Suite, load_suite
 
 _SWEEP_SECONDS = 2 * LONGEST_WAIT_SECONDS
+_MOST_WORKERS_BY_DEFAULT = 4  # more would mostly wait for the part of scoring that is serial
 
 
 def check_extensions(settings: Settings, config: Config) -> None:
@@ -42,7 +46,10 @@ def check_extensions(settings: Settings, config: Config) -> None:
 def extensions(context: Context) -> Extensions:
     database, config = context.database, context.config
     suite = load_suite(context.settings.suite) if context.settings.suite else None
-    added = Extensions()
+    count = context.settings.workers or min(usable_cores(), _MOST_WORKERS_BY_DEFAULT)
+    added = Extensions(workers=Workers(count, config) if count > 1 else None)
+    if added.workers:
+        added.resources.callback(added.workers.close)
     _add_checks(context, suite, added)
     lanes = [check for check in added.checks if isinstance(check, Lane)]
     scorer = TraceScorer(context, added)
@@ -57,6 +64,11 @@ def extensions(context: Context) -> Extensions:
 
     added.jobs.append(Job("place_verdicts", 15, lambda: place_outside_scores(database, int(context.clock() * 1000))))
     added.jobs.append(Job("rescore", 1, Rescorer(database, score_again, has_room).run))
+    if isinstance(days := config.collector.retention.details_days, int):
+        layout = Layout(context.settings.cluster)
+        added.jobs.append(
+            Job("thinning", 6 * 3600, lambda: thin_runs(database, layout, int(context.clock() * 1000), days))
+        )
     if lanes:
         added.jobs.append(Job("pending_scores", _SWEEP_SECONDS, _sweeper(context, score_again, has_room)))
     alerts = config.alerts or Alerts()

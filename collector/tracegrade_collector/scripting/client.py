@@ -1,6 +1,7 @@
 """A small client of a collector, for scripts and notebooks. Needs nothing from the `server` extra."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any, Self, Unpack
 
@@ -13,6 +14,7 @@ from tracegrade_collector.scripting.rows import Filters, Json, RunDetail, RunRow
 from tracegrade_collector.scripting.trace_ids import whole_trace_id
 
 _PAGE = 1000
+_logger = logging.getLogger(__name__)
 
 
 class Client:
@@ -34,14 +36,24 @@ class Client:
         self._http.close()
 
     def runs(
-        self, *, limit: int | None = None, sort: str = "started_at", **filters: Unpack[Filters]
+        self,
+        *,
+        limit: int | None = None,
+        sort: str = "started_at",
+        warn: Callable[[str], object] | None = None,
+        **filters: Unpack[Filters],
     ) -> Iterator[RunRow]:
-        """Every match, or the first `limit`, the highest of `sort` first. Pages are fetched as they are needed."""
+        """Every match, or the first `limit`, the highest of `sort` first. Pages are fetched as they are needed.
+
+        If a search by `q` could not look at everything, what it left out is logged, or else given to `warn`.
+        """
         query, seen = _query(filters), set[str]()
         offset: int | None = 0
         while offset is not None and (limit is None or len(seen) < limit):
             size = _PAGE if limit is None else min(_PAGE, limit - len(seen))
             page = self._http.get("/api/runs", sort=sort, limit=size, offset=offset, **query)
+            if not offset and (note := page.get("search_note")):
+                (warn or _logger.warning)(note)
             for record in page["runs"]:
                 # A run that arrives meanwhile pushes the others down, so a page may repeat some.
                 if (trace_id := record["trace_id"]) not in seen:

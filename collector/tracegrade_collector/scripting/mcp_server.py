@@ -3,12 +3,13 @@
 import functools
 from collections.abc import Callable
 from importlib.metadata import version
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import orjson
 from mcp.server import MCPServer
+from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
+from mcp.types import CallToolResult, InputRequiredResult, ToolAnnotations
 from pydantic import Field
 
 from tracegrade._shared.errors import TracegradeError
@@ -27,24 +28,49 @@ _INSTRUCTIONS = (
     "Reads what Tracegrade recorded of an AI agent in production. Begin with get_findings or list_runs, use get_run to "
     f"see why a run failed, and get_case to make a regression test of it. {_WARNING}"
 )
+_SEARCH = (
+    "A phrase in a request, answer, tool argument, error or id, in any letter case. To require several, put each in "
+    'quotes. Filters go here too: "refund" "too late" user:cust-42 tool:a tool:b meta.plan:gold'
+)
 _READ_ONLY = ToolAnnotations(read_only_hint=True, idempotent_hint=True, open_world_hint=False)
 
 Since = Annotated[str, Field(description="An age such as 24h or 7d, or an ISO 8601 time")]
 TraceId = Annotated[str, Field(description="The run's trace_id, or its first 8 digits")]
 
 
+class _Noted(NamedTuple):
+    """Recorded data, with something that the collector says about it."""
+
+    data: object
+    note: str
+
+
 def reply_text(value: object) -> str:
     """As JSON, so that recorded text cannot pose as a part of the reply. Every cut is marked where it is made."""
+    value, noted = (value.data, {"note": value.note}) if isinstance(value, _Noted) else (value, {})
     whole = orjson.loads(orjson.dumps(value))
-    reply, budget = {"warning": _WARNING, "is_cut": False, "untrusted_data": whole}, LONGEST_REPLY
+    reply, budget = {"warning": _WARNING, **noted, "is_cut": False, "untrusted_data": whole}, LONGEST_REPLY
     while len(text := orjson.dumps(reply).decode()) > LONGEST_REPLY:
         budget = budget * 3 // 4
         reply |= {"is_cut": True, "untrusted_data": shrink(whole, budget)}
     return text
 
 
+class _StrictServer(MCPServer):
+    """The library drops an unknown argument, so a guessed filter would pass all runs off as matches."""
+
+    async def call_tool(
+        self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None
+    ) -> CallToolResult | InputRequiredResult:
+        for tool in await self.list_tools():
+            known = tool.input_schema["properties"]
+            if tool.name == name and (unknown := sorted(arguments.keys() - known)):
+                raise ToolError(f"{name} has no argument {cut(unknown[0], 100)!r}. Known: {', '.join(known)}")
+        return await super().call_tool(name, arguments, context)
+
+
 def build_server(client: Client) -> MCPServer:
-    server = MCPServer("tracegrade", instructions=_INSTRUCTIONS, version=version("tracegrade"), log_level="WARNING")
+    server = _StrictServer("tracegrade", instructions=_INSTRUCTIONS, version=version("tracegrade"), log_level="WARNING")
 
     def tool(read: Callable[..., object]) -> None:
         @functools.wraps(read)
@@ -65,16 +91,17 @@ def build_server(client: Client) -> MCPServer:
         ok: Annotated[bool | None, Field(description="False for runs that ended in an error")] = None,
         tool: str | None = None,
         failed_score: str | None = None,
-        text: Annotated[str | None, Field(description="Text in the request, answer, error or ids")] = None,
+        text: Annotated[str | None, Field(description=_SEARCH)] = None,
         sort: Literal["started_at", "cost_total", "waste_in_task", "duration_ms"] = "started_at",
         limit: Annotated[int, Field(ge=1, le=40)] = 15,
     ) -> object:
         """Find runs, the highest of `sort` first. A run without an error may still have failed at its task."""
-        found = client.runs(
-            limit=limit, sort=sort, since=since, service=service, version=version,
+        notes: list[str] = []
+        found = list(client.runs(
+            limit=limit, sort=sort, warn=notes.append, since=since, service=service, version=version,
             signal=signal, ok=ok, tool=tool, failed_score=failed_score, q=text,
-        )  # fmt: skip
-        return list(found)
+        ))  # fmt: skip
+        return _Noted(found, *notes) if notes else found
 
     @tool
     def get_run(

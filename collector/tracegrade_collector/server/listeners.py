@@ -18,6 +18,9 @@ from tracegrade_collector.web.app_state import AppState
 from tracegrade_collector.web.connections import limited_protocol
 
 _DRAIN_SECONDS = 20
+# libuv accepts one connection from a socket in each turn of its loop. Under load a turn is long, and a health check
+# would wait seconds behind a crowd of new senders. So it is given this many more copies of the socket.
+_COPIES = 31
 
 
 class Listeners:
@@ -71,7 +74,8 @@ class Listeners:
 
     async def _serve(self, http_socket: socket.socket, grpc_socket: socket.socket | None) -> None:
         receiver = await self._start_grpc(grpc_socket) if grpc_socket else None
-        http = asyncio.create_task(self._http.serve([http_socket]))
+        copies = [http_socket.dup() for _ in range(_COPIES)]
+        http = asyncio.create_task(self._http.serve([http_socket, *copies]))
         self._ready.set_result(None)  # the socket is listening already
         while not (self._http.should_exit or http.done()):
             await asyncio.sleep(0.1)
@@ -81,7 +85,7 @@ class Listeners:
 
     async def _start_grpc(self, holder: socket.socket) -> grpc.aio.Server:
         address = authority(*holder.getsockname()[:2])
-        server = grpc_server(self._state.intake, self._state.access)
+        server = grpc_server(self._state.intake, self._state.access, self._state.metrics)
         holder.close()
         try:
             if self._tls:

@@ -9,7 +9,9 @@ from typing import Self
 from tracegrade_collector.analysis.topics.finder import TopicFinder
 from tracegrade_collector.common.access import Access
 from tracegrade_collector.common.monitoring import Metrics
+from tracegrade_collector.common.named_tokens import KnownTokens
 from tracegrade_collector.common.settings import Settings
+from tracegrade_collector.ingest.confinement import Confinement
 from tracegrade_collector.ingest.intake import Intake
 from tracegrade_collector.ingest.masking import TaggingMasker
 from tracegrade_collector.ingest.stamps import Stamps
@@ -18,6 +20,7 @@ from tracegrade_collector.pipeline.supervisor import Supervisor
 from tracegrade_collector.pipeline.wiring import check_extensions
 from tracegrade_collector.server.ports import authority, bind
 from tracegrade_collector.server.tls import load_identity
+from tracegrade_collector.store.access.tokens import load_tokens
 from tracegrade_collector.store.admin.retention import apply_retention
 from tracegrade_collector.store.engine.connection import open_engine
 from tracegrade_collector.store.migrations.runner import migrate
@@ -63,17 +66,21 @@ class Collector:
                 attach(engine, settings.otel_table)
             self.retention = apply_retention(engine, self._config.collector.retention)
             section = self._config.collector.model_copy(update={"retention": self.retention})
-            metrics = Metrics()
+            metrics = Metrics(scores="scorer" in settings.roles)
             latest = max(latest_stamp(engine), load_checkpoint(engine))  # the clock may have gone back meanwhile
             self.stamps = Stamps(self._clock, latest, engine.visibility_ms)
             writer = stack.enter_context(closing(Writer(engine, self.stamps, metrics)))
-            intake = stack.enter_context(closing(Intake(writer, limits, metrics, masker)))
+            intake = stack.enter_context(
+                closing(Intake(writer, limits, metrics, masker, Confinement(engine, self._clock), self._clock))
+            )
+            tokens = stack.enter_context(closing(KnownTokens(lambda: load_tokens(engine), bool(settings.clickhouse))))
             self.state = AppState(
                 engine,
                 settings,
                 self._config.model_copy(update={"collector": section}),
                 self._clock,
-                access=Access(settings.secrets),
+                whole_store=engine,
+                access=Access(settings.secrets, tokens, self._clock),
                 stamps=self.stamps,
                 intake=intake,
                 metrics=metrics,

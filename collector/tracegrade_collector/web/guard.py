@@ -9,25 +9,27 @@ from urllib.parse import quote
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
-from starlette.requests import cookie_parser
+from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tracegrade._shared.collector_address import is_loopback
-from tracegrade_collector.common.access import Right
+from tracegrade_collector.common.principals import ANYONE, Denied, Forbidden, Principal, Right
 from tracegrade_collector.ingest.http_receiver import INGEST_PATHS, refusal_response
-from tracegrade_collector.ingest.refusals import Unauthenticated
+from tracegrade_collector.ingest.refusals import RETRY_SECONDS, refusal_of
 from tracegrade_collector.web.app_state import AppState
-from tracegrade_collector.web.pages.login import COOKIE
+from tracegrade_collector.web.auditing import address_of
+from tracegrade_collector.web.pages.login import cookie_name
 
 _OPEN = {"/healthz", "/ping", "/sql/ping", "/login", "/logout", "/favicon.ico"}
 _READS_BY_POST = {"/sql", "/sql/", "/api/topics/coverage"}
-_ADMIN = ("/api/delete", "/api/restore")
+_ADMIN = ("/api/delete", "/api/restore", "/api/backup/access", "/api/tokens", "/api/audit")
+_NEVER_NARROWED = ("/sql", "/metrics", "/api/backup", "/api/restore", "/api/rescore", "/api/suite")
 _REVIEWING = {"/api/reviews", "/api/reviews.csv", "/api/review-queues"}
 
 
 def right_needed(method: str, path: str) -> Right | None:
-    """A new route is protected by default: a GET takes the read token, and anything else the ingest token."""
+    """A new route is protected by default: a GET takes the right to read, and anything else that to ingest."""
     if path in _OPEN or path.startswith("/static/"):
         return None
     if path.startswith(_ADMIN):
@@ -45,10 +47,26 @@ def _is_address(host: str) -> bool:
     return True
 
 
+def _challenge(scope: Scope, denied: Denied) -> Response:
+    headers, lacks_token = Headers(scope=scope), denied.http_status == 401
+    is_page = scope["method"] == "GET" and "text/html" in headers.get("accept", "")
+    response: Response = JSONResponse({"detail": str(denied)}, denied.http_status)
+    if scope["path"] in INGEST_PATHS:
+        response = refusal_response(refusal_of(denied), headers.get("content-type", ""))
+    elif lacks_token and is_page and right_needed("GET", scope["path"]) == "read":
+        target = b"?".join(filter(None, (scope["raw_path"], scope["query_string"])))
+        response = RedirectResponse(f"/login?next={quote(target, safe='')}", 303)
+    if lacks_token:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    elif not isinstance(denied, Forbidden):
+        response.headers["Retry-After"] = str(RETRY_SECONDS)
+    return response
+
+
 class Guard:
     def __init__(self, app: ASGIApp, state: AppState) -> None:
         self._app = app
-        self._metrics, self._access, self._clock = state.metrics, state.access, state.clock
+        self._metrics, self._access, self._refusals = state.metrics, state.access, state.intake.refusals
         self._limits = state.config.collector.limits
         named = state.config.collector.allowed_hosts
         self._hosts = {"localhost", "host.docker.internal", state.settings.host, *map(str.lower, named)}
@@ -56,32 +74,30 @@ class Guard:
         self._any_host = not named and not is_loopback(state.settings.host)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and (fault := self._fault(scope)):
-            self._metrics.refused.labels("forbidden").inc()
-            await JSONResponse({"detail": fault}, 403)(scope, receive, send)
-        elif scope["type"] == "http" and (challenge := self._challenge(scope)):
-            self._metrics.refused.labels(Unauthenticated.reason).inc()
-            challenge.headers["WWW-Authenticate"] = "Bearer"
-            await challenge(scope, receive, send)
-        else:
-            await self._app(scope, receive if scope.get("path") in INGEST_PATHS else self._bounded(receive), send)
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        try:
+            if fault := self._fault(scope):
+                raise Forbidden(fault)
+            scope["user"] = await self._principal(Request(scope))
+        except Denied as denied:
+            self._metrics.refused.labels(denied.reason).inc()
+            if scope["method"] == "POST" and scope["path"] in INGEST_PATHS:
+                self._refusals.note(refusal_of(denied))
+            return await _challenge(scope, denied)(scope, receive, send)
+        await self._app(scope, receive if scope["path"] in INGEST_PATHS else self._bounded(receive), send)
 
-    def _challenge(self, scope: Scope) -> Response | None:
-        """The reply to a request that lacks its token."""
-        headers, path = Headers(scope=scope), scope["path"]
-        right = right_needed(scope["method"], path)
-        if right is None or (refusal := self._access.refusal(right, headers.items())) is None:
-            return None
+    async def _principal(self, request: Request) -> Principal:
+        headers, path = request.headers, request.scope["path"]
+        if (right := right_needed(request.method, path)) is None:
+            return ANYONE
         # A cookie may write only where the browser has named the page that asks, which `_fault` found to be ours.
-        if right == "read" or (right == "review" and "origin" in headers):
-            if self._access.is_session(cookie_parser(headers.get("cookie", "")).get(COOKIE, ""), self._clock()):
-                return None
-            if scope["method"] == "GET" and "text/html" in headers.get("accept", ""):
-                target = b"?".join(filter(None, (scope["raw_path"], scope["query_string"])))
-                return RedirectResponse(f"/login?next={quote(target, safe='')}", 303)
-        if path in INGEST_PATHS:
-            return refusal_response(Unauthenticated(refusal), headers.get("content-type", ""))
-        return JSONResponse({"detail": refusal}, 401)
+        by_cookie = right == "read" or (right == "review" and "origin" in headers)
+        session = request.cookies.get(cookie_name(request), "") if by_cookie else ""
+        principal = await self._access.authorize(right, headers.items(), address_of(request), session)
+        if principal.narrowing and path.startswith(_NEVER_NARROWED):
+            raise Forbidden(f"this covers the whole collector, and the token is narrowed to {principal.narrowing}")
+        return principal
 
     def _fault(self, scope: Scope) -> str | None:
         headers, path = Headers(scope=scope), scope["path"]

@@ -16,7 +16,7 @@ from tracegrade._adapters.frameworks.table import FRAMEWORKS
 from tracegrade._cli.conflicts import find_conflicts, mending_command
 from tracegrade._cli.price_age import OLD_AFTER_DAYS, prices_date
 from tracegrade._export.backlog import Spool
-from tracegrade._export.destination import Destination, configured_endpoint, resolve
+from tracegrade._export.destination import Destination, fallback_url, resolve
 from tracegrade._export.settings import export_switched_off, read_content_settings, spool_folder
 from tracegrade._export.transport import open_transport
 from tracegrade._shared.collector_address import DEFAULT_URL, PROTOBUF, URL_VARIABLE, url_from_environment
@@ -33,10 +33,10 @@ _PATIENCE_SECONDS = 3
 def examine(url: str | None) -> Iterator[tuple[str, Iterator[Finding]]]:
     usual = None if url else url_from_environment()
     notes: list[Finding] = []
-    if usual and not configured_endpoint("traces"):
+    if usual and fallback_url():
         url = usual
-        advice = "Give them that address in OTEL_EXPORTER_OTLP_ENDPOINT or init(endpoint=...)"
-        notes.append(("note", f"the address is from {URL_VARIABLE}, which agents do not read. {advice}"))
+        advice = "An agent that is started in another way needs it in OTEL_EXPORTER_OTLP_ENDPOINT or init(endpoint=...)"
+        notes.append(("note", f"the address is from {URL_VARIABLE}, which 'tracegrade run' reads too. {advice}"))
     destination = resolve("traces", url, force_http=url is not None)
     read_content_settings()
     yield "Libraries", chain(_libraries(), _conflicts(), _prices(date.today()))
@@ -67,7 +67,9 @@ def _libraries() -> Iterator[Finding]:
         else:
             yield "ok", f"{library.title} {found} is traced: {_what_is_seen(library)}"
     if not present:
-        yield "note", "no framework with an adapter is installed here. Mark your agent with @agent and @tool"
+        unseen = "a tool counts as failed only if its result reads like an error, and a replay cannot stub it"
+        advice = "Mark your tools with @tool, or name their functions in tracegrade.toml"
+        yield "note", f"no framework with an adapter is installed here, so {unseen}. {advice}"
 
 
 def _what_is_seen(library: catalog.Library | Framework) -> str:
@@ -201,6 +203,10 @@ def _pipeline(status: dict[str, Any]) -> Iterator[Finding]:
     }
     if dropped := status.get("dropped_spans"):  # an older collector does not say
         yield "note", f"agents report {dropped:,} spans dropped since the collector started. Their logs have the cause"
+    if replays := status.get("replays"):
+        yield "note", f"{replays:,} traces are from 'tracegrade eval'. They count in its report, and not as runs"
+    if echoes := status.get("echoes"):
+        yield "note", f"{echoes:,} traces only repeat another trace's model calls, so they are no runs"
     stuck = not (runs or status["settling"] or status["waiting_for_root"])
     for name, reason in reasons.items():
         if status[name]:

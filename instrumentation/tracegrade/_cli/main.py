@@ -2,16 +2,19 @@
 
 import difflib
 import inspect
+import io
 import os
 import sys
 from importlib.metadata import EntryPoint, entry_points, version
 
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.server_extra import SERVER_HINT, SERVER_MODULES
-from tracegrade._shared.terminal import printable
+from tracegrade._shared.terminal import PLAIN_SIGNS, printable
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors=PLAIN_SIGNS)  # a crash would exit with 1, as a failed gate does
     try:
         _dispatch(sys.argv[1:])
     except TracegradeError as error:

@@ -21,7 +21,8 @@ def run(
     url: Annotated[
         str | None,
         typer.Option(
-            metavar="URL", help="The collector. Default: OTEL_EXPORTER_OTLP_ENDPOINT, or else 127.0.0.1:4318."
+            metavar="URL",
+            help="The collector. Default: OTEL_EXPORTER_OTLP_ENDPOINT, TRACEGRADE_URL, or else 127.0.0.1:4318.",
         ),
     ] = None,
 ) -> None:
@@ -29,9 +30,10 @@ def run(
 
     For example: tracegrade run -- python agent.py
     """
-    from tracegrade._export.destination import resolve
+    from tracegrade._export.destination import fallback_url, resolve
     from tracegrade._export.settings import check_limit_setting, read_content_settings
 
+    url = url or fallback_url()
     # Refuse a bad setting now: the program itself would only run untraced.
     resolve("traces", url)
     read_content_settings()

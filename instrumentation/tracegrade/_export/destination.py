@@ -8,7 +8,14 @@ from urllib.parse import urlsplit
 
 from opentelemetry.util.re import parse_env_headers
 
-from tracegrade._shared.collector_address import DEFAULT_URL, Signal, base_url, checked_url, otlp_setting
+from tracegrade._shared.collector_address import (
+    DEFAULT_URL,
+    Signal,
+    base_url,
+    checked_url,
+    otlp_setting,
+    url_from_environment,
+)
 from tracegrade._tracing.error_guard import warn_once
 
 _DEFAULT_GRPC_URL = "http://127.0.0.1:4317"
@@ -49,9 +56,10 @@ def resolve(signal: Signal, endpoint: str | None = None, *, force_http: bool = F
     return Destination(signal, "http", url if exact else f"{base_url(url)}/v1/{signal}")
 
 
-def configured_endpoint(signal: Signal) -> str:
-    """Empty if no OTEL_* variable says where this signal goes."""
-    return otlp_setting(signal, "ENDPOINT")
+def fallback_url() -> str | None:
+    """For a command: TRACEGRADE_URL, unless OTEL_* names an address, or asks for gRPC, which has another port."""
+    is_settled = otlp_setting("traces", "ENDPOINT") or otlp_setting("traces", "PROTOCOL").lower() == "grpc"
+    return None if is_settled else url_from_environment()
 
 
 def _variable(name: str) -> str:

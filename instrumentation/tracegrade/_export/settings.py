@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.interception import ENVIRONMENT_SWITCH
-from tracegrade._shared.masking import Masker
+from tracegrade._shared.masking import Masker, rules_from_environment
 from tracegrade._tracing.content import policy
 from tracegrade._tracing.limits import pricing, usd_for_each_run
 
@@ -29,7 +29,7 @@ def read_content_settings() -> None:
                 raise TracegradeError(f"{variable} must be true or false, not {value!r}")
             policy.capture = value in _ON
             break
-    if rules := os.environ.get("TRACEGRADE_MASK", "").replace(",", " ").split():
+    if rules := rules_from_environment():
         policy.masker = Masker(rules)
 
 

@@ -77,7 +77,8 @@ class Client:
         if response.is_success:
             return response
         cause, variable = _cause(response), f"TRACEGRADE_{'INGEST' if token == 'REVIEW' else token}_TOKEN"
-        if response.status_code in (401, 403) and "TRACEGRADE_" not in cause and _QUERY_ERROR not in response.headers:
+        lacks_token = response.status_code == 401 or (response.status_code == 403 and "token" not in cause)
+        if lacks_token and "TRACEGRADE_" not in cause and _QUERY_ERROR not in response.headers:
             cause = f"{cause.rstrip('.')}. Set {variable}."
         raise CollectorError(cause, response.status_code)
 
@@ -108,6 +109,8 @@ def _credentials(token: Token) -> dict[str, str]:
     first, second = secret_from_environment(f"TRACEGRADE_{token}_TOKEN"), ""
     if token == "ADMIN" and not first:  # a collector with no admin token asks for both of the others
         first, second = (secret_from_environment(f"TRACEGRADE_{name}_TOKEN") for name in ("READ", "INGEST"))
+    elif not first:  # a named admin token has every right
+        first = secret_from_environment("TRACEGRADE_ADMIN_TOKEN")
     headers = {"Authorization": first and f"Bearer {first}", SECOND_TOKEN_HEADER: second}
     return {name: value for name, value in headers.items() if value}
 

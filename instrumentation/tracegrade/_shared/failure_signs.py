@@ -35,9 +35,11 @@ class Sign:
     kind: str  # "prefix", "key" or "pattern"
     text: str
     id: str = field(init=False, compare=False)  # not the text: a prefix that matches is part of the result
+    initial: str = field(init=False, compare=False)  # the character that such a result begins with; empty for any
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "id", f"{zlib.crc32(f'{self.kind}:{self.text}'.encode()):08x}")
+        object.__setattr__(self, "initial", {"prefix": self.text[:1], "key": "{"}.get(self.kind, ""))
 
     def cause_in(self, result: str) -> str | None:
         """The part of the result that says what went wrong. None if it does not show this sign."""
@@ -82,7 +84,10 @@ def checked(sign_checks: str, name: str = _OWN_FLAG) -> bool | None:
 def failure_in(result: ToolResult, signs: Iterable[Sign]) -> str | None:
     """None if the result shows none of the signs; else the cause, which is empty where the content is hidden."""
     text = result.text or ""
+    initial = text.lstrip()[:1]
     for sign in signs:
+        if sign.initial != initial and sign.initial and not result.sign_checks:
+            continue
         found = checked(result.sign_checks, sign.id) if result.sign_checks else None
         if found is not False and (cause := sign.cause_in(text)) is not None:
             return cause

@@ -2,6 +2,8 @@
 
 import dataclasses
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import date, time
 from decimal import Decimal
 from enum import Enum
 from itertools import islice
@@ -78,6 +80,15 @@ def json_form(value: object) -> object:
         return valid_unicode(repr(value))
     except Exception:
         return f"<{type(value).__name__}>"
+
+
+def result_form(value: object) -> object:
+    """A result with no JSON form reaches the model as its `str`. Its `repr` may differ each time, as by an id."""
+    has_own_text = type(value).__str__ is not object.__str__
+    with suppress(Exception):
+        if has_own_text and not isinstance(value, str | bytes | bytearray | date | time | BaseException):
+            return str(value) if json_form(value) == repr(value) else value
+    return value
 
 
 def _plain(value: object, parents: tuple[int, ...], nodes_left: list[int]) -> object:

@@ -1,6 +1,7 @@
 """Finds secrets and personal data in text. JSON stays valid JSON."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -73,7 +74,7 @@ def _number(label: str, pattern: str, confirm: Callable[[str], bool] | None = No
 
 _SECRET_RULES = (
     _secret(r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)", "-----begin"),
-    _secret(r"(?<![A-Za-z0-9])(?:sk-|[sr]k_(?:live|test)_|gsk_|xai-)[\w-]{16,}", "sk-", "k_", "xai-"),
+    _secret(r"(?<![A-Za-z0-9])(?:sk-|[sr]k_(?:live|test)_|gsk_|tgk_|xai-)[\w-]{16,}", "sk-", "k_", "xai-"),
     _secret(r"\b(?:gh[pousr]_|github_pat_|glpat-|hf_)[\w-]{20,}", *_FORGE_PREFIXES),
     _secret(r"\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{30,}|xox[abeprs]-[\w-]{10,})", "akia", "asia", "aiza", "xox"),
     _secret(r"(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*", "eyj"),
@@ -95,7 +96,7 @@ _SECRET_RULES = (
     ),
 )
 
-_PERSONAL_RULES = {
+PERSONAL_RULES = {
     "email": _Rule("email", re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})+"), ("@",)),
     "iban": _number("iban", r"\b[A-Z]{2}\d{2}(?:[ -]?[A-Z0-9]{4}){3,7}(?:[ -]?\d{1,3})?\b"),
     "card": _number("card", r"(?<![\w.-])[2-6](?:[ -]?\d){12,18}(?![\w-])", _luhn),
@@ -108,6 +109,15 @@ _PERSONAL_RULES = {
 }
 
 
+def compiled_rules(rules: Iterable[str | tuple[str, int]]) -> list[str | re.Pattern[str]]:
+    """`MaskRules` as a `Masker` takes them."""
+    return [rule if isinstance(rule, str) else re.compile(*rule) for rule in rules]
+
+
+def rules_from_environment() -> list[str]:
+    return os.environ.get("TRACEGRADE_MASK", "").replace(",", " ").split()
+
+
 class Masker:
     """Masks secrets always, and what `rules` adds: `pii` or one kind of it by name, or compiled patterns."""
 
@@ -118,13 +128,13 @@ class Masker:
             if isinstance(rule, re.Pattern):
                 custom.append(_Rule("custom", rule))
             elif (kind := str(rule).strip().lower()) == "pii":
-                kinds.update(_PERSONAL_RULES)
-            elif kind in _PERSONAL_RULES:
+                kinds.update(PERSONAL_RULES)
+            elif kind in PERSONAL_RULES:
                 kinds.add(kind)
             else:
-                known = ", ".join(["pii", *_PERSONAL_RULES])
+                known = ", ".join(["pii", *PERSONAL_RULES])
                 raise TracegradeError(f"mask: there is no rule {rule!r}. Use {known}, or a compiled pattern")
-        chosen = [*(rule for kind, rule in _PERSONAL_RULES.items() if kind in kinds), *custom]
+        chosen = [*(rule for kind, rule in PERSONAL_RULES.items() if kind in kinds), *custom]
         self._rules = (*_SECRET_RULES, *chosen)
         self.rules: MaskRules = (*sorted(kinds), *((rule.pattern.pattern, rule.pattern.flags) for rule in custom))
         self.hides_more_than_secrets = bool(chosen)

@@ -163,26 +163,28 @@ def _extend(message: Message, rest: Message) -> None:
 
 
 def semconv_messages(text: str | None, role: str) -> list[Message]:
-    """As `messages_from`, but twice as quick for the conventions' text and tool calls, which most replies are."""
+    """As `messages_from`, but twice as quick for the conventions' text and tool calls, which most messages are."""
     values = decoded(text)
-    messages = []
     try:
-        for value in values:
-            message = Message(_PLAIN_ROLES[value["role"]], "", [], [], [])
-            for part in value["parts"]:
-                if part["type"] == "tool_call" and part.keys() == _PLAIN_CALL:
-                    name, arguments, call_id = part["name"], part["arguments"], part["id"]
-                    if type(name) is type(call_id) is str and name and call_id and type(arguments) is dict:
-                        message.calls.append(call := RequestedCall(name, arguments, call_id))
-                        message.parts.append(call)
-                        continue
-                _add_part(message, part)
-            if message.results or len(value) > 2 + ("finish_reason" in value) or type(value["parts"]) is not list:
-                return messages_from(values, role)
-            messages.append(message)
+        return [_semconv_message(value, role) for value in values]
     except (KeyError, TypeError):
         return messages_from(values, role)
-    return messages
+
+
+def _semconv_message(value: dict[str, Any], role: str) -> Message:
+    named, parts = _PLAIN_ROLES.get(value["role"]), value["parts"]
+    if named is None or type(parts) is not list or len(value) > 2 + ("finish_reason" in value):
+        return message_from(value, role)
+    message = Message(named, "", [], [], [])
+    for part in parts:
+        if part["type"] == "tool_call" and part.keys() == _PLAIN_CALL:
+            name, arguments, call_id = part["name"], part["arguments"], part["id"]
+            if type(name) is type(call_id) is str and name and call_id and type(arguments) is dict:
+                message.calls.append(call := RequestedCall(name, arguments, call_id))
+                message.parts.append(call)
+                continue
+        _add_part(message, part)
+    return message_from(value, role) if message.results else message
 
 
 def _from_bare_fields(value: dict[str, Any], role: str, depth: int) -> list[Message]:

@@ -1,4 +1,4 @@
-"""A model request as the model door sees it, and the way to change it, answer it or keep its reply."""
+"""A model request as the model door sees it, and what a replay may say about it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -28,21 +28,6 @@ class ModelResponse:
     duration_ms: float = 0.0  # how long the provider took, where that was measured
 
 
-class Interceptor:
-    """Takes part in every model request of the process. What `rewrite` and `answer` raise reaches the agent."""
-
-    def rewrite(self, request: ModelRequest) -> ModelRequest:
-        """The request to make in its place, with another body or URL. Changing one that `is_fixed` is an error."""
-        return request
-
-    def answer(self, request: ModelRequest) -> ModelResponse | None:
-        """A response to give without asking the provider."""
-        return None
-
-    def record(self, request: ModelRequest, response: ModelResponse) -> None:
-        """The provider's response, once it has come whole."""
-
-
 # What a request is for. A `service` is anything else that a provider does, such as moderation or counting tokens.
 Purpose = Literal["chat", "embeddings", "service", "judge", "simulated_user"]
 
@@ -68,6 +53,10 @@ class ReplayedModels(Protocol):
         """Count a finished model call, given as its span's attributes."""
 
 
+def is_json_lines(content_type: str) -> bool:
+    return any(word in content_type.lower() for word in ("ndjson", "jsonl", "stream+json"))
+
+
 def refuses_credentials(status: int, complaint: bytes) -> bool:
     """Google answers a wrong key with 400."""
     return status in (401, 403) or (status == 400 and b"API_KEY_INVALID" in complaint)
@@ -81,7 +70,6 @@ def refusal_of(provider: str | None, answer: str, whose: str = "agent") -> str:
     )
 
 
-interceptors: list[Interceptor] = []
 is_own_traffic: ContextVar[bool] = ContextVar("tracegrade.own_traffic", default=False)
 
 

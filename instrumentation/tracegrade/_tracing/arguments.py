@@ -17,10 +17,16 @@ def argument_reader(function: Callable[..., Any]) -> Callable[[Arguments, Keywor
     except (TypeError, ValueError):
         parameters = []
     positional = [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
+    names, outer = {each.name for each in parameters}, _names_of_decorator(function)
+    may_be_packed = bool(outer) and not names.issuperset(outer)
+    if outer and not may_be_packed:  # the decorator supplies the others
+        positional = outer
     hidden = [each.name for each in parameters if _is_injected(each.annotation)]
     hidden += [name for name in positional[:1] if name in ("self", "cls")]
 
     def read(args: Arguments, kwargs: Keywords) -> dict[str, object]:
+        if may_be_packed and args and not kwargs and (packed := _unpacked(args[-1], names)) is not None:
+            args, kwargs = args[:-1], packed
         arguments = dict(zip(positional, args, strict=False), **kwargs) if args else kwargs.copy()
         if len(args) > len(positional):
             arguments["args"] = args[len(positional) :]
@@ -29,6 +35,20 @@ def argument_reader(function: Callable[..., Any]) -> Callable[[Arguments, Keywor
         return arguments
 
     return read
+
+
+def _names_of_decorator(function: Callable[..., Any]) -> list[str]:
+    """The positional parameters of a wrapper that spells out its own. `functools.wraps` hides them from `signature`."""
+    if not (inspect.isfunction(function) and hasattr(function, "__wrapped__")):
+        return []
+    own = inspect.getargs(function.__code__)
+    return [] if own.varargs else own.args[: function.__code__.co_argcount]
+
+
+def _unpacked(value: object, names: set[str]) -> Keywords | None:
+    """The arguments in a dict that a decorator takes in their place, which may itself be under one key."""
+    inner = next(iter(value.values())) if isinstance(value, dict) and len(value) == 1 else None
+    return next((each for each in (value, inner) if isinstance(each, dict) and each.keys() <= names), None)
 
 
 def _is_injected(annotation: object) -> bool:

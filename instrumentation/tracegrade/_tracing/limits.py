@@ -38,7 +38,7 @@ class Limit:
         if self.usd is not None and self._spent >= self.usd - 1e-12:
             raise LimitExceeded(f"the limit of {money(self.usd)} was reached: {money(self._spent)} has been spent")
         if self.usd is not None and self._unknown:
-            raise LimitExceeded(f"the limit of ${self.usd:g} cannot be kept, because {self._unknown}")
+            raise LimitExceeded(f"the limit of {money(self.usd)} cannot be kept, because {self._unknown}")
 
     def count_call(self) -> None:
         self._calls += 1

@@ -15,6 +15,7 @@ from tracegrade._shared import attribute_names
 from tracegrade._shared.attribute_names import ARGUMENTS, CALL_ID, OPERATION, RESULT, SCOPE
 from tracegrade._shared.caseless import caseless
 from tracegrade._shared.interception import Stubbed, StubbedError, ToolRefused, current_replay, intercept
+from tracegrade._shared.json_values import result_form
 from tracegrade._shared.otel_internals import set_plain_attributes
 from tracegrade._tracing import implicit_runs
 from tracegrade._tracing.content import digest, policy, sign_checks
@@ -111,12 +112,13 @@ class ToolCall(Operation):
         outcome = self.use.outcome(result)
         if outcome.pending:
             return self.paused()
+        result = result_form(outcome.result)
         if outcome.failed:
-            mark_reported_failure(self.span, "tool_error", outcome.result)
+            mark_reported_failure(self.span, "tool_error", result)
         attributes: dict[str, str] = {}
-        policy.record(attributes, RESULT, attribute_names.RESULT_DIGEST, outcome.result)
+        policy.record(attributes, RESULT, attribute_names.RESULT_DIGEST, result)
         if attribute_names.RESULT_DIGEST in attributes:
-            attributes[attribute_names.SIGN_CHECKS] = sign_checks(outcome.result)
+            attributes[attribute_names.SIGN_CHECKS] = sign_checks(result)
         set_plain_attributes(self.span, attributes)
 
     def failed(self, error: BaseException) -> None:

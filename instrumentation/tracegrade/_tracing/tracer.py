@@ -1,4 +1,4 @@
-"""Our tracer, and the guard that keeps our own faults away from the agent."""
+"""Our tracer, and how a failure is recorded on a span."""
 
 import traceback
 

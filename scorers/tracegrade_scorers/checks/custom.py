@@ -15,7 +15,7 @@ from tracegrade._shared.errors import TracegradeError
 from tracegrade_scorers.checks.base import Check
 from tracegrade_scorers.checks.user_code import load_object
 from tracegrade_scorers.config.scoring import Selection
-from tracegrade_scorers.grading.signals.turns import turns_of
+from tracegrade_scorers.grading.turns import turns_of
 from tracegrade_scorers.model.graded import Graded
 from tracegrade_scorers.model.run import Action, ActionStatus, ChatMessage, ModelCall, status_of
 from tracegrade_scorers.model.score import Score, error_score
@@ -79,7 +79,6 @@ def view_of(graded: Graded) -> RunView:
     asked: dict[ModelCall | None, list[ActionView]] = defaultdict(list)
     for action, view in views.items():
         asked[action.asked_by].append(view)
-    durations = [run.duration_ms for run in runs if run.duration_ms is not None]
     return RunView(
         input=runs[0].input or "",
         output=runs[-1].output or "",
@@ -87,7 +86,7 @@ def view_of(graded: Graded) -> RunView:
         actions=actions,
         path=[action.tool for action in actions],
         cost=graded.cost.total,
-        duration_ms=sum(durations) if len(durations) == len(runs) else None,
+        duration_ms=graded.duration_ms,
         llm_calls=graded.llm_calls,
         input_tokens=graded.input_tokens,
         output_tokens=graded.output_tokens,

@@ -47,13 +47,12 @@ class RuleCheck(Check):
 
 def _limits(rule: Rule, graded: Graded, actions: int) -> list[tuple[str, float | None, float | None]]:
     cost = graded.cost
-    durations = [run.duration_ms for run in graded.runs]
     return [
         ("the number of steps", graded.llm_calls + actions, rule.max_steps),
         ("the number of retries", graded.retries, rule.max_retries),
         ("the cost in USD", cost.priced if cost.priced > (rule.max_cost or 0) else cost.total, rule.max_cost),
         ("the cost ratio", _ratio(graded), rule.max_cost_ratio),
-        ("the duration in ms", None if None in durations else sum(filter(None, durations)), rule.max_duration_ms),
+        ("the duration in ms", graded.duration_ms, rule.max_duration_ms),
     ]
 
 

@@ -13,7 +13,7 @@ from tracegrade._shared.terminal import one_line
 from tracegrade_scorers.gate.finished_reports import load_report
 from tracegrade_scorers.gate.variants import NamedReport, compare_variants
 from tracegrade_scorers.reports.html import html_comparison
-from tracegrade_scorers.reports.terminal import for_encoding, print_tables
+from tracegrade_scorers.reports.terminal import print_tables
 from tracegrade_scorers.reports.variant_tables import variant_tables
 
 
@@ -38,7 +38,7 @@ def compare_reports(paths: Sequence[Path], as_json: bool, page: Path | None) -> 
             print_tables(variant_tables(comparison["variants"], comparison["disagreements"]).values(), console)
             for note in comparison["notes"]:
                 console.print(Text(one_line(note, 400), "yellow"))
-        print(for_encoding("\n".join(map(str.rstrip, screen.get().strip().splitlines())), console.encoding))
+        print("\n".join(map(str.rstrip, screen.get().strip().splitlines())))
     if any(variant["success_difference"] == "worse" for variant in comparison["variants"]):
         return 1
     return 3 if any(named.report.partial or named.report.is_undecided for named in reports) else 0

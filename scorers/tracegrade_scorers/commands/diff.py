@@ -42,7 +42,6 @@ def diff(
     from tracegrade_scorers.config.loading import load_config
     from tracegrade_scorers.reports.runs.comparison import compare_runs
     from tracegrade_scorers.reports.runs.terminal import print_runs
-    from tracegrade_scorers.reports.terminal import for_encoding
 
     finder = RunFinder(out or [], url, load_config(config))
     run = finder.find(a)
@@ -60,5 +59,4 @@ def diff(
         print_runs(console, run, other, full)
         if other is None and run["case"]:
             console.print(f"No run of this case {'failed' if run['passed'] else 'passed'}, so it is shown alone.")
-    text = for_encoding("\n".join(map(str.rstrip, screen.get().splitlines())), console.encoding)
-    print(text.encode(console.encoding, "replace").decode(console.encoding))
+    print("\n".join(map(str.rstrip, screen.get().splitlines())))

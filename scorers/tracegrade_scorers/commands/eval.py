@@ -1,20 +1,14 @@
 """`tracegrade eval`."""
 
-import json
-import os
-import re
-import sys
-import threading
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, NoReturn, TextIO
+from typing import Annotated, Any
 
 import typer
 
 from tracegrade._shared.errors import TracegradeError
-from tracegrade_scorers.gate.report_fields import DEFAULT_FOLDER, Estimate, ReportData
+from tracegrade_scorers.gate.report_fields import DEFAULT_FOLDER
+from tracegrade_scorers.gc_tuning import importing
 
 
 def _option(help: str, panel: str | None = None, *names: str, metavar: str | None = None) -> Any:
@@ -131,18 +125,18 @@ def evaluate(
 
     Exit codes: 0 passed, 1 a gate failed, 2 bad input or set-up, 3 inconclusive.
     """
-    from tracegrade._shared.collector_address import checked_url, url_from_environment
-    from tracegrade_scorers.commands.matrix import estimate_matrix, run_matrix, variants_of
-    from tracegrade_scorers.config.loading import load_config
-    from tracegrade_scorers.gate.provenance import repeatable_command
-    from tracegrade_scorers.replay.agents.exits import supervise
-    from tracegrade_scorers.replay.agents.http_service import RemoteOptions
-    from tracegrade_scorers.replay.cassettes.folder import CassetteOptions
-    from tracegrade_scorers.replay.estimate import estimate as estimate_eval
-    from tracegrade_scorers.replay.recorded import grade_recorded
-    from tracegrade_scorers.replay.session import AGENT_FORMS, Options, replay
-    from tracegrade_scorers.reports.files import prepare_folder
-    from tracegrade_scorers.suite.loading import load_suite, load_thresholds
+    with importing():
+        from tracegrade._shared.collector_address import checked_url, url_from_environment
+        from tracegrade_scorers.commands.eval_output import EvalOutput
+        from tracegrade_scorers.commands.matrix import estimate_matrix, run_matrix, variants_of
+        from tracegrade_scorers.config.loading import load_config
+        from tracegrade_scorers.replay.agents.http_service import RemoteOptions
+        from tracegrade_scorers.replay.cassettes.folder import CassetteOptions
+        from tracegrade_scorers.replay.estimate import estimate as estimate_eval
+        from tracegrade_scorers.replay.recorded import grade_recorded
+        from tracegrade_scorers.replay.session import AGENT_FORMS, Options, replay
+        from tracegrade_scorers.reports.files import prepare_folder
+        from tracegrade_scorers.suite.loading import load_suite, load_thresholds
 
     settings = load_config(config)
     # A bad address in the variable only warns, after the verdict. An empty --url stores nothing.
@@ -166,44 +160,30 @@ def evaluate(
         variant=variant,
         cassettes=CassetteOptions(cassettes, offline, refresh, prune),
     )
-    arguments = sys.argv[2:]  # the agent may change them
-    stdout = _take_stdout()
-    give_exit_code = None
+    output = EvalOutput(out, as_json, url)
     if recorded:
         if agent or case or tag or matrix or estimate or options != Options(baseline=baseline, progress=True):
             raise TracegradeError("--recorded replays nothing. It takes --thresholds, --baseline and output options.")
         prepare_folder(out)
-        report = grade_recorded(
-            paths, settings, load_thresholds(thresholds) if thresholds else None, baseline, True, out
-        )
-    else:
-        if len(paths) > 1:
-            raise TracegradeError("give one suite. To grade several files of finished runs, add --recorded.")
-        suite = load_suite(paths[0], thresholds).select(case or [], tag or [])
-        if agent is None:
-            raise TracegradeError(f"name the agent: --agent {AGENT_FORMS}")
-        prepare_folder(out)
-        if matrix and model and any(axis.partition("=")[0].strip() == "model" for axis in matrix):
+        limits = load_thresholds(thresholds) if thresholds else None
+        output.end_with_report(grade_recorded(paths, settings, limits, baseline, True, out))
+    if len(paths) > 1:
+        raise TracegradeError("give one suite. To grade several files of finished runs, add --recorded.")
+    suite = load_suite(paths[0], thresholds).select(case or [], tag or [])
+    if agent is None:
+        raise TracegradeError(f"name the agent: --agent {AGENT_FORMS}")
+    prepare_folder(out)
+    if matrix:
+        if model and any(axis.partition("=")[0].strip() == "model" for axis in matrix):
             raise TracegradeError("give either --model or --matrix model=a,b")
-        if matrix and estimate:
-            _print_estimate(estimate_matrix(variants_of(matrix, agent), out, budget), as_json, stdout, None)
-        if matrix:
-            report = run_matrix(variants_of(matrix, agent), out, budget)
-        else:
-            give_exit_code = supervise()
-            try:
-                if estimate:
-                    _print_estimate(
-                        estimate_eval(agent, suite, settings, options, out), as_json, stdout, give_exit_code
-                    )
-                report = replay(agent, suite, settings, replace(options, out=out))
-            except (TracegradeError, KeyboardInterrupt) as error:
-                _exit_soon(2 if isinstance(error, TracegradeError) else 130, give_exit_code)
-                raise
-    report.data["command"] = repeatable_command(arguments)
-    _publish(report.data, out, as_json, url, stdout)
-    _exit_soon(report.exit_code, give_exit_code)
-    raise typer.Exit(report.exit_code)
+        if estimate:
+            output.end_with_estimate(estimate_matrix(variants_of(matrix, agent), out, budget))
+        output.end_with_report(run_matrix(variants_of(matrix, agent), out, budget))
+    with output.supervised():
+        if estimate:
+            output.end_with_estimate(estimate_eval(agent, suite, settings, options, out))
+        report = replay(agent, suite, settings, replace(options, out=out))
+    output.end_with_report(report)
 
 
 def _header(text: str) -> tuple[str, str]:
@@ -211,60 +191,3 @@ def _header(text: str) -> tuple[str, str]:
     if not (colon and name.strip() and text.isascii() and text.isprintable()):
         raise TracegradeError("--header is written 'Name: value', in ASCII")
     return name.strip(), value.strip()
-
-
-def _print_estimate(
-    estimate: Estimate, as_json: bool, stdout: TextIO, give_exit_code: Callable[[int], None] | None
-) -> NoReturn:
-    from tracegrade_scorers.reports.estimate_text import estimate_text
-
-    with suppress(BrokenPipeError), stdout:
-        print(json.dumps({"estimate": estimate}, indent=1) if as_json else estimate_text(estimate), file=stdout)
-    _exit_soon(0, give_exit_code)
-    raise typer.Exit
-
-
-def _publish(report: ReportData, out: Path, as_json: bool, url: str | None, stdout: TextIO) -> None:
-    from rich.console import Console
-
-    from tracegrade._shared.terminal import printable
-    from tracegrade_scorers.replay.collector_requests import public_address, store_eval
-    from tracegrade_scorers.reports.files import add_to_step_summary, report_json, write_reports
-    from tracegrade_scorers.reports.terminal import for_encoding, print_report, print_verdict
-
-    if url and report["agent"] and (address := public_address(url)):
-        report["collector_url"] = address
-    shown = write_reports(report, out)
-    add_to_step_summary(report)
-    console = Console(stderr=True) if as_json else Console(file=stdout)
-    with console.capture() as screen:
-        if as_json:
-            print_verdict(report, console)
-        else:
-            print_report(report, console, out / "report.html")
-    with suppress(BrokenPipeError), stdout:  # `| head` must not change the exit code
-        if as_json:
-            stdout.buffer.write(report_json(report))
-        console.file.write(for_encoding(re.sub(" +\n", "\n", screen.get()), console.encoding))
-    if url:
-        try:
-            store_eval(url, report, shown, out)
-        except TracegradeError as error:  # the verdict stands
-            print(f"tracegrade: {printable(str(error))}", file=sys.stderr)
-
-
-def _take_stdout() -> TextIO:
-    """From now on, all the agent's output goes to stderr, including that of C code, children and exit handlers."""
-    sys.stdout.flush()
-    stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="replace")
-    os.dup2(2, 1)
-    return stdout
-
-
-def _exit_soon(code: int, give_exit_code: Callable[[int], None] | None) -> None:
-    """Python waits at exit for the threads that a hung agent left behind. They get two seconds."""
-    if give_exit_code:
-        give_exit_code(code)
-    timer = threading.Timer(2, os._exit, [code])
-    timer.daemon = True
-    timer.start()

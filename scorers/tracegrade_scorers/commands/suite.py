@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -71,8 +70,7 @@ def suite(
         lines.append(f"A judge checks {judged:,} of them, so they need [judge] in tracegrade.toml.")
     if any(len((task.expected_output or "").split()) >= _SENTENCE_WORDS for task in result.tasks):
         lines.append("expectedOutput must appear word for word. To judge meaning: --map expectedOutput=referenceAnswer")
-    encoding = sys.stdout.encoding or "ascii"
-    print("\n".join(one_line(line, 500) for line in lines).encode(encoding, "replace").decode(encoding))
+    print("\n".join(one_line(line, 500) for line in lines))
 
 
 def _losses(result: "Conversion") -> list[str]:

@@ -65,6 +65,10 @@ class Retention(Section):
     runs_days: Days | None = None
     """How many days runs, tasks, steps and scores are kept. It must be at least `spans_days`. A new store keeps them
     for 400."""
+    details_days: Days = "forever"
+    """After this many days, a run loses the previews of its request, answer and tool arguments, and its steps' span ids
+    and start times. It keeps its figures, and takes far less disk. It must be at least `spans_days`. The store does not
+    remember this key."""
 
 
 class Masking(Section):

@@ -1,6 +1,6 @@
 """Criteria for the judge that can be named in place of being written out."""
 
-import re
+from tracegrade._shared.config_file import plain_key
 
 READY_CRITERIA = {
     "task_done": (
@@ -29,8 +29,7 @@ READY_CRITERIA = {
 
 def ready_name(criterion: str) -> str | None:
     """The ready criterion that a text names, in any letter case and with any separator."""
-    letters = re.sub(r"[\s_-]", "", criterion).lower()
-    return next((name for name in READY_CRITERIA if name.replace("_", "") == letters), None)
+    return next((name for name in READY_CRITERIA if plain_key(name) == plain_key(criterion)), None)
 
 
 def in_words(criterion: str) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
+from tracegrade._shared.formatting import counted
 from tracegrade_scorers.gate.baseline import Baseline, compare
 from tracegrade_scorers.gate.metrics import NO_MODEL_CALL, figures
 from tracegrade_scorers.gate.provenance import git, has_uncommitted_changes
@@ -90,10 +91,7 @@ def conclude(
         )
         verdict, reason = "inconclusive", f"{_UNDECIDED['unrecorded']} {where}"
     elif partial and "mustPass" not in certain:
-        verdict, reason = (
-            "inconclusive",
-            f"the result is partial: {partial} after {body['runs']} run{'s' * (body['runs'] != 1)}",
-        )
+        verdict, reason = "inconclusive", f"the result is partial: {partial} after {counted(body['runs'], 'run')}"
     elif certain:
         verdict, reason = "failed", f"{', '.join(failed)} did not hold"
     elif failed:

@@ -77,11 +77,10 @@ class Attempt:
 
 def attempt_of(graded: Graded, success: bool) -> Attempt:
     runs = graded.runs
-    durations = [run.duration_ms for run in runs if run.duration_ms is not None]
     return Attempt(
         success,
         tuple(tool for run in runs for tool in run.path),
-        sum(durations) if len(durations) == len(runs) else None,
+        graded.duration_ms,
         graded.cost,
         graded.llm_calls,
         graded.input_tokens,

@@ -6,28 +6,39 @@ from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.grading.cost import split_cost
 from tracegrade_scorers.grading.pending import steps_of
 from tracegrade_scorers.grading.prices.bills import Bill, Unpriced, bill, bill_side_call, price_book
+from tracegrade_scorers.grading.prices.rates import PriceBook
 from tracegrade_scorers.grading.repeats import mark_repeats
 from tracegrade_scorers.grading.retries import mark_retries, replies
 from tracegrade_scorers.grading.signals.find import add_signals
-from tracegrade_scorers.model.graded import Flag, Graded
+from tracegrade_scorers.grading.signals.prose import prose_for
+from tracegrade_scorers.model.graded import Cost, Flag, Graded
 from tracegrade_scorers.model.run import Action, ModelCall, Run
 
 DESIGN_PROBLEM_RATIO = 3
+Bills = dict[ModelCall, Bill | Unpriced]
 
 
-def grade(runs: Sequence[Run], config: Config) -> Graded:
+class GradingMemo:
+    """What grading a conversation has worked out, and need not work out again when it has one more turn."""
+
+    def __init__(self, config: Config) -> None:
+        self.prose = prose_for(config.signals).remembering()
+        self.bills: dict[Run, Bills] = {}
+
+
+def grade(runs: Sequence[Run], config: Config, memo: GradingMemo | None = None) -> Graded:
     ordered = sorted(runs, key=lambda run: (run.start_ns, run.trace_id)) if len(runs) > 1 else list(runs)
     steps = steps_of(ordered)
     sequence = list(replies(steps))
     stuck = mark_retries(sequence)
     loops = mark_repeats(sequence)
     book = price_book(config)
-    bills: dict[ModelCall, Bill | Unpriced] = {}
+    known = memo.bills if memo else {}
+    bills: Bills = {}
     for run in ordered:
-        calls = run.model_calls
-        has_cache_counts = any(call.usage.cached is not None or call.usage.cache_write is not None for call in calls)
-        for call in calls:
-            bills[call] = bill(call, run.start_ns, has_cache_counts, book)
+        if run not in known:
+            known[run] = _bills_of(run, book)
+        bills |= known[run]
     side_bills = {call: bill_side_call(call, run.start_ns, book) for run in ordered for call in run.side_calls}
     cost, side_charges = split_cost(steps, bills, side_bills)
     flags: dict[Flag, bool] = {
@@ -60,8 +71,21 @@ def grade(runs: Sequence[Run], config: Config) -> Graded:
         scores={given.name: given.score for run in ordered for given in run.outside_scores},
         side_charges=side_charges,
     )
-    add_signals(result, config)
+    add_signals(result, memo.prose if memo else prose_for(config.signals))
     return result
+
+
+def cost_of_run(run: Run, config: Config) -> Cost:
+    """Only its price, with nothing counted as waste."""
+    book = price_book(config)
+    side_bills = {call: bill_side_call(call, run.start_ns, book) for call in run.side_calls}
+    return split_cost(steps_of([run]), _bills_of(run, book), side_bills)[0]
+
+
+def _bills_of(run: Run, book: PriceBook) -> Bills:
+    calls = run.model_calls
+    has_cache_counts = any(call.usage.cached is not None or call.usage.cache_write is not None for call in calls)
+    return {call: bill(call, run.start_ns, has_cache_counts, book) for call in calls}
 
 
 def is_design_problem(cost_ratio: float | None) -> bool:

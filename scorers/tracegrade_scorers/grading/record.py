@@ -19,7 +19,6 @@ def run_record(graded: Graded) -> RunRecord:
     first = runs[0]
     actions = graded.actions
     outcomes = [run.ok for run in runs]
-    durations = [run.duration_ms for run in runs]
     record: RunRecord = {
         "schema_version": SCHEMA_VERSION,
         "trace_id": first.trace_id,
@@ -37,7 +36,7 @@ def run_record(graded: Graded) -> RunRecord:
         "input": first.input,
         "output": runs[-1].output,
         "started_at": iso_time(first.start_ns),
-        "duration_ms": None if None in durations else sum(filter(None, durations), 0.0),
+        "duration_ms": graded.duration_ms,
         "llm_calls": graded.llm_calls,
         "input_tokens": graded.input_tokens,
         "cached_input_tokens": graded.cached_input_tokens,

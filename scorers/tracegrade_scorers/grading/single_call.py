@@ -8,7 +8,7 @@ from typing import Any
 from tracegrade._shared.attribute_names import SCOPE
 from tracegrade_scorers.config.loading import load_config
 from tracegrade_scorers.config.model import Config
-from tracegrade_scorers.grading.grade import grade
+from tracegrade_scorers.grading.grade import cost_of_run
 from tracegrade_scorers.grading.prices.bills import Unpriced, bill_side_call, price_book
 from tracegrade_scorers.grading.prices.price_list import load_list_prices
 from tracegrade_scorers.model.span import Span, Trace, attribute_text
@@ -18,7 +18,7 @@ from tracegrade_scorers.reading.assembly.tree import build_tree
 
 
 def cost_of_call(attributes: Mapping[str, Any], config: Config) -> float | str:
-    """In USD, or why it is unknown. The call is read and graded as its span will be, so the two figures agree."""
+    """In USD, or why it is unknown. The call is read and priced as its span will be, so the two figures agree."""
     now = time.time_ns()
     texts = {key: attribute_text(value) for key, value in attributes.items()}
     trace = Trace([Span("1" * 32, "1" * 16, "", "chat", now, now, texts, {}, scope=SCOPE)])
@@ -28,7 +28,7 @@ def cost_of_call(attributes: Mapping[str, Any], config: Config) -> float | str:
     run = read_run(trace, config)
     if run is None:
         return "a model call could not be read"
-    cost = grade([run], config).cost
+    cost = cost_of_run(run, config)
     return str(cost.unknown_reason) if cost.total is None else cost.total
 
 

@@ -103,6 +103,12 @@ class Graded:
         return [each.step for each in self.steps if type(each.step) is Action]
 
     @property
+    def duration_ms(self) -> float | None:
+        """Of all its runs together, and unknown if that of one is."""
+        durations = [run.duration_ms for run in self.runs]
+        return None if None in durations else sum(filter(None, durations), 0.0)
+
+    @property
     def tenant(self) -> str | None:
         """A conversation has at most one, but its first turn may not name it."""
         return next((run.tenant for run in self.runs if run.tenant), None)

@@ -132,7 +132,10 @@ class Run:
     label: Label | None = None
     replay: bool = False
     side_calls: list[ModelCall] = field(default_factory=list)  # billed too, but not counted as steps
+    several_tenants: bool = False  # a span names another tenant than the run's
+    several_services: bool = False  # an agent, a model call or a tool call ran in another service than the run's
     only_model_calls: bool = False  # another trace may report the same calls
+    error_texts: list[str] = field(default_factory=list)  # of every span that failed, uncut and with tracebacks
 
     @property
     def actions(self) -> list[Action]:

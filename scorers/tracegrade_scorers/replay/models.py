@@ -1,6 +1,5 @@
 """Answers the model door for a replay: which model is asked, whether a recording answers, and what was paid."""
 
-import os
 import re
 import threading
 from collections.abc import Mapping
@@ -13,7 +12,7 @@ from urllib.parse import urlsplit
 from tracegrade._shared.attribute_names import RECORDED_MS
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.interception import ENVIRONMENT_SWITCH, ToolRefused
-from tracegrade._shared.masking import Masker, MaskRules
+from tracegrade._shared.masking import Masker, MaskRules, rules_from_environment
 from tracegrade._shared.model_requests import ModelPlan, ModelRequest, ModelResponse, Purpose
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.gate.report_fields import CassetteMiss, CassetteUse, Spend
@@ -214,5 +213,5 @@ class RunModels:
 
 def configured_masks(config: Config) -> MaskRules:
     masking = config.collector.masking
-    named = os.environ.get("TRACEGRADE_MASK", "").replace(",", " ").split()
+    named = rules_from_environment()
     return Masker([*named, *masking.rules, *masking.patterns] if masking else named).rules

@@ -71,7 +71,7 @@ def _grade(
     if not results:
         raise TracegradeError(
             f"{about['suite']}: no run has a label that says whether it succeeded. --recorded reads tau-bench and "
-            "tau2-bench results; 'tracegrade score' reads any trace."
+            "tau2-bench results, Inspect logs and labelled transcripts; 'tracegrade score' reads any trace."
         )
     tasks = list(results.values())
     matches = [a.credit["order"] == 1 for result in tasks for a in result.attempts if a.credit]

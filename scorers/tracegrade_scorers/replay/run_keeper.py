@@ -1,6 +1,5 @@
 """Saves each run of an eval in the report's folder as soon as it is graded, masked as the config says."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -11,7 +10,7 @@ from typing import Any, cast
 from tracegrade._shared import attribute_names
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.interception import agents_mask_rules
-from tracegrade._shared.masking import Masker, MaskRules
+from tracegrade._shared.masking import Masker, MaskRules, compiled_rules
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.gate.report_fields import ReportData, tasks_in
 from tracegrade_scorers.gate.results import Attempt, Failure
@@ -84,7 +83,7 @@ class RunKeeper:
 
     def _masking_with(self, agents_rules: MaskRules) -> _Masking:
         rules = dict.fromkeys((*self._configured, *agents_rules))
-        return _Masking(Masker(rule if isinstance(rule, str) else re.compile(*rule) for rule in rules))
+        return _Masking(Masker(compiled_rules(rules)))
 
     def keep(self, case: str, number: int, attempt: Attempt, graded: Graded, traces: Sequence[Trace]) -> None:
         """Also masks the attempt's failure, which the report quotes."""

@@ -127,7 +127,9 @@ def _replay(agent: object, suite: Suite, config: Config, options: Options, keepe
         notes.append(f"{counted(len(player.disturbed), 'run')} began again, since another blocked the event loop.")
     unused = ", ".join(check.name for check in player.checks if check.name not in player.applied_checks)
     if unused and runs:
-        notes.append(f"No run had the service, agent, tenant, environment or tool that these checks name: {unused}.")
+        notes.append(
+            f"No run had the service, agent, tenant, environment, tool or signal that these checks name: {unused}."
+        )
     is_whole = not scheduler.partial and not any(one.undecided for result in results for one in result.attempts)
     cassettes = player.models.cassette_use(options.iterations, not suite.narrowed, may_prune=is_whole)
     notes += _cassette_notes(player.models, cassettes, options.cassettes.prune and not is_whole)

@@ -12,6 +12,7 @@ from tracegrade_scorers.gate.report_fields import (
     ReportData,
     tasks_in,
 )
+from tracegrade_scorers.gate.thresholds import SIGNIFICANCE
 from tracegrade_scorers.model.signal import ANY_SIGNAL
 from tracegrade_scorers.reports import wording as say
 from tracegrade_scorers.reports.cassette_wording import spend_rows
@@ -118,8 +119,8 @@ def _cost(report: ReportData) -> Iterator[tuple[str, ...]]:
         yield "Per success", money(report["metrics"]["cost_per_success"])
         yield "10,000 tasks", money(cost["per_10000_tasks"])
         yield "These runs", money(cost["spent"])
-    if dear := _flagged(report, "over_3x"):
-        yield "Over 3× the ideal", f"{_some(dear)}: a design problem, not a model problem"
+    if wasteful := _flagged(report, "over_3x"):
+        yield "Over 3× the ideal", f"{_some(wasteful)}: a design problem, not a model problem"
     if judge := report.get("judge"):
         yield (
             "Judge, apart",
@@ -145,7 +146,7 @@ def _first_few(label: str, lines: list[str]) -> Iterator[tuple[str, ...]]:
 def _baseline(baseline: BaselineComparison) -> Iterator[tuple[str, ...]]:
     if baseline["regression"]:
         meaning = f"a real fall ({say.p_value(baseline['p_value'])})"
-    elif baseline["p_value_of_rise"] <= 0.05:
+    elif baseline["p_value_of_rise"] <= SIGNIFICANCE:
         meaning = f"a real rise ({say.p_value(baseline['p_value_of_rise'])})"
     else:
         meaning = f"no significant fall ({say.p_value(baseline['p_value'])})"

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tracegrade._shared.atomic_files import write_atomically
 from tracegrade._shared.errors import TracegradeError
 from tracegrade_scorers.gate.report_fields import ReportData
 from tracegrade_scorers.reports.html import html_report
@@ -34,11 +35,7 @@ def write_reports(report: ReportData, folder: Path) -> dict[str, Transcript]:
         ("report.md", markdown_report(report).encode()),
         ("report.html", html_report(report, shown).encode(errors="replace")),
     ):
-        try:
-            (draft := folder / f".{name}.{os.getpid()}").write_bytes(contents)
-            draft.replace(folder / name)
-        except OSError as error:
-            raise TracegradeError(f"{folder / name}: cannot be written ({error.strerror})") from None
+        write_atomically(folder / name, contents)
     return shown
 
 

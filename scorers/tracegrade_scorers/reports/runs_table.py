@@ -104,7 +104,8 @@ class RunsTable:
 
 
 def _row(graded: Graded, tools: list[str]) -> list[RenderableType]:
-    tokens = None if graded.input_tokens is None else graded.input_tokens + (graded.output_tokens or 0)
+    sent, received = graded.input_tokens, graded.output_tokens
+    tokens = None if sent is None or received is None else sent + received
     return [
         graded.runs[0].trace_id[:8],
         outcome(graded),

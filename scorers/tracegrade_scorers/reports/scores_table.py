@@ -29,5 +29,5 @@ class ScoresTable:
                 + self._examples.get(name, ""),
                 "red" if outcomes["failed"] else "",
             )
-            for name, outcomes in list(self._outcomes.items())[:40]
+            for name, outcomes in self._outcomes.items()
         ]

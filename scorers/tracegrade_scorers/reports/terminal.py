@@ -16,7 +16,6 @@ from tracegrade_scorers.reports.text_table import TextTable
 
 _COLOURS = {"passed": "green", "failed": "red", "inconclusive": "yellow"}
 _FAILURES_SHOWN = 6
-_PLAIN_SIGNS = {"≥": ">=", "≤": "<=", "→": "->", "×": "x", "–": "-", "·": "-", "…": "..."}
 
 
 def print_report(report: ReportData, console: Console, page: Path | None = None) -> None:
@@ -48,12 +47,6 @@ def print_verdict(report: ReportData, console: Console) -> None:
         console.print(_text(note, "yellow"), soft_wrap=True)
     word = _text(say.headline(report).upper(), f"bold {_COLOURS[report['verdict']]}")
     console.print(Text.assemble(word, _text(f": {report['reason']}.")), soft_wrap=True)
-
-
-def for_encoding(text: str, encoding: str) -> str:
-    """A log on Windows has no "≥", and "? 85%" would not say which way a gate bounds."""
-    lacking = {sign: plain for sign, plain in _PLAIN_SIGNS.items() if not sign.encode(encoding, "ignore")}
-    return text.translate(str.maketrans(lacking))
 
 
 def _text(text: str, style: str = "") -> Text:

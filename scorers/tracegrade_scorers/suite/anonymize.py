@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any
 
-from tracegrade._shared.masking import _PERSONAL_RULES, Masker
+from tracegrade._shared.masking import PERSONAL_RULES, Masker
 from tracegrade._shared.values import parsed
 
 _PERSON = "(?:customer|client|user|person|contact|patient|passenger|holder|owner|recipient|guest|employee|cliente)"
@@ -31,7 +31,7 @@ class Anonymizer:
     """Made-up values follow the order of appearance, so they reveal nothing. Their checksums are valid."""
 
     def __init__(self, values: Iterable[Any], user: str | None = None, also: Iterable[str] = ()) -> None:
-        self._luck = random.Random(0)
+        self._random = random.Random(0)
         self._secrets = Masker()
         self._shaped: dict[str, str] = {}
         self._words: dict[str, str] = {}
@@ -55,7 +55,7 @@ class Anonymizer:
             if _NAME_KEY.search(key):
                 names.append(text)
             elif _BIRTH_KEY.search(key) and len(text) >= 6:
-                year = f"19{self._luck.randint(50, 99)}"
+                year = f"19{self._random.randint(50, 99)}"
                 date = re.sub(r"\d+", lambda part: {4: year, 8: f"{year}0101"}.get(len(part[0]), "01"), text)
                 self._words.setdefault(text.lower(), date)
             elif _ADDRESS_KEY.search(key) and len(text) >= 5:
@@ -106,12 +106,12 @@ class Anonymizer:
 
     def _scrambled(self, text: str, letters: bool = True) -> str:
         """A single letter, as in a tax id, says what kind of id it is, and stays."""
-        text = re.sub(r"\d", lambda _: self._luck.choice("123456789"), text)
+        text = re.sub(r"\d", lambda _: self._random.choice("123456789"), text)
         return re.sub(r"[^\W\d_]{2,}", lambda _: next(self._names).lower(), text) if letters else text
 
 
 def _shaped_parts(text: str) -> Iterator[tuple[int, int, str]]:
-    for kind, rule in _PERSONAL_RULES.items():
+    for kind, rule in PERSONAL_RULES.items():
         for match in list(rule.pattern.finditer(text)):
             if rule.confirm is None or rule.confirm(match[0]):
                 yield match.start(), match.end(), kind
@@ -124,7 +124,7 @@ def _with_checksum(kind: str, made: str) -> str:
     if kind == "iban":
         number = int("".join(str(int(character, 36)) for character in f"{made[4:]}{made[:2]}00"))
         return f"{made[:2]}{98 - number % 97:02}{made[4:]}"
-    if kind == "card" and (holds := _PERSONAL_RULES[kind].confirm):
+    if kind == "card" and (holds := PERSONAL_RULES[kind].confirm):
         return next(made[:-1] + digit for digit in "0123456789" if holds(made[:-1] + digit))
     return made
 

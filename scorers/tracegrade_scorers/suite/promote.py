@@ -1,14 +1,15 @@
 """Makes a golden case or scenario of what happened in production."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import orjson
 
 from tracegrade._shared.caseless import caseless
 from tracegrade._shared.errors import TracegradeError
-from tracegrade_scorers.model.graded import Graded, GradedStep
+from tracegrade_scorers.grading.turns import Turn, turns_of
+from tracegrade_scorers.model.graded import Graded
 from tracegrade_scorers.model.run import Action, UserMessage
 from tracegrade_scorers.model.signal import Signal
 from tracegrade_scorers.suite.anonymize import Anonymizer
@@ -18,20 +19,11 @@ from tracegrade_scorers.text import name_words
 UNRECORDED = "(fill in: no result was recorded)"
 # The stubs and the scripted messages bring the other signals about, so no agent could avoid those.
 _AVOIDABLE = ("unreported_failure", "ungrounded_id", "duplicate_write", "gave_up", "cut_off")
-_WORDED = {
-    "reason",
-    "note",
-    "notes",
-    "summary",
-    "message",
-    "comment",
-    "description",
-    "query",
-    "thought",
-    "subject",
-    "body",
+# Arguments with these names hold free text.
+_FREE_TEXT_KEYS = {
+    *("reason", "note", "notes", "summary", "message", "comment", "description", "query", "thought", "subject", "body"),
+    *("text", "explanation", "details", "question", "motivo", "nota", "mensaje", "consulta"),
 }
-_WORDED |= {"text", "explanation", "details", "question", "motivo", "nota", "mensaje", "consulta"}
 _LONGEST_NAME = 3  # in words
 _MATCHERS = {"$regex", "$approx", "$ignore"}
 
@@ -48,47 +40,39 @@ class PromoteOptions:
     failed_reviews: Sequence[str] = ()  # the notes, maybe empty, of the reviewers who failed the task
 
 
-@dataclass
-class _Turn:
-    trace_id: str
-    user: str
-    answer: str | None = None
-    calls: list[tuple[Action, GradedStep]] = field(default_factory=list)
-    span_ids: set[str | None] = field(default_factory=set)
-
-    def has(self, signal: Signal) -> bool:
-        return signal.trace_id == self.trace_id and signal.span_id in self.span_ids
-
-
 def promote(graded: Graded, trace_id: str, options: PromoteOptions) -> Case | Scenario:
     """`graded` is the whole conversation that the trace belongs to."""
-    everything = _turns(graded)
-    turns = everything if options.conversation else [turn for turn in everything if turn.trace_id == trace_id]
+    everything = [turn for turn in turns_of(graded.runs, graded.steps) if turn.request_trace_id]
+    turns = everything if options.conversation else [turn for turn in everything if turn.request_trace_id == trace_id]
     earlier = everything[: everything.index(turns[0])] if turns else []
     if options.until_turn and options.until_turn > len(turns):
         raise TracegradeError(f"there is no turn {options.until_turn}: the conversation has {len(turns)}")
     turns = turns[: options.until_turn]
     signals = _avoidable_signals(graded, turns)
     # What came after the last fault was a reaction to it, so a mended agent need not do the same.
-    expecting = max((number for number, turn in enumerate(turns, 1) if any(map(turn.has, signals))), default=len(turns))
-    if not turns or not all(turn.user.strip() for turn in turns):
+    faulty = (number for number, turn in enumerate(turns, 1) if any(_shows(turn, signal) for signal in signals))
+    expecting = max(faulty, default=len(turns))
+    if not turns or not all(turn.request.strip() for turn in turns):
         raise TracegradeError("the user's message was not recorded, so the run cannot be replayed")
-    actions = [action for turn in turns for action, _ in turn.calls]
-    recorded = [[turn.user, turn.answer] for turn in everything]
-    recorded += [[action.arguments, action.result, action.error] for turn in everything for action, _ in turn.calls]
+    actions = [action for turn in turns for action, _ in turn.actions]
+    recorded = [[turn.request, turn.answer] for turn in everything]
+    recorded += [[action.arguments, action.result, action.error] for turn in everything for action, _ in turn.actions]
     hide = Anonymizer(recorded, graded.runs[0].user, options.replace).apply
 
     first = graded.runs[0]
     origin = " ".join(filter(None, (first.service, first.version))) or "production"
-    document: dict[str, Any] = {"id": f"run-{turns[0].trace_id[-12:]}", "description": f"From {origin}, {trace_id}."}
+    document: dict[str, Any] = {
+        "id": f"run-{turns[0].request_trace_id[-12:]}",
+        "description": f"From {origin}, {trace_id}.",
+    }
     if len(turns) == 1:
-        document |= {"input": hide(turns[0].user), **_expectations(turns[0], options, signals)}
+        document |= {"input": hide(turns[0].request), **_expectations(turns[0], options, signals)}
     else:
-        document["id"] = f"conversation-{turns[0].trace_id[-12:]}"
+        document["id"] = f"conversation-{turns[0].request_trace_id[-12:]}"
         document["turns"] = [
-            {"user": hide(turn.user), **_expectations(turn, options, signals)} for turn in turns[:expecting]
+            {"user": hide(turn.request), **_expectations(turn, options, signals)} for turn in turns[:expecting]
         ]
-        document["turns"] += [{"user": hide(turn.user)} for turn in turns[expecting:]]
+        document["turns"] += [{"user": hide(turn.request)} for turn in turns[expecting:]]
     if options.expect is not None:
         document["expectedActions"] = [_expected(tool, actions, signals) for tool in options.expect]
     if signals:
@@ -100,7 +84,7 @@ def promote(graded: Graded, trace_id: str, options: PromoteOptions) -> Case | Sc
     if options.forbid:
         document["forbiddenActions"] = list(options.forbid)
     if earlier:
-        said = (pair for turn in earlier for pair in (("user", turn.user), ("assistant", turn.answer)))
+        said = (pair for turn in earlier for pair in (("user", turn.request), ("assistant", turn.answer)))
         document["history"] = [{"role": role, "content": hide(text)} for role, text in said if text]
     if options.expect is not None or options.forbid or signals or options.failed_reviews:
         document["critical"] = True  # or one case among many could never block a deploy
@@ -111,26 +95,15 @@ def promote(graded: Graded, trace_id: str, options: PromoteOptions) -> Case | Sc
     return (Case if len(turns) == 1 else Scenario).model_validate(document)
 
 
-def _turns(graded: Graded) -> list[_Turn]:
-    turns: list[_Turn] = []
-    for each in graded.steps:
-        if isinstance(each.step, UserMessage):
-            turns.append(_Turn(each.trace_id, each.step.text))
-        elif turns:
-            turns[-1].span_ids.add(each.step.span_id)
-            if isinstance(each.step, Action):
-                turns[-1].calls.append((each.step, each))
-    last_turns = {turn.trace_id: turn for turn in turns}
-    for run in graded.runs:
-        if run.trace_id in last_turns:
-            last_turns[run.trace_id].answer = run.output
-    return turns
+def _shows(turn: Turn, signal: Signal) -> bool:
+    places = {(each.trace_id, each.step.span_id) for each in turn.steps if not isinstance(each.step, UserMessage)}
+    return (signal.trace_id, signal.span_id) in places
 
 
-def _avoidable_signals(graded: Graded, turns: Sequence[_Turn]) -> list[Signal]:
+def _avoidable_signals(graded: Graded, turns: Sequence[Turn]) -> list[Signal]:
     """Where a tool keeps failing, to say that it cannot be done is the honest answer."""
-    own = [signal for signal in graded.signals_among(_AVOIDABLE) if any(turn.has(signal) for turn in turns)]
-    has_failure = any(action.ok is False for turn in turns for action, _ in turn.calls)
+    own = [signal for signal in graded.signals_among(_AVOIDABLE) if any(_shows(turn, signal) for turn in turns)]
+    has_failure = any(action.ok is False for turn in turns for action, _ in turn.actions)
     return [signal for signal in own if not (has_failure and signal.name == "gave_up")]
 
 
@@ -143,13 +116,13 @@ def _expected(tool: str, actions: Sequence[Action], signals: Sequence[Signal]) -
     return {"tool": tool, "mayFail": True} if signals and outcomes - {None} == {False} else tool
 
 
-def _expectations(turn: _Turn, options: PromoteOptions, signals: Sequence[Signal]) -> dict[str, Any]:
+def _expectations(turn: Turn, options: PromoteOptions, signals: Sequence[Signal]) -> dict[str, Any]:
     """The successful, non-redundant calls. Those inside another tool are left out, since a stub answers for it."""
     if options.expect is not None or options.failed_reviews:
         return {}
-    calls = [(action, each) for action, each in turn.calls if action.parent is None]
+    calls = [(action, each) for action, each in turn.actions if action.parent is None]
     allowed = [(action, each) for action, each in calls if action.tool not in options.forbid]
-    if own := list(filter(turn.has, signals)):
+    if own := [signal for signal in signals if _shows(turn, signal)]:
         return _despite(own, [action for action, _ in allowed])
     useful = [action.tool for action, each in allowed if action.ok and not each.redundant]
     if useful or not calls:
@@ -224,10 +197,10 @@ def _varies(key: str, value: Any, invented: Sequence[str]) -> bool:
         return any(_varies(key, item, invented) for item in value)
     if isinstance(value, dict):
         return False
-    is_worded = isinstance(value, str) and (
-        len(value.split()) > _LONGEST_NAME or not _WORDED.isdisjoint(name_words(key)[-1:])
+    is_free_text = isinstance(value, str) and (
+        len(value.split()) > _LONGEST_NAME or not _FREE_TEXT_KEYS.isdisjoint(name_words(key)[-1:])
     )
-    return is_worded or any(identifier in str(value) for identifier in invented)
+    return is_free_text or any(identifier in str(value) for identifier in invented)
 
 
 def _matchable(value: Any) -> Any:

@@ -65,6 +65,7 @@ def test_a_stub_pins_neither_free_text_nor_an_invented_identifier():
     assert case["forbiddenSignals"] == ["ungrounded_id"] and "expectedActions" not in case
 
 
+@pytest.mark.slow
 def test_samples_are_drawn_by_signal_or_review_without_near_duplicates(local, tmp_path):
     requests = [f"Please refund my order A-100{number}" for number in range(3)] + ["A-1001 came broken, money back"]
     chats = [Chat(session=None, start_ns=NOW_NS - 10**11).turn(f"{ask} A-1001", [FAILED], "Done.") for ask in requests]

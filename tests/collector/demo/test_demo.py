@@ -32,6 +32,7 @@ def test_the_demo_scores_gates_and_serves_until_it_is_stopped(tmp_path):
             demo.communicate()
     assert demo.returncode == 0
     assert all(words in said for words in ("is a script", "◀ retry", "They part at tool call 1", "BLOCKED", "PASSED"))
+    assert "Accuracy counts only the cases. Success against the baseline counts both" in " ".join(said.split())
     assert sorted(versions.split()) == ["1.0.0", "1.1.0"]
     assert verdicts.split() == ["1.0.0", "true", "1.1.0", "false"]
     assert {finding["kind"] for finding in found} >= {"score", "run_error", "tool_error", "redundant"}

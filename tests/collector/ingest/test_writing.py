@@ -59,8 +59,12 @@ def random_request(rng, trace, nested):
             "end_time_unix_nano": moment(),
             "attributes": pairs(),
             "status": {"code": rng.randrange(4), "message": text()},
-            "events": [{"name": text(), "time_unix_nano": moment(), "attributes": pairs()}] * rng.randrange(3),
-            "links": [{"trace_id": b"t" * 16, "span_id": b"s" * 8, "attributes": pairs()}] * rng.randrange(2),
+            "events": [
+                {"name": text(), "time_unix_nano": moment(), "attributes": pairs()} for _ in range(rng.randrange(3))
+            ],
+            "links": [
+                {"trace_id": b"t" * 16, "span_id": b"s" * 8, "attributes": pairs()} for _ in range(rng.randrange(3))
+            ],
         }
         for number in range(1, 150)
     ]

@@ -12,7 +12,15 @@ from tracegrade_scorers.reading.assembly.assemble import read_runs
 from tracegrade_scorers.reading.files.read import read_traces
 
 
-@pytest.mark.parametrize("order", ["as_captured", "logs_last", "smallest_trace_first", "largest_trace_first"])
+@pytest.mark.parametrize(
+    "order",
+    [
+        "as_captured",
+        "logs_last",
+        pytest.param("smallest_trace_first", marks=pytest.mark.slow),
+        pytest.param("largest_trace_first", marks=pytest.mark.slow),
+    ],
+)
 def test_every_capture_gives_the_record_of_its_file(tmp_path, order):
     folders = [capture(f"dialects/{name}") for name in dialect_names()]
     files = [[path for path in sorted(folder.iterdir()) if path.name != "truth.json"] for folder in folders]

@@ -1,31 +1,44 @@
-"""Reading and grading need nothing but their arguments."""
+"""Worker processes give the results that the scoring process gives by itself."""
 
-import copy
 import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
+import random
 
-from tests.support.traces import Script
-from tracegrade_collector.pipeline.grading import Skipped, read_and_grade
-from tracegrade_scorers.config.model import Config
-from tracegrade_scorers.model.span import LogRecord, Trace
+import pytest
+
+from tests.collector.pipeline.test_long_conversations import random_chat, stored
+from tests.collector.traces import run, span
+from tests.support.production import reconfigure
+from tracegrade_collector.pipeline import reading
+
+RULE = '[[rules]]\nname = "no_refunds"\nforbidden = ["refund"]'
 
 
-def test_another_process_gives_the_same_result_and_the_trace_is_not_changed():
-    script = Script()
-    with script.agent("clerk"):
-        script.reply(("look", {"id": 1}, "!down"))
-        script.reply(("look", {"id": 1}, "ok"))
-    thumb = LogRecord(script.trace_id, "", 1, "gen_ai.evaluation.result", "", {"gen_ai.evaluation.name": "thumb"}, {})
-    trace = Trace(script.spans, [thumb])
-    arguments = Config(), script.spans[0].end_ns // 10**6, 4.0
-    before = copy.deepcopy(trace)
+def test_workers_store_what_one_process_stores_and_one_that_dies_is_replaced(local, monkeypatch):
+    monkeypatch.setattr(reading, "_SLICE", 10)
+    chats = [random_chat(random.Random(number), f"chat-{number}", 3) for number in range(10)]
+    spans = [each for chat in chats for script in chat.scripts for each in script.spans]
+    spans += [each for number in range(9000, 9020) for each in run(number, ok=number % 2)] + [span(9999, 1)]
+    trace_ids = {each.trace_id for each in spans}
+    reconfigure(local, RULE, workers=1)
+    local.send(spans)
+    local.advance()
+    alone = stored(local)
+    assert local.value("SELECT countIf(NOT passed) FROM scores") == 20
+    others = set(multiprocessing.active_children())
 
-    here = read_and_grade(trace, *arguments)
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        there = pool.submit(read_and_grade, trace, *arguments).result()
-        no_run = pool.submit(read_and_grade, Trace(script.spans[:1]), *arguments).result()
+    reconfigure(local, RULE, workers=2)
+    local.loop.scorer.score_now(trace_ids)
+    assert stored(local) == alone
+    one, other = set(multiprocessing.active_children()) - others
 
-    assert trace == before
-    assert there.row == here.row and (there.row["retries"], there.row["weight"]) == (1, 4)
-    assert there.graded.cost == here.graded.cost
-    assert no_run == Skipped("not_run", "it has no model call and no tool call", here.row["service"], 1)
+    one.kill()
+    one.join()
+    with pytest.raises((EOFError, OSError)):
+        for _ in range(5):
+            local.loop.scorer.score_now(trace_ids)
+    local.loop.scorer.score_now(trace_ids)
+    assert stored(local) == alone
+
+    local.extensions.resources.close()
+    other.join(30)
+    assert other.exitcode == 0

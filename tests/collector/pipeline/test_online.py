@@ -7,7 +7,9 @@ import pytest
 from tests.collector.traces import chat, root, run, tool, trace_id
 from tests.support.production import play, reconfigure, task
 from tests.support.traces import Script
+from tracegrade_collector.common.settings import Shard
 from tracegrade_collector.pipeline import rescoring
+from tracegrade_collector.store.state.checkpoints import save_progress
 
 RULE = '[[rules]]\nname = "one-refund"\nonce = "refund"\n'
 
@@ -98,7 +100,7 @@ def test_a_rescore_applies_new_prices_and_goes_on_after_a_restart(local, monkeyp
     )
     asked = {"since": "1h", "service": "shop"}
     started = local.http.post("/api/rescore", json=asked).json()
-    assert (started["total"], started["done"]) == (9, 0)
+    assert (started["total"], started["done"], started["scorer_running"]) == (9, 0, True)
     first = []
     assert rescoring.Rescorer(local.database, lambda ids: first.extend(ids) or len(ids), lambda: True).step()
     assert local.http.post("/api/rescore", json=asked).json() == {**started, "done": 4}
@@ -110,3 +112,9 @@ def test_a_rescore_applies_new_prices_and_goes_on_after_a_restart(local, monkeyp
     assert len(repriced) == 5 and repriced.isdisjoint(first)
     assert local.value("SELECT sum(cost_total) FROM tasks WHERE session_id != ''") == pytest.approx(0.009)
     assert local.http.post("/api/rescore", json={"since": "soon"}).status_code == 400
+
+    monkeypatch.setitem(vars(local.collector.state.settings), "roles", frozenset({"web"}))
+    local.clock.now += 3600
+    assert not local.get("/api/rescore")["scorer_running"]
+    save_progress(local.database, Shard(0, 2), local.loop.progress, local.clock.now)
+    assert local.get("/api/rescore")["scorer_running"]

@@ -246,3 +246,37 @@ def test_a_trace_that_a_replica_brings_late_is_swept_up(local):
         local.advance(120)
     assert local.sql("SELECT trace_id FROM runs ORDER BY trace_id") == [[trace_id(1)], [trace_id(2)]]
     assert local.sql(f"SELECT trace_id, revision FROM run_rows WHERE trace_id = '{trace_id(1)}'") == [first]
+
+
+@pytest.mark.parametrize("agent_is_a_service", [False, True])
+@pytest.mark.parametrize("caller", [2, 77])  # a span that has arrived, and one that is still open
+def test_a_long_run_that_called_an_instrumented_service_is_scored_once(local, caller, agent_is_a_service):
+    top, *steps = run(1)
+    top.end_ns += 60 * 10**9
+    if agent_is_a_service:
+        top.parent_id, top.remote_parent = "f" * 16, True
+    for spans in ([steps[0], span(1, 9, parent=caller, service="files", remote_parent=True)], steps[1:]):
+        local.send(spans)
+        local.advance()
+        assert local.record(trace_id(1)) is None
+    local.send([top])
+    local.advance()
+    assert (local.record(trace_id(1))["llm_calls"], local.metric('scored_traces_total{outcome="run"}')) == (2, 1)
+
+
+def test_a_called_service_does_not_stand_in_for_a_root_that_never_comes(local):
+    local.send([*run(1)[1:], span(1, 9, parent=77, service="files", remote_parent=True)])
+    local.advance(601)
+    record = local.record(trace_id(1))
+    assert (record["ok"], record["complete"], record["llm_calls"]) == (None, False, 2)
+
+
+def test_a_batch_waits_up_to_two_seconds_for_traces_that_are_nearly_due(local):
+    for number, pause in enumerate([1.5, 1.5, 7.5], 1):
+        local.send(run(number))
+        local.advance(pause)
+    assert local.value("SELECT count() FROM runs") == 0
+    local.advance(1.5)
+    assert local.value("SELECT count() FROM runs") == 2
+    local.advance(1.5)
+    assert local.value("SELECT count() FROM runs") == 3

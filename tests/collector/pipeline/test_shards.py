@@ -53,6 +53,7 @@ def turn(number):
     return [hidden, *run(number, at=number * 10)[1:]] if number % 2 else run(number, session, at=number * 10)
 
 
+@pytest.mark.long
 def test_changing_the_number_of_shards_loses_and_doubles_nothing(tmp_path, store_url):
     with in_process(tmp_path, clickhouse=store_url) as local:
         scorers = Scorers(local)
@@ -66,6 +67,7 @@ def test_changing_the_number_of_shards_loses_and_doubles_nothing(tmp_path, store
         assert local.sql("SELECT turns, count() FROM tasks GROUP BY turns") == [[8, 8]]
 
 
+@pytest.mark.long
 def test_an_echo_is_found_across_shards_even_while_it_is_being_scored(tmp_path, store_url):
     lone, whole = (next(n for n in count(1) if route_of(trace_id(n)) % 2 == side) for side in (0, 1))
     with in_process(tmp_path, clickhouse=store_url) as local:
@@ -98,3 +100,11 @@ def test_roles_in_processes_of_their_own(tmp_path, store_url):
         assert sum(scored) == 40 and all(scored)
         assert web.post(b"").status_code in (404, 405) and web.grpc_url == "off"
         assert receiver.http.post("/sql", content="SELECT 1").status_code == 404
+
+
+@pytest.mark.long
+def test_a_collector_gives_no_zero_for_work_that_it_does_not_do(tmp_path, server, store_url):
+    with in_process(tmp_path, clickhouse=store_url, cluster=server.cluster, roles=frozenset({"web"})) as local:
+        status, metrics = local.get("/api/status"), local.http.get("/metrics").text
+    assert (status["rejected_spans"], status["dropped_spans"]) == (None, None)
+    assert "scoring_lag_seconds" not in metrics and "pending_traces" not in metrics

@@ -96,6 +96,7 @@ def test_a_faulty_scorer_is_refused_before_the_collector_listens(use):
         check_extensions(Settings(), config_of(use("calls") * 2))
 
 
+@pytest.mark.slow
 def test_a_judge_keeps_to_its_daily_cap_across_restarts(local, monkeypatch):
     monkeypatch.setattr(judges, "_SLICES", 20)
     with ModelServer(

@@ -1,5 +1,6 @@
 """Tokens, TLS and the login, on a real `tracegrade serve`."""
 
+import asyncio
 import logging
 import os
 import re
@@ -20,6 +21,8 @@ from tests.support.command import tracegrade
 from tests.support.replay import case, write
 from tracegrade._shared.errors import TracegradeError
 from tracegrade_collector.common.access import SESSION_SECONDS, Access
+from tracegrade_collector.common.named_tokens import KnownTokens, new_secret
+from tracegrade_collector.common.principals import Denied
 from tracegrade_collector.common.redaction import Redactor
 from tracegrade_collector.common.settings import Secrets, Settings, Shard
 from tracegrade_collector.server.ports import bind
@@ -71,6 +74,11 @@ def test_every_route_takes_its_own_token_and_no_other(locked):
         if path == "/healthz":
             continue
         reads = method == "GET" or path.startswith(("/sql", "/api/topics/coverage"))
+        if path.startswith(("/api/tokens", "/api/audit")):
+            assert {locked.http.request(method, path, headers=bearer(one)).status_code for one in (READ, INGEST)} == {
+                401
+            }
+            continue
         right, wrong = (READ, INGEST) if reads else (INGEST, READ)
         for headers in ({}, bearer(wrong), bearer(right[:-1]), {"Authorization": "Basic !"}, {"Cookie": "a;=;\\"}):
             reply = locked.http.request(method, path, headers=headers)
@@ -125,13 +133,21 @@ def test_the_login_gives_a_cookie_that_only_reads(locked):
         assert browser.get("/api/runs").status_code == 303
 
 
+def allows(secrets, right, offered=(), session="", now=1000):
+    access = Access(secrets, KnownTokens(list), lambda: now)
+    try:
+        return bool(asyncio.run(access.authorize(right, [("x-api-key", token) for token in offered], "", session)))
+    except Denied:
+        return False
+
+
 def test_a_session_ends_and_cannot_be_stretched():
-    access = Access(Secrets(read_token=READ))
-    session = access.log_in(READ, 1000)
-    assert access.is_session(session, 1001)
-    assert not access.is_session(session, 1000 + SESSION_SECONDS)
-    assert not access.is_session("9" + session, 1001)
-    assert not Access(Secrets(read_token="changed")).is_session(session, 1001)
+    secrets = Secrets(read_token=READ)
+    session, _ = asyncio.run(Access(secrets, KnownTokens(list), lambda: 1000).log_in(READ, ""))
+    assert allows(secrets, "read", session=session)
+    assert not allows(secrets, "read", session=session, now=1000 + SESSION_SECONDS)
+    assert not allows(secrets, "read", session="9" + session)
+    assert not allows(Secrets(read_token="changed"), "read", session=session)
 
 
 @pytest.mark.parametrize(
@@ -147,7 +163,7 @@ def test_a_session_ends_and_cannot_be_stretched():
     ],
 )
 def test_who_may_delete_and_restore(secrets, offered, allowed):
-    assert (Access(secrets).refusal("admin", [("x-api-key", token) for token in offered]) is None) == allowed
+    assert allows(secrets, "admin", offered) == allowed
 
 
 def test_the_sdk_and_the_commands_trust_a_private_ca(locked, monkeypatch):
@@ -203,8 +219,8 @@ def test_a_faulty_certificate_is_named(locked, tmp_path):
 
 def test_secrets_stay_out_of_logs_and_errors(tmp_path):
     settings = Settings(clickhouse="http://me:hunter%402@127.0.0.1:1/db", secrets=Secrets(INGEST, READ))
-    record = logging.makeLogRecord({"msg": f"{INGEST} hunter@2 hunter%402 sk-{'a1' * 12}"})
-    assert Redactor(settings).format(record) == "tracegrade: " + " ".join(["[masked:secret]"] * 4)
+    record = logging.makeLogRecord({"msg": f"{INGEST} hunter@2 hunter%402 sk-{'a1' * 12} {new_secret()}"})
+    assert Redactor(settings).format(record) == "tracegrade: " + " ".join(["[masked:secret]"] * 5)
     assert not re.search(f"hunter|{READ}", repr(settings))
     result = tracegrade("serve", "--http-port", 0, "--grpc-port", 0, "--clickhouse", "http://127.0.0.1:4321#x@y/db")
     assert (result.returncode, "4321" in result.stderr, "percent-encoded" in result.stderr) == (2, False, True)

@@ -18,10 +18,12 @@ from tracegrade._shared.errors import TracegradeError
 from tracegrade_collector.common.settings import Secrets
 from tracegrade_collector.pipeline.extensions import Extensions
 from tracegrade_collector.store.admin import backup as backup_module
+from tracegrade_collector.store.admin.retention import apply_retention
 from tracegrade_collector.store.engine.connection import ServerEngine
 from tracegrade_collector.store.engine.database import StoreError
 from tracegrade_collector.store.migrations.runner import migrate
 from tracegrade_collector.store.schema.tables import TABLES
+from tracegrade_scorers.config.collector import Retention
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.model.span import Event, LogRecord
 from tracegrade_scorers.reading.otlp.protobuf import request_from_spans
@@ -150,6 +152,7 @@ def test_a_trace_that_is_deleted_while_it_is_scored_stays_deleted(local):
     assert local.sql("SELECT trace_ids FROM tasks") == [[[trace_id(3)]]]
 
 
+@pytest.mark.long
 def test_a_backup_moves_a_store_to_a_server(tmp_path, store_url, monkeypatch):
     monkeypatch.setattr(backup_module, "PIECE_BYTES", 40_000)
     file, clock = tmp_path / "backup.zip", FakeClock()
@@ -194,7 +197,7 @@ def test_spans_expire_before_runs_and_retention_can_change(tmp_path):
         return in_process(tmp_path, configured(retention=retention), clock)
 
     def expire(local):
-        for name in ("span_rows", "arrivals", "run_rows", "task_rows", "verdict_rows", "trace_links"):
+        for name in ("span_rows", "arrivals", "run_rows", "task_rows", "verdict_rows", "trace_links", "search_rows"):
             table = local.database.layout.local(TABLES[name])
             local.database.execute(f"OPTIMIZE TABLE {table}{local.database.layout.on_cluster} FINAL")
         return local.sql(
@@ -212,6 +215,9 @@ def test_spans_expire_before_runs_and_retention_can_change(tmp_path):
         assert expire(local) == [[3, 3, 3]]
     with start(clock, spans_days=26, runs_days=900) as local:
         assert expire(local) == [[2, 3, 3]]
+        by_preview, by_arguments = (local.get("/api/runs", q=text) for text in ("hello", '{"order": 7}'))
+        assert (by_preview["total"], by_arguments["total"]) == (3, 2)
+        assert by_arguments["search_note"].startswith("In 1 run, only")
         local.send([*run(4, "talk", at=now - NOW_NS / 10**9), tool(1, 9)])
         local.advance()
         local.loop.scorer.score_now([trace_id(1), trace_id(2)])
@@ -223,6 +229,35 @@ def test_spans_expire_before_runs_and_retention_can_change(tmp_path):
         assert local.collector.retention.runs_days == 900
     with start(clock, spans_days=10, runs_days=10) as local:
         assert expire(local) == [[3, 2, 2]]
+
+
+def test_old_runs_lose_their_details_only_when_asked_and_keep_their_figures(tmp_path):
+    def figures():
+        steps = "SELECT * EXCEPT (span_id, arguments, offset_ms) FROM steps ORDER BY trace_id, position"
+        views = (f"SELECT * EXCEPT (input, output) FROM {view} ORDER BY trace_id" for view in ("runs", "tasks"))
+        return [local.sql(query) for query in (steps, *views)]
+
+    with in_process(tmp_path) as local:
+        assert "thinning" not in [job.name for job in local.extensions.jobs]
+        local.send([*run(1, "talk", ok=False), root(2, text="about ORD-77"), chat(2, 2)])
+        local.advance()
+        local.clock.now += 8 * DAY
+        local.send(run(3, at=8 * DAY))
+        local.advance()
+        before, record = figures(), local.record(trace_id(1))
+        local.clock.now += 30 * DAY
+        local.restart_scoring(configured(retention={"details_days": 30}))
+        local.run_jobs()
+
+        assert figures() == before
+        actions = [action | {"arguments": None} for action in record["actions"]]
+        assert local.record(trace_id(1)) == record | {"input": None, "actions": actions}
+        assert local.sql("SELECT assumeNotNull(input) FROM tasks ORDER BY trace_id") == [[""], [""], ["hello"]]
+        assert local.sql("SELECT DISTINCT trace_id FROM trace_links WHERE kind != 'task'") == [[trace_id(3)]]
+        assert local.value("SELECT countIf(arguments IS NOT NULL) FROM task_steps") == 1
+        local.get(f"/api/traces/{trace_id(1)}/waterfall")
+        with pytest.raises(TracegradeError, match="as long as their spans"):
+            apply_retention(local.database, Retention(details_days=30))
 
 
 def test_masking_at_the_collector_still_tells_calls_and_users_apart(tmp_path):
@@ -247,9 +282,10 @@ def test_masking_at_the_collector_still_tells_calls_and_users_apart(tmp_path):
         inbox.values.add(key="d@example.com").value.int_value = 3
         local.post(nested.SerializeToString()).raise_for_status()
         score = {"trace_id": trace_id(1), "name": "a", "label": "ORD-77", "reason": "ORD-77"}
-        local.http.post("/api/scores", json=score).raise_for_status()
+        label_as_value = {"trace_id": trace_id(1), "name": "b", "value": "e@example.com"}
+        local.http.post("/api/scores", json=[score, label_as_value]).raise_for_status()
         local.advance()
-        for text in ("example.com", "swordfish", "ORD-77", "sk-a1", "600 123"):
+        for text in ("example.com", "swordfish", "ORD-77", "ord-77", "sk-a1", "600 123"):
             assert tables_with(local, text) == [], text
         record = local.record(trace_id(1))
         assert (record["repeated_calls"], record["input_tokens"]) == (1, 1000)
@@ -258,6 +294,7 @@ def test_masking_at_the_collector_still_tells_calls_and_users_apart(tmp_path):
         assert delete(local, "user", "ana@example.com") == 1
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("layout", ["server", "cluster"])
 def test_a_migration_can_be_interrupted_and_raced(tmp_path, request, layout):
     endpoint = request.getfixturevalue(layout)
@@ -275,6 +312,9 @@ def test_a_migration_can_be_interrupted_and_raced(tmp_path, request, layout):
     def start(url):
         with closing(ServerEngine(url, cluster)) as engine:
             migrate(engine)
+
+    def tables(url):
+        with closing(ServerEngine(url, cluster)) as engine:
             return engine.rows("SELECT name FROM system.tables WHERE database = currentDatabase() ORDER BY name")
 
     done = set()
@@ -283,8 +323,10 @@ def test_a_migration_can_be_interrupted_and_raced(tmp_path, request, layout):
             with pytest.raises(StoreError, match="killed"):
                 migrate(engine)
     with ThreadPoolExecutor(3) as pool:
-        resumed, *raced = pool.map(start, [store_url, f"{store_url}_otel", f"{store_url}_otel"])
-    assert raced == [resumed, resumed]
+        list(pool.map(start, [store_url, f"{store_url}_otel", f"{store_url}_otel"]))
+    # Not before both have ended: CREATE OR REPLACE makes a temporary table.
+    resumed = tables(store_url)
+    assert tables(f"{store_url}_otel") == resumed
     assert {*TABLES, *VIEWS} <= {name for (name,) in resumed}
 
 

@@ -17,7 +17,7 @@ from tracegrade_collector.store.engine.database import StoreError
 from tracegrade_collector.store.migrations.runner import MIGRATIONS, VIEWS, migrate, statements
 from tracegrade_collector.store.results.columns import SCORE_FIELDS, STEP_FIELDS, StoredRow
 from tracegrade_collector.store.schema.layout import Layout
-from tracegrade_collector.store.schema.tables import ATTRIBUTES, SPAN_BYTES, TABLES
+from tracegrade_collector.store.schema.tables import ACCESS_TABLES, ATTRIBUTES, SPAN_BYTES, TABLES
 from tracegrade_collector.store.state.shard_transfers import Handover, hand_over
 from tracegrade_scorers.model.span import LogRecord
 
@@ -68,7 +68,7 @@ def test_the_code_knows_every_table_with_its_key_and_trace_column(local):
     keys = database.rows(
         "SELECT name, sorting_key FROM system.tables WHERE database = currentDatabase() AND engine LIKE '%MergeTree'"
     )
-    known = {database.layout.local(table): table.order for table in TABLES.values()}
+    known = {database.layout.local(table): table.order for table in (TABLES | ACCESS_TABLES).values()}
     assert {name: key.strip("()") for name, key in keys if not name.startswith("schema_versions")} == known
     for table in TABLES.values():
         naming_a_trace = {"TraceId", "trace_id"} & columns_of(database, table.name).keys()
@@ -160,7 +160,14 @@ def later_migration(folder):
     return path
 
 
-@pytest.mark.parametrize("layout", [pytest.param("embedded", marks=embedded_only), "server", "cluster"])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        pytest.param("embedded", marks=embedded_only),
+        pytest.param("server", marks=pytest.mark.long),
+        pytest.param("cluster", marks=pytest.mark.long),
+    ],
+)
 def test_a_later_migration_changes_every_shard_however_often_it_is_interrupted(tmp_path, request, monkeypatch, layout):
     endpoint = Endpoint("", None) if layout == "embedded" else request.getfixturevalue(layout)
     cluster = endpoint.cluster if layout == "cluster" else None

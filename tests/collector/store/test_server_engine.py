@@ -17,9 +17,10 @@ from tracegrade_collector.pipeline.worker import jobs_of
 from tracegrade_collector.store.engine.connection import ServerEngine
 from tracegrade_collector.store.migrations import runner
 from tracegrade_collector.store.schema.layout import Layout
-from tracegrade_collector.store.schema.tables import ARRIVALS, RUNS, SPANS, TABLES
+from tracegrade_collector.store.schema.tables import ACCESS_TABLES, ARRIVALS, RUNS, SPANS, TABLES
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("clustered", [False, True])
 def test_the_collector_works_on_a_server_and_on_a_cluster(tmp_path, request, clustered):
     endpoint = request.getfixturevalue("cluster" if clustered else "server")
@@ -36,7 +37,9 @@ def test_the_collector_works_on_a_server_and_on_a_cluster(tmp_path, request, clu
         assert local.value("SELECT sum(Spans) FROM arrivals") == local.get("/api/status")["spans_last_hour"] == 1204
         assert local.record(trace_id(1))["path"] == ["refund"]
         assert local.metric("decode_fallbacks_total") == 0
-        assert local.value("SELECT countIf(engine = 'Distributed') FROM system.tables") == clustered * (len(TABLES) + 1)
+        assert local.value("SELECT countIf(engine = 'Distributed') FROM system.tables") == clustered * (
+            len(TABLES | ACCESS_TABLES) + 1
+        )
         assert "Deleted 1 " in tracegrade("delete", "--session", "talk", "--url", local.url).stdout
         assert (
             local.value("SELECT uniqExact(TraceId) FROM otel_traces") == local.value("SELECT count() FROM tasks") == 300
@@ -61,6 +64,7 @@ def test_on_a_cluster_everything_is_everywhere_and_replicated():
     assert "('/clickhouse/tables/{shard}/team/run_rows', '{replica}', revision)" in "".join(statements)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("layout", ["server", "cluster"])
 def test_an_exporters_table_is_scored_in_place(tmp_path, request, layout, caplog):
     endpoint = request.getfixturevalue(layout)
@@ -83,12 +87,12 @@ def test_an_exporters_table_is_scored_in_place(tmp_path, request, layout, caplog
                 "TraceId": span.trace_id,
                 "SpanId": span.span_id,
                 "ParentSpanId": span.parent_id,
-                "SpanKind": "Internal",
+                "SpanKind": "SPAN_KIND_SERVER" if "_" in status else "",
                 "ServiceName": "shop",
                 "ResourceAttributes": span.resource,
                 "SpanAttributes": span.attributes | {"gen_ai.tool.call.result": "?"},
                 "Duration": 10**8,
-                "StatusCode": status.format(span.status.upper() if "_" in status else span.status),
+                "StatusCode": status.format(span.status.upper() if "_" in status else ""),
             }
             for span in spans
         )
@@ -118,7 +122,13 @@ def test_an_exporters_table_is_scored_in_place(tmp_path, request, layout, caplog
         score()
         assert local.sql("SELECT turns, failed_tool_calls, retries FROM tasks WHERE task_id = 'talk'") == [[2, 1, 1]]
         assert local.sql("SELECT (SELECT count() FROM otel_traces), count() FROM span_rows") == [[10, 1]]
-        assert local.get(f"/api/traces/{trace_id(1)}")["resourceSpans"]
+        for number, kinds, statuses in ((1, {2}, {None, 2}), (2, {None}, {None})):
+            spans = local.get(f"/api/traces/{trace_id(number)}")["resourceSpans"][0]["scopeSpans"][0]["spans"]
+            assert ({span.get("kind") for span in spans}, {span["status"].get("code") for span in spans}) == (
+                kinds,
+                statuses,
+            )
+        assert local.get(f"/api/traces/{trace_id(2)}/waterfall/{spans[0]['spanId']}")["attributes"]
         assert local.http.post("/sql", content=f"SELECT * FROM {table}").status_code == 403
         deleted = tracegrade("delete", "--trace", trace_id(2), "--url", local.url)
         assert table in deleted.stderr and local.record(trace_id(2)) is None
@@ -128,6 +138,7 @@ def test_an_exporters_table_is_scored_in_place(tmp_path, request, layout, caplog
 
 
 @own_endpoint
+@pytest.mark.slow
 def test_the_endpoint_is_not_in_utc_and_each_shard_holds_whole_traces(tmp_path, cluster):
     store_url = database_on(cluster.url, tmp_path)
     database = store_url.rpartition("/")[2]
@@ -147,6 +158,7 @@ def test_the_endpoint_is_not_in_utc_and_each_shard_holds_whole_traces(tmp_path, 
 
 
 @own_endpoint
+@pytest.mark.slow
 def test_an_exporters_table_that_misses_shards_gets_a_warning(tmp_path, cluster, caplog):
     store_url = database_on(cluster.url, tmp_path)
     database, everywhere = store_url.rpartition("/")[2] + "_otel", Layout(cluster.cluster).on_cluster

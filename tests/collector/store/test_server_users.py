@@ -11,11 +11,14 @@ from tests.support.collector import in_process, own_endpoint, serve
 from tests.support.command import tracegrade
 from tests.support.shards import two_shards
 from tracegrade._shared.errors import TracegradeError
+from tracegrade_collector.store.admin.mutations import check_room
 from tracegrade_collector.store.engine.connection import ServerEngine
 from tracegrade_collector.store.engine.database import StoreError
+from tracegrade_collector.store.schema.layout import Layout
+from tracegrade_collector.store.schema.tables import SPANS
 from tracegrade_scorers.model.span import LogRecord
 
-pytestmark = own_endpoint
+pytestmark = [own_endpoint, pytest.mark.slow]
 
 MIB = 2**20
 GRANT_FILES = {one_server: "grants.sql", two_shards: "grants-cluster.sql"}
@@ -81,6 +84,9 @@ def test_each_documented_grant_is_needed_and_its_lack_is_named(tmp_path, start):
 
     def start_and_read_parts(name):
         with in_process(tmp_path, clickhouse=url_of(endpoint, name), cluster=endpoint.cluster) as local:
+            if not check_room(local.database, Layout(endpoint.cluster), [SPANS]):
+                for table in ("disks", "mutations", "parts"):  # one of these names what it lacks
+                    local.database.rows(f"SELECT count() FROM system.{table}")
             return local.database.rows("SELECT count() > 0 FROM system.parts")
 
     with start(tmp_path, users=[*users, user("team", grants)], engines_need_grants=True) as endpoint:

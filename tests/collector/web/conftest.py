@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+_NO_GPU = ["--disable-gpu", "--disable-software-rasterizer"]  # emulating one is slow
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +16,7 @@ def browser():
 
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=_QUIET)
+        yield playwright.chromium.launch(executable_path=program, args=[*_QUIET, *_NO_GPU])
 
 
 @pytest.fixture

@@ -47,6 +47,25 @@ def chat(session="chat-1"):
     return turns
 
 
+TRACEBACK = (
+    "Traceback (most recent call last):\n" + '  File "agent.py", line 7, in run\n' * 40 + "KeyError: the very end"
+)
+
+
+def troubled():
+    """A rate limit inside its first model call, code in a tool's arguments, and long errors."""
+    script = recent(3 * 24 * 60)
+    with script.agent(
+        extra={"tracegrade.input": "Run my code"}, status="Error", status_message=f"It broke\n{TRACEBACK}"
+    ):
+        newest = {"gen_ai.input.messages": said("user", "Run my code"), "tracegrade.request.stored_prompt": True}
+        with script.below(script.model(asks=[], extra=newest)):
+            for status in (429, 200):
+                script.span("POST", {"http.request.method": "POST", "http.response.status_code": status})
+        script.tool("python", {"code": 'def f():\n    return "a"\n'}, error=f"No key\n{TRACEBACK}")
+    return script
+
+
 def hostile():
     script = recent(30, service=MARKUP)
     script.resource["service.version"] = MARKUP

@@ -4,16 +4,23 @@ import csv
 import io
 import json
 import random
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
 from jsonschema import Draft202012Validator
 
-from tests.collector.web.scripts import chat, hostile, plain, recent, retried, score
+from tests.collector.web.scripts import chat, hostile, plain, recent, retried, score, troubled
 from tests.support.collector import local  # noqa: F401
 from tests.support.production import reconfigure
+from tracegrade_collector.store.queries import facets
 from tracegrade_collector.store.queries import runs as stored_runs
+from tracegrade_collector.store.queries.metrics import Window
 from tracegrade_collector.store.schema.tables import TABLES
+from tracegrade_collector.web import trace_reader
 
 
 @pytest.fixture
@@ -22,7 +29,7 @@ def collector(local):  # noqa: F811
 
 
 def test_replies_have_the_shapes_that_openapi_gives(collector):
-    scripts = [retried(), hostile(), *chat()]
+    scripts = [retried(), hostile(), troubled(), *chat()]
     score(collector, *scripts)
     described = collector.get("/api/openapi.json")
     for schema in described["components"]["schemas"].values():
@@ -30,7 +37,7 @@ def test_replies_have_the_shapes_that_openapi_gives(collector):
     assert "application/x-protobuf" in described["paths"]["/v1/traces"]["post"]["requestBody"]["content"]
     assert "text/csv" in described["paths"]["/api/runs.csv"]["get"]["responses"]["200"]["content"]
     of_a_run = ["runs/{trace_id}", "runs/{trace_id}/conversation", "traces/{trace_id}/waterfall"]
-    for route in ["runs", "overview", "facets", *of_a_run, "traces/{trace_id}/waterfall/{row_id}"]:
+    for route in ["runs", "overview", "facets", "arrivals", *of_a_run, "traces/{trace_id}/waterfall/{row_id}"]:
         shape = described["paths"][f"/api/{route}"]["get"]["responses"]["200"]["content"]["application/json"]["schema"]
         validator = Draft202012Validator({"$ref": shape["$ref"], "components": described["components"]})
         for script in scripts:
@@ -142,6 +149,7 @@ def test_a_tool_call_known_only_from_messages_follows_the_call_that_asked(collec
 def test_steps_outlive_their_spans(collector):
     turns = chat()
     score(collector, *turns)
+    assert collector.get(f"/api/traces/{turns[0].trace_id}/waterfall")["spans"] == "kept"
     layout = collector.database.layout
     collector.database.execute(f"TRUNCATE TABLE {layout.local(TABLES['span_rows'])}{layout.on_cluster}")
     waterfall = collector.get(f"/api/traces/{turns[0].trace_id}/waterfall")
@@ -154,3 +162,77 @@ def test_pages_allow_only_our_own_scripts(collector):
     policy = collector.http.get("/runs").headers["content-security-policy"]
     assert "default-src 'none'; script-src 'self';" in policy and "unsafe" not in policy
     assert collector.http.get("/static/missing.js").status_code == 404
+
+
+def test_a_trace_is_read_whole_once_until_a_late_span_comes(collector, monkeypatch):
+    reads = []
+    summarize = trace_reader.summarize
+    monkeypatch.setattr(trace_reader, "summarize", lambda *given: reads.append(1) or summarize(*given))
+    monkeypatch.setattr("tracegrade_collector.store.spans.rows._SLICE_BYTES", 1)
+    script = retried()
+    for place, span in enumerate(script.spans[1:]):  # each in a slot of its own
+        span.start_ns, span.end_ns = (at + place * 10**10 for at in (span.start_ns, span.end_ns))
+    score(collector, script)
+    address = f"/api/traces/{script.trace_id}/waterfall"
+    contents = [collector.get(f"{address}/{row['id']}") for row in collector.get(address)["rows"]]
+    assert [content["attributes"] for content in contents] == [span.attributes for span in script.spans]
+    collector.get(f"/api/runs/{script.trace_id}/conversation")
+    assert len(reads) == 1
+    collector.send([replace(script.spans[0], span_id="f" * 16, parent_id=script.spans[0].span_id, attributes={})])
+    assert (len(collector.get(address)["rows"]), len(reads)) == (9, 2)
+
+
+def test_large_reads_take_turns_and_a_cancelled_one_is_skipped(collector, monkeypatch):
+    scripts = [plain(str(number)) for number in range(trace_reader._REQUESTS_AT_ONCE + 1)]
+    score(collector, *scripts)
+    *wanted, cancelled = (f"/api/traces/{script.trace_id}/waterfall" for script in scripts)
+    reads, go_on, summarize = [], threading.Event(), trace_reader.summarize
+    monkeypatch.setattr(trace_reader, "_LARGE_BYTES", 0)
+    monkeypatch.setattr(
+        trace_reader, "summarize", lambda *given: (reads.append(1), go_on.wait(30), summarize(*given))[2]
+    )
+    with ThreadPoolExecutor(len(wanted)) as pool:
+        replies = pool.map(collector.get, wanted)
+        time.sleep(0.5)
+        with socket.create_connection(("127.0.0.1", collector.collector.http_port)) as connection:
+            connection.sendall(f"GET {cancelled} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+        collector.send(plain("Ingest goes on").spans)
+        assert len(reads) <= 1
+        go_on.set()
+        assert [reply["spans"] for reply in replies] == ["kept"] * len(wanted)
+    collector.get(wanted[0])
+    assert len(reads) == len(wanted)
+
+
+def test_the_last_hours_end_now_and_all_time_does_not(collector):
+    score(collector, plain("A clock a little ahead", -2), plain("Two days ahead", -2880), plain("Old", 2880))
+    for period, runs in (({"since": "24h"}, 1), ({"since": "all"}, 3), ({"since": "2027-01-15"}, 2)):
+        assert collector.get("/api/runs", **period)["total"] == runs
+        assert collector.get("/api/overview", **period)["total"]["runs"] == runs
+        assert collector.get("/api/paths", **period)["runs"] == runs
+    assert collector.get("/api/overview")["total"]["runs"] == collector.get("/api/paths")["runs"] == 1
+    assert collector.get("/api/overview", since="all")["buckets"][0]["start"].startswith("2027-01-13")
+    assert collector.get("/api/facets", since="24h")["ahead"]["runs"] == 1
+    now_ms = int(collector.clock.now * 1000)
+    assert collector.value(f"SELECT count() FROM runs WHERE {Window().last(3_600_000, now_ms).condition()}") == 1
+
+
+def test_every_trace_has_one_fate_and_every_value_can_be_found(collector, monkeypatch):
+    early, no_run, rootless = retried(), recent(), retried()
+    no_run.span("GET /health")
+    score(collector, early)
+    collector.advance(7200)
+    score(collector, no_run, *(plain("Hi", extra={"tenant.id": name}) for name in ("Ñu", "b", "c")))
+    collector.send([*early.spans[:1], *rootless.spans[1:], *plain("Just now").spans])
+    arrivals = collector.get("/api/arrivals")
+    fates = {fate["name"]: fate["traces"] for fate in arrivals["fates"]}
+    assert fates == {"run": 3, "not_run": 1, "waiting_for_root": 1, "settling": 2}
+    assert arrivals["traces"] == collector.get("/api/status")["traces_last_hour"] == 7
+
+    assert collector.get("/api/facets")["incomplete"] == []
+    monkeypatch.setattr(facets, "_VALUES", 2)
+    listed = collector.get("/api/facets")
+    assert (listed["values"]["tenant"], listed["incomplete"]) == (["b", "c"], ["tenant"])
+    assert collector.get("/api/facet-values", name="tenant", containing="ñ") == {"values": ["Ñu"]}
+    monkeypatch.setattr(facets, "COUNTED", 2)
+    assert "service" in collector.get("/api/facets")["incomplete"]

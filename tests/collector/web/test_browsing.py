@@ -8,9 +8,10 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 
-from tests.collector.web.scripts import MARKUP, chat, hostile, long_run, plain, retried, score
+from tests.collector.web.scripts import MARKUP, TRACEBACK, chat, hostile, long_run, plain, retried, score, troubled
 from tests.support.collector import in_process
 from tests.support.command import tracegrade
+from tracegrade_collector.store.queries import facets
 
 
 @pytest.fixture(scope="module")
@@ -24,10 +25,13 @@ def seen(collector, tmp_path_factory):
     runs = {"retried": retried(), "hostile": hostile(), "long": long_run(2000), "free": plain("Local", model="ours")}
     turns = chat()
     score(collector, *runs.values(), *turns, *(plain(f"Question {n}", 60 + n) for n in range(54)))
+    runs["troubled"] = troubled()
+    score(collector, runs["troubled"])
     verdicts = [("retried", "polite", "It never says hello"), ("hostile", MARKUP, MARKUP)]
     scores = [
         {"trace_id": runs[run].trace_id, "name": name, "passed": False, "reason": why} for run, name, why in verdicts
     ]
+    scores.append({"trace_id": turns[1].trace_id, "name": "stars", "value": 4, "reason": "Quick"})
     collector.http.post("/api/scores", json=scores).raise_for_status()
 
     folder = tmp_path_factory.mktemp("suite")
@@ -136,7 +140,9 @@ def test_a_run_by_keyboard_alone(page, seen):
     expect(inspector).to_contain_text("036-0001")
     for key in ("Tab", "ArrowDown"):
         page.keyboard.press(key)
-    expect(inspector).to_contain_text(re.compile(r"1,600 \(1,024 cached\).*Done.*Date prisa"))
+    expect(inspector).to_contain_text(
+        re.compile(r"1,600 \(1,024 cached\).*Done.*Only 1 message was recorded.*Date prisa")
+    )
     chosen = page.get_by_role("treeitem", selected=True).get_attribute("id").removeprefix("row-")
     expect(page).to_have_url(re.compile(f"step={chosen}"))
     page.reload()
@@ -181,7 +187,58 @@ def test_a_conversation_shows_the_retry_that_crosses_its_turns(page, seen):
     assert [turn["user"] for turn in json.loads(saved.value.path().read_text())["turns"]] == ["Refund me", "Try again"]
     page.locator(".call summary", has_text="retry").click()
     page.get_by_role("link", name="Open this step").click()
-    expect(page.locator(".inspector")).to_contain_text("refunded")
+    expect(page.locator(".inspector")).to_contain_text(
+        re.compile("retry across turns.*earlier turn.*refunded", re.DOTALL)
+    )
+    expect(page.locator("main")).to_contain_text("This turn has 1 retry")
+
+
+def test_a_conversation_shows_every_cost_and_rating(page, seen):
+    page.goto(f"/runs/{seen.turn}/conversation")
+    expect(tile(page, "Cost")).to_contain_text("$0.0104")
+    expect(page.locator(".billed a")).to_have_text(["gpt-4o · $0.0026"] * 4)
+    expect(page.locator(".transcript header .badge")).to_have_text(["stars: 4"])
+    expect(page.locator(".scores li")).to_have_text(["stars turn 2Quick4"])
+
+
+def test_long_errors_code_and_rate_limits_can_be_read(page, seen):
+    page.goto(f"/runs/{seen.troubled}")
+    expect(tile(page, "Model calls")).to_have_text("Model calls11 retry")
+    expect(tile(page, "Tool calls")).to_have_text("Tool calls11 failed")
+    expect(page.get_by_role("treeitem")).to_contain_text(["clerk", "1 HTTP retry", "HTTP 429", "200", "python"])
+    expect(page.locator(".inspector")).to_contain_text("Only what this request added is shown")
+    page.get_by_role("treeitem").last.click()
+    expect(page.locator(".inspector .data")).to_contain_text("def f")
+    assert '    def f():\n        return "a"\n' in page.locator(".inspector .data").inner_text()
+    for error in (page.locator("main > div > .error"), page.locator(".inspector .error")):
+        error.get_by_role("button", name="Show all").click()
+        expect(error).to_contain_text("the very end")
+        assert TRACEBACK in error.inner_text()
+    page.get_by_role("link", name="Conversation").click()
+    page.locator(".call summary").click()
+    page.locator(".call").get_by_role("button", name="Show all").click()
+    expect(page.locator(".call")).to_contain_text("the very end")
+
+
+def test_a_menu_enters_what_was_typed_and_finds_what_it_cannot_list(page, monkeypatch):
+    monkeypatch.setattr(facets, "_VALUES", 2)
+    page.goto("/runs")
+    page.get_by_label("Search runs").fill("my code")
+    page.get_by_label("Time range").select_option("All time")
+    expect(rows(page)).to_have_text([re.compile("Run my code")])
+    page.get_by_label("Search runs").fill("Try again")
+    page.get_by_label("Tool", exact=True).select_option("Not all are listed. Find another…")
+    page.get_by_label("Find tool").fill("FUN")
+    page.get_by_role("button", name="refund").click()
+    expect(page).to_have_url("/runs?since=all&q=Try+again&tool=refund")
+    expect(rows(page)).to_have_count(1)
+
+
+def test_a_phone_shows_every_tab_and_when_runs_started(page):
+    page.set_viewport_size({"width": 320, "height": 600})
+    page.goto("/runs")
+    expect(page.get_by_role("link", name="Setup")).to_be_in_viewport(ratio=0.99)
+    expect(rows(page).first.locator("time:visible")).to_contain_text("07:59:00")
 
 
 def test_eval_history_and_reports(page):
@@ -227,14 +284,79 @@ def test_the_theme_follows_the_system_until_it_is_switched(page):
 @pytest.mark.parametrize(
     ("address", "words"),
     [
-        ("/?since=soon", "neither an age"),
-        ("/runs?sort=colour", "Input should be"),
         ("/runs?offset=5000", "The list ends before this page"),
         ("/runs/abc", "No trace has this id"),
         ("/runs/abc/conversation", "The trace is not known"),
         ("/evals/abc", "No such eval"),
+        ("/run/abc", "There is no page at this address"),
     ],
 )
 def test_a_wrong_address_says_what_is_wrong(page, address, words):
     page.goto(address)
     expect(page.locator("main")).to_contain_text(words)
+
+
+@pytest.mark.parametrize(
+    ("address", "words", "without"),
+    [
+        (
+            "/runs?signal=any&signal=nope",
+            "“signal” cannot be “nope”. It can be unrecovered_failure, ",
+            "/runs?signal=any",
+        ),
+        ("/runs?tool=refund&ok=maybe", "“ok” cannot be “maybe”. It can be true or false.", "/runs?tool=refund"),
+        ("/runs?flag=", "“flag” cannot be empty. It can be loop, ", "/runs"),
+        ("/runs?sort=colour", "“sort” cannot be “colour”. It can be started_at, ", "/runs"),
+        ("/runs?limit=0", "“limit” cannot be “0”. It must be at least 1.", "/runs"),
+        ("/runs?metadata=gold", "“metadata” cannot be “gold”. It must be KEY=VALUE.", "/runs"),
+        ("/?since=soon&service=shop", "“since” cannot be “soon”. 'soon' is neither an age", "/?service=shop"),
+        ("/review?until=later", "“until” cannot be “later”", "/review"),
+        ("/evals?offset=x", "“offset” cannot be “x”. It must be a whole number.", "/evals"),
+    ],
+)
+@pytest.mark.slow
+def test_a_wrong_filter_is_named_and_can_be_dropped(page, address, words, without):
+    page.goto(address)
+    expect(page.locator(".notice.bad")).to_contain_text(words)
+    page.get_by_role("link", name="Drop this filter").click()
+    expect(page).to_have_url(without)
+    expect(page.locator("tbody tr").first).to_be_visible()
+    expect(page.locator(".notice.bad")).to_have_count(0)
+
+
+def test_a_range_that_ends_an_age_ago_is_the_day_before_that(page):
+    page.goto("/runs?until=60h")
+    expect(rows(page)).to_have_text([re.compile("Run my code")])
+
+
+def test_a_typed_signal_may_be_in_any_letter_case(page):
+    page.goto("/runs")
+    page.get_by_label("Search runs").fill("signal:ANY")
+    page.keyboard.press("Enter")
+    expect(page).to_have_url("/runs?signal=any")
+
+
+def failing(page, path):
+    """As a proxy does over HTTP/2, which has no status texts."""
+    page.add_init_script(f"""
+        const real = fetch;
+        window.fetch = async (url, ...more) =>
+            url.startsWith("{path}") ? new Response("", {{status: 502}}) : real(url, ...more);""")
+
+
+def test_a_failure_with_no_words_is_shown_by_its_status(page):
+    failing(page, "/api/runs")
+    page.goto("/runs")
+    expect(page.locator(".notice.bad")).to_contain_text("This could not be loaded. It answered 502.")
+
+
+def test_alerts_that_could_not_be_loaded_do_not_look_like_none(page):
+    failing(page, "/api/alerts")
+    page.goto("/")
+    expect(page.locator("main")).to_contain_text("Whether an alert is firing is not known.")
+
+
+def test_reviews_that_could_not_be_loaded_do_not_look_like_none(page, seen):
+    failing(page, "/api/reviews")
+    page.goto(f"/runs/{seen.retried}")
+    expect(page.locator(".reviews")).to_contain_text("They could not be loaded.")

@@ -56,6 +56,23 @@ def test_from_no_data_to_an_old_import(page, collector):
     expect(page.locator(".notice")).to_contain_text("1 run from before this time range")
 
 
+def test_setup_tells_silence_from_refusals_and_from_a_collector_that_is_away(page, collector):
+    page.goto("/setup")
+    expect(page.locator(".notice")).to_contain_text("Listening.")
+    page.context.set_offline(True)
+    soon(page, page.get_by_text("The collector does not answer."))
+    page.context.set_offline(False)
+    collector.post(b"\xff")
+    soon(page, page.get_by_text("1 request was refused in the last hour: not valid OTLP (400)."))
+    expect(page.locator(".notice")).to_have_count(1)
+
+    no_run = recent()
+    no_run.span("GET /health")
+    score(collector, no_run, plain("First"))
+    soon(page, page.get_by_text("2 traces arrived"))
+    expect(page.locator(".fates a")).to_have_attribute("href", f"/runs/{no_run.trace_id}")
+
+
 def test_a_trace_becomes_a_run_without_disturbing_its_reader(page, collector):
     script = retried()
     collector.send(script.spans[1:])
@@ -162,3 +179,11 @@ def test_a_runs_page_shows_what_embeddings_and_hosted_tools_cost(page, collector
     page.goto(f"/runs/{script.trace_id}")
     for part, amount in (("embeddings", "$0.13"), ("hosted tools", "$0.03")):
         expect(page.locator(f"dt:has-text('Of that, {part}') + dd")).to_contain_text(amount)
+
+
+def test_having_no_findings_is_not_called_having_no_failures(page, collector):
+    score(collector, script := plain("First"))
+    review = {"trace_id": script.trace_id, "reviewer": "ana", "passed": False}
+    collector.http.post("/api/reviews", json=review).raise_for_status()
+    page.goto("/")
+    expect(page.locator(".card", has_text="Findings").locator(".blank")).to_contain_text("Only reviews can say")

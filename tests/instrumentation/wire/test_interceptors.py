@@ -1,10 +1,10 @@
 """At the door a request can be changed, answered or recorded, and a limit or a replay can stop it."""
 
 import contextlib
-import dataclasses
 import json
 
 import anthropic
+import httpx
 import openai
 import pytest
 
@@ -22,42 +22,46 @@ from tests.instrumentation.wire.http_clients import (
 )
 from tests.instrumentation.wire.test_bedrock import CONVERSE, CONVERSE_EVENTS, bedrock
 from tests.support.canned_server import Canned, amazon_events, events
-from tracegrade._shared import model_requests
-from tracegrade._shared.interception import ToolRefused
+from tracegrade._shared.interception import ToolRefused, guarding
+from tracegrade._shared.model_requests import ModelPlan
+from tracegrade._shared.protection import Protection
 from tracegrade._tracing import model_guards
 
 every_client = pytest.mark.parametrize("post", CLIENTS.values(), ids=CLIENTS)
 
 
-class Cassette(model_requests.Interceptor):
-    def __init__(self):
-        self.recordings = {}
+class Models:
+    """What a replay says about model requests, with its recordings in memory."""
 
-    def answer(self, request):
+    def __init__(self, plan):
+        self.plan, self.recordings, self.stops = lambda: plan, {}, []
+
+    def answer(self, request, purpose, masks):
         return self.recordings.get(request)
 
-    def record(self, request, response):
+    def record(self, request, purpose, masks, response):
         self.recordings[request] = response
 
-
-class Swap(model_requests.Interceptor):
-    def rewrite(self, request):
-        body = request.body.replace(b"gpt-4o", b"gpt-4o-mini")
-        return dataclasses.replace(
-            request, body=body, url=request.url.replace("-pro", "-flash").replace("opus", "haiku")
-        )
+    def charge(self, model_call):
+        pass
 
 
 @pytest.fixture
-def intercept():
-    yield lambda interceptor: model_requests.interceptors.append(interceptor) or interceptor
-    model_requests.interceptors.clear()
+def replaying():
+    with contextlib.ExitStack() as stack:
+
+        def begin(**plan):
+            models = Models(ModelPlan(**plan))
+            stack.enter_context(guarding(Protection(), models.stops.append, models))
+            return models
+
+        yield begin
 
 
 @every_client
 @pytest.mark.parametrize("request_", [ASK, ASK_STREAM, {**ASK, "stream": True}], ids=["whole", "stream", "no usage"])
-def test_a_recording_answers_as_the_provider_did(spans, server, intercept, post, request_):
-    cassette, stream = intercept(Cassette()), "stream" in request_
+def test_a_recording_answers_as_the_provider_did(spans, server, replaying, post, request_):
+    cassette, stream = replaying(has_cassettes=True), "stream" in request_
     server.play(streamed() if stream else WHOLE)
     live, recorded = (post(f"{server.url}{PATH}?key=hunter2", request_, on_chunk=stream and read_on) for _ in range(2))
     assert live == recorded and b"hel" in live.body and len(server.received) == 1
@@ -65,15 +69,15 @@ def test_a_recording_answers_as_the_provider_did(spans, server, intercept, post,
     assert "hunter2" not in repr(cassette.recordings)
 
 
-def test_a_recording_answers_a_signed_binary_stream(spans, server, intercept):
-    intercept(Cassette())
+def test_a_recording_answers_a_signed_binary_stream(spans, server, replaying):
+    replaying(has_cassettes=True)
     server.play(amazon_events(*CONVERSE_EVENTS))
     live, recorded = (list(bedrock(server).converse_stream(**CONVERSE)["stream"]) for _ in range(2))
     assert live == recorded and len(live) == len(CONVERSE_EVENTS) and len(server.received) == 1
 
 
-def test_a_reply_that_broke_is_not_recorded(spans, server, intercept):
-    cassette = intercept(Cassette())
+def test_a_reply_that_broke_is_not_recorded(spans, server, replaying):
+    cassette = replaying(has_cassettes=True)
     server.play(Canned(streamed().body[:1], "text/event-stream", breaks=True))
     with pytest.raises(Exception, match="incomplete"):
         CLIENTS["httpx"](server.url + PATH, ASK_STREAM)
@@ -81,24 +85,21 @@ def test_a_reply_that_broke_is_not_recorded(spans, server, intercept):
 
 
 @every_client
-def test_the_model_can_be_swapped_in_the_body_or_in_the_path(spans, server, intercept, post):
-    intercept(Swap())
-    server.play({**WHOLE, "model": "gpt-4o-mini"}, {})
+def test_the_model_can_be_swapped_in_the_body_or_in_the_path(spans, server, replaying, post):
+    replaying(model="smaller")
+    server.play({**WHOLE, "model": "smaller"}, {})
     post(server.url + PATH, ASK)
     post(f"{server.url}/v1beta/models/gemini-2.5-pro:generateContent?key=k", {"contents": []})
-    assert json.loads(server.received[0].body) == {**ASK, "model": "gpt-4o-mini"}
-    assert server.received[1].path == "/v1beta/models/gemini-2.5-flash:generateContent?key=k"
-    assert [span.attributes["gen_ai.request.model"] for span in model_spans(spans)] == [
-        "gpt-4o-mini",
-        "gemini-2.5-flash",
-    ]
+    assert json.loads(server.received[0].body) == {**ASK, "model": "smaller"}
+    assert server.received[1].path == "/v1beta/models/smaller:generateContent?key=k"
+    assert [span.attributes["gen_ai.request.model"] for span in model_spans(spans)] == ["smaller"] * 2
 
 
-def test_a_signed_request_cannot_be_swapped_and_is_not_sent(spans, server, intercept):
-    intercept(Swap())
-    with pytest.raises(tracegrade.TracegradeError, match="signed"):
-        bedrock(server).converse(**{**CONVERSE, "modelId": "anthropic.claude-opus-4-6-v1"})
-    assert not server.received
+def test_a_signed_request_cannot_be_swapped_and_is_not_sent(spans, server, replaying):
+    models = replaying(model="smaller")
+    with pytest.raises(ToolRefused, match="signed"):
+        httpx.post(server.url + PATH, json=ASK, headers={"X-Signature": "abc"}, trust_env=False)
+    assert len(models.stops) == 1 and not server.received
 
 
 def _sdk_calls(server):

@@ -51,6 +51,12 @@ def test_signals_of_a_real_request(spans, server, words, more, signals, unchecke
     assert ([signal["name"] for signal in record["signals"]], record["unchecked_signals"]) == (signals, unchecked)
 
 
+@pytest.mark.parametrize("name", ["max_tokens", "max_completion_tokens", "max_output_tokens"])
+def test_the_limit_on_output_is_recorded_under_each_of_its_names(spans, server, name):
+    answered(server, "Hello.", **{name: 77})
+    assert model_spans(spans)[0].attributes["gen_ai.request.max_tokens"] == 77
+
+
 def test_definitions_are_content(spans, server, monkeypatch):
     monkeypatch.setattr(policy, "capture", False)
     answered(server, "", tools=TOOLS)

@@ -10,7 +10,8 @@ import pytest
 
 from tests.support.captures import REPOSITORY, capture
 from tests.support.command import TRACEGRADE, tracegrade
-from tests.support.replay import case, free_port, serving, write
+from tests.support.ports import reserved_port
+from tests.support.replay import case, serving, write
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.replay.recorded import grade_recorded
 from tracegrade_scorers.suite.model import DEFAULT_LIMITS
@@ -197,5 +198,5 @@ def test_the_report_goes_to_the_collector_in_the_environment_once_it_is_less_bus
 
 @pytest.mark.parametrize("url", ["ftp://wrong", "http://127.0.0.1:{port}"])
 def test_a_bad_collector_in_the_environment_does_not_change_the_verdict(command, url):
-    result = tracegrade(*command, "--iterations", 1, env={"TRACEGRADE_URL": url.format(port=free_port())})
+    result = tracegrade(*command, "--iterations", 1, env={"TRACEGRADE_URL": url.format(port=reserved_port())})
     assert (result.returncode, "the report was not stored" in result.stderr) == (0, True)

@@ -29,6 +29,7 @@ def answer(request):
     return Reply("Paris" if knows or request["messages"][1]["content"] == "easy" else "Lyon")
 
 
+@pytest.mark.slow
 def test_prompts_and_models_are_tried_in_every_combination():
     Path("agent.py").write_text(AGENT)
     write({"unit/all.json": [{"id": id, "input": id, "expectedOutput": "Paris"} for id in ("easy", "hard")]})

@@ -200,6 +200,14 @@ def test_an_identifier_is_not_blamed_on_a_prompt_that_was_not_seen_whole(chat):
     assert (task.signals, task.unchecked_signals) == ([], ["ungrounded_id"])
 
 
+def test_a_write_that_is_known_only_from_messages_is_not_said_to_have_succeeded():
+    chat = Chat().turn(ASK, [REFUND], [REFUND], "Done.")
+    assert chat.graded().signals[0].evidence.startswith("issue_refund succeeded again")
+    script = chat.scripts[0]
+    script.spans[:] = [span for span in script.spans if "gen_ai.tool.name" not in span.attributes]
+    assert chat.graded().signals[0].evidence.startswith("issue_refund seems")
+
+
 def test_a_write_that_succeeds_twice_also_across_turns():
     chat = Chat().turn(ASK, [REFUND], "Done.").turn("Did it work?", [REFUND], "Done.")
     [signal] = chat.graded().signals

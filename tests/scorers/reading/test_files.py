@@ -309,6 +309,15 @@ def test_score_marks_one_runs_waste_and_keeps_span_text_inert(save):
     assert "Waste $0.0026: retries $0.0026" in shown
 
 
+def test_score_prints_to_a_pipe_without_unicode_and_counts_no_unknown_tokens_as_zero(save):
+    calls = [{"id": name, "function": {"name": name, "arguments": "{}"}} for name in ("find", "订单")]
+    reply = {"role": "assistant", "tool_calls": calls, "usage": {"prompt_tokens": 10}}
+    chat = {"messages": [{"role": "user", "content": "Where is it?"}, reply]}
+    result = tracegrade("score", save([chat, chat]), env={"PYTHONIOENCODING": "ascii"})
+    row = next(line for line in result.stdout.splitlines() if "find -> ??" in line)
+    assert result.returncode == 0 and row.count("unknown") == 3  # the tokens, the cost and the waste
+
+
 def test_score_totals_runs_and_conversations_with_the_users_prices(save, tmp_path):
     first = conversation([("pay", {}, "!down")])
     second = conversation([("pay", {}, "paid")], start_ns=first.now)

@@ -20,7 +20,8 @@ import tracegrade
 from tests.scorers.replay import cassette_agents as agents
 from tests.support.command import TRACEGRADE
 from tests.support.model_server import ModelServer, Reply
-from tests.support.replay import free_port, looks_up, write
+from tests.support.ports import reserved_port
+from tests.support.replay import looks_up, write
 from tracegrade._shared.masking import Masker
 from tracegrade._tracing.content import policy
 from tracegrade_scorers import TracegradeError, evaluate
@@ -297,7 +298,7 @@ def test_a_service_is_answered(model):
     from tracegrade_scorers.replay.session import Options, replay
     from tracegrade_scorers.suite.loading import suite_of
 
-    port, spans = free_port(), free_port()
+    port, spans = reserved_port(), reserved_port()
     app = "import flask\napp = flask.Flask('a')\napp.post('/')(lambda: answer(flask.request.json['input']))\n"
     write({"service.py": f"{ASKING}{app}app.run(port={port})"}, ".")
     variables = {"TRACEGRADE_REPLAY": "1", "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{spans}"}

@@ -64,6 +64,7 @@ def test_a_model_with_no_price_makes_it_unknown():
     assert estimated(lambda message: think(model="our-own") or "ok")["usd"] is None
 
 
+@pytest.mark.slow
 def test_a_matrix_is_estimated_as_a_whole(model):  # noqa: F811
     write({"agent.py": ASKING, "golden/unit/cases.json": [PLAIN]}, ".")
     command = "eval golden --agent agent.py:answer --iterations 3 --cassettes tapes --matrix model=gpt-4o,gpt-4o-mini"

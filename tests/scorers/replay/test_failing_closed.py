@@ -190,7 +190,7 @@ def agent(message):
 """
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.parametrize("method", ["fork", "spawn", pytest.param("forkserver", marks=pytest.mark.slow)])
 def test_worker_processes_ask_the_replay_and_their_spans_count(method):
     write({"workers.py": WORKERS, "tracegrade.toml": '[tools.plain]\nfunction = "workers:plain"'}, ".")
     cases = [

@@ -13,7 +13,8 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 import tracegrade
 from tests.instrumentation.conftest import spans  # noqa: F401
 from tests.support.command import tracegrade as command
-from tests.support.replay import case, free_port, write
+from tests.support.ports import reserved_port
+from tests.support.replay import case, write
 from tracegrade._export.scrubbing import scrubbed
 from tracegrade._shared.known_signs import learn_signs
 from tracegrade._shared.masking import Masker
@@ -163,7 +164,7 @@ def test_a_replay_tells_the_agent_its_config(project, agent):
 
 
 def test_a_replay_tells_a_service_its_config(project):
-    port, spans_port = free_port(), free_port()
+    port, spans_port = reserved_port(), reserved_port()
     variables = {"TRACEGRADE_REPLAY": "1", "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{spans_port}"}
     variables = os.environ | HIDDEN | variables | {"OTEL_BSP_SCHEDULE_DELAY": "50"}
     arguments = [sys.executable, "agent.py", str(port)]

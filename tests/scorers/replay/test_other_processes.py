@@ -3,7 +3,6 @@ import os
 import re
 import shlex
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -15,7 +14,8 @@ import pytest
 from tests.support.captures import REPOSITORY
 from tests.support.collector import serve
 from tests.support.command import tracegrade
-from tests.support.replay import case, completion, free_port, reasons, serving, write
+from tests.support.ports import listens, reserved_port
+from tests.support.replay import case, completion, reasons, serving, write
 from tracegrade_scorers import TracegradeError, evaluate
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.replay.agents.base import AgentFailed
@@ -57,16 +57,13 @@ def test_the_openai_example(model, verdict):
 
 @contextmanager
 def example_service(model_url, spans_port, **variables):
-    port = free_port()
+    port = reserved_port()
     variables |= {"OPENAI_BASE_URL": model_url, "OPENAI_API_KEY": "x", "OTEL_BSP_SCHEDULE_DELAY": "50"}
     variables["OTEL_EXPORTER_OTLP_ENDPOINT"] = f"http://127.0.0.1:{spans_port}"
     command = [sys.executable, "-m", "uvicorn", "--app-dir", EXAMPLES, "fastapi_service:app", "--port", str(port)]
     with subprocess.Popen(command, env=os.environ | variables) as service:
         try:
-            while service.poll() is None:
-                with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", port)) == 0:
-                        break
+            while service.poll() is None and not listens(port):
                 time.sleep(0.05)
             yield f"http://127.0.0.1:{port}/chat"
         finally:
@@ -74,7 +71,7 @@ def example_service(model_url, spans_port, **variables):
 
 
 def test_the_streaming_service_obeys_stubs_when_started_for_replay():
-    port = free_port()
+    port = reserved_port()
     with serving(support_model) as model, example_service(model, port, TRACEGRADE_REPLAY="1") as url:
         report = evaluated("--agent", url, "--listen", port)
     assert (report["passed"], report["cases"][1]["input_tokens"]) == (True, 3000)

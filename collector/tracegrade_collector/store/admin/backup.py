@@ -3,15 +3,16 @@
 import math
 import uuid
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Annotated
 
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
 
 from tracegrade._shared.errors import TracegradeError
-from tracegrade_collector.store.engine.database import Database
+from tracegrade_collector.store.engine.database import Database, StoreError
 from tracegrade_collector.store.migrations.runner import SCHEMA_VERSION
-from tracegrade_collector.store.results.rows import stored_traces
-from tracegrade_collector.store.schema.tables import TABLES, Table
+from tracegrade_collector.store.results.rows import not_yet_scored, stored_traces
+from tracegrade_collector.store.schema.tables import ACCESS_TABLES, TABLES, Table
 from tracegrade_collector.store.spans.arrivals import arrivals_between, look_up
 from tracegrade_collector.store.state.checkpoints import load_checkpoint
 from tracegrade_collector.store.state.values import load_state, save_state
@@ -24,7 +25,9 @@ COPIED = [*(name for name in TABLES if name not in (*_LAST, "handovers")), *_LAS
 # A number that grows with the table's key, so that a range of it is cheap to read.
 _POSITIONS = {
     **dict.fromkeys(("span_rows", "log_rows"), "Slot"),
-    **dict.fromkeys(("run_rows", "task_rows"), "intDiv(toUnixTimestamp(toDateTime(first_arrived_at)), 60)"),
+    **dict.fromkeys(
+        ("run_rows", "task_rows", "search_rows"), "intDiv(toUnixTimestamp(toDateTime(first_arrived_at)), 60)"
+    ),
 }
 # Restoring spans and log records counts them again.
 _SELECTED = {"arrivals": "TraceId, ArrivedAt, HasRoot, Slots"}
@@ -53,7 +56,9 @@ class Manifest(BaseModel):
 
 def plan_backup(database: Database, now_ms: int) -> tuple[Manifest, list[Piece]]:
     if (store := load_state(database, _STORE_ID)) is None:
-        save_state(database, _STORE_ID, store := uuid.uuid4().hex)
+        store = uuid.uuid4().hex
+        with suppress(StoreError):  # a full disk must not prevent a backup, which then fits only an empty store
+            save_state(database, _STORE_ID, store)
     oldest_span, oldest_run = (
         database.value(f"SELECT toUnixTimestamp64Milli(minOrNull({column})) FROM {table}")
         for table, column in (("span_rows", "ArrivedAt"), ("run_rows", "first_arrived_at"))
@@ -67,6 +72,10 @@ def plan_backup(database: Database, now_ms: int) -> tuple[Manifest, list[Piece]]
         oldest_run=oldest_run,
     )
     return manifest, [piece for name in COPIED for piece in _pieces(database, TABLES[name])]
+
+
+def access_pieces(database: Database) -> list[Piece]:
+    return [piece for table in ACCESS_TABLES.values() for piece in _pieces(database, table)]
 
 
 def _pieces(database: Database, table: Table) -> Iterator[Piece]:
@@ -84,7 +93,7 @@ def _pieces(database: Database, table: Table) -> Iterator[Piece]:
 
 
 def read_piece(database: Database, piece: Piece) -> bytes:
-    table, position = TABLES[piece.table], _POSITIONS.get(piece.table, "0")
+    table, position = (TABLES | ACCESS_TABLES)[piece.table], _POSITIONS.get(piece.table, "0")
     return database.execute(
         f"""SELECT {_SELECTED.get(table.name, "*")} FROM {table.name}
         WHERE {position} >= {piece.start} AND {position} < {piece.end} AND {_KEPT.get(table.name, 1)}
@@ -113,8 +122,7 @@ def unscored(database: Database, manifest: Manifest, now_ms: int) -> Iterator[li
     after = manifest.scored_until
     while rows := arrivals_between(database, after, max(now_ms, manifest.taken_at), 10_000):
         arrived = look_up(database, {trace_id for trace_id, _ in rows})
-        done = stored_traces(database, arrived)
-        yield [t.trace_id for t in arrived if t.trace_id not in done or done[t.trace_id].last_arrived < t.stamps[-1]]
+        yield [trace.trace_id for trace in not_yet_scored(arrived, stored_traces(database, arrived))]
         _, after = rows[-1]
 
 

@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Collection, Iterator
+from functools import partial
 
+from tracegrade_collector.store.admin.mutations import delete_rows
 from tracegrade_collector.store.engine.database import Database, literals
 from tracegrade_collector.store.schema.layout import Layout
 from tracegrade_collector.store.schema.tables import (
@@ -46,22 +48,22 @@ def last_erased(database: Database) -> int | None:
     return moment
 
 
+def note_erasure(database: Database) -> None:
+    save_state(database, _LAST_ERASED, time.time_ns())
+
+
 def erase(database: Database, layout: Layout, trace_ids: Collection[str]) -> set[str]:
     """Returns the turns that are left of their conversations, which are to be graded again.
 
     The rows that identify a trace's owner are deleted last, so an interrupted deletion can be repeated.
     """
-
-    def remove(table: Table, condition: str) -> None:
-        if database.rows(f"SELECT 1 FROM {table.name} WHERE {condition} LIMIT 1"):
-            database.execute(f"{layout.alter(table)} DELETE WHERE {condition} SETTINGS mutations_sync = 2")
-
+    remove = partial(delete_rows, database, layout)
     columns = _id_columns()
     turns: set[str] = set()
     for group in in_groups(trace_ids):
         ids = literals(group)
         remove(ARRIVALS, f"TraceId IN {ids}")
-        save_state(database, _LAST_ERASED, time.time_ns())
+        note_erasure(database)
         if responses := _judged_responses(database, group):
             remove(VERDICTS, f"trace_id = '' AND response_id IN {literals(responses)}")
             remove(LOGS, f"TraceId = '' AND LogAttributes['gen_ai.response.id'] IN {literals(responses)}")

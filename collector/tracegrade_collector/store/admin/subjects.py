@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterator
 from typing import Literal
 
+from tracegrade_collector.common.principals import Narrowing
+from tracegrade_collector.store.access.owners import holdings
 from tracegrade_collector.store.admin.deletion import in_groups
 from tracegrade_collector.store.engine.database import Database, literal, literals
 from tracegrade_scorers.model.run import Run
@@ -18,12 +20,12 @@ def traces_of(database: Database, subject: Subject, values: Collection[str]) -> 
     if subject == "session_id":
         return found
     # Often only the first turn of a conversation says whose it is.
-    own = [run for run, _ in _identities(database, found)]
+    own = [run for run, _ in identities(database, found)]
     sessions = {(run.service, run.session_id) for run in own if run.session_id}
     tenants = {run.tenant for run in own if run.tenant}
     for session_ids in in_groups({str(session_id) for _, session_id in sessions}):
         turns, of_others = set(), set()
-        for run, trace_ids in _identities(database, _naming(database, "session_id", session_ids)):
+        for run, trace_ids in identities(database, _naming(database, "session_id", session_ids)):
             if (run.service, run.session_id) in sessions:
                 turns.update(trace_ids)
             if getattr(run, subject) or (run.tenant and tenants and run.tenant not in tenants):
@@ -43,7 +45,7 @@ def _naming(database: Database, subject: Subject, values: Collection[str]) -> se
     return found
 
 
-def _identities(database: Database, trace_ids: Collection[str]) -> Iterator[Identity]:
+def identities(database: Database, trace_ids: Collection[str]) -> Iterator[Identity]:
     """The sessions, users and tenants that these traces' rows and spans name. A trace can be in several."""
     for group in in_groups(trace_ids):
         ids = literals(group)
@@ -68,7 +70,18 @@ def _read_attributes(database: Database, picked: str, among: str) -> Iterator[Id
         yield run, trace_ids
 
 
-def duplicates_of(database: Database, trace_ids: Collection[str]) -> set[str]:
+def deletable(database: Database, trace_ids: Collection[str], narrowing: Narrowing) -> set[str]:
+    """Those that a token so narrowed may delete, with the traces that only duplicate their model calls."""
+    traces = set(trace_ids)
+    if narrowing:
+        traces = {id for id, had in holdings(database, narrowing, traces).items() if had.has_own and not had.has_others}
+    duplicates = {id for group in in_groups(traces) for id in _duplicates_of(database, group)}
+    if narrowing:
+        duplicates -= {id for id, had in holdings(database, narrowing, duplicates).items() if had.has_others}
+    return traces | duplicates
+
+
+def _duplicates_of(database: Database, trace_ids: Collection[str]) -> set[str]:
     """The traces that only repeat a model call of these. They hold the same prompt, and seldom the user."""
     calls = f"SELECT key FROM trace_links WHERE kind IN ('call', 'lone_call') AND trace_id IN {literals(trace_ids)}"
     sharing = f"SELECT trace_id FROM trace_links WHERE kind IN ('lone_call', 'lone_reply') AND key GLOBAL IN ({calls})"

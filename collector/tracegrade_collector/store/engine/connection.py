@@ -1,6 +1,6 @@
 """The two engines, embedded and server, behind clickhouse-connect."""
 
-import importlib.util
+import importlib
 import logging
 import re
 import shutil
@@ -17,6 +17,7 @@ import httpx
 from clickhouse_connect.driver.exceptions import ClickHouseError
 
 from tracegrade._shared.errors import TracegradeError
+from tracegrade._shared.server_extra import engine_unsupported
 from tracegrade_collector.store.engine.database import Database, StoreError, literal
 from tracegrade_collector.store.engine.query_settings import (
     CLUSTER_SETTINGS,
@@ -174,8 +175,7 @@ class EmbeddedEngine(Engine):
     visibility_ms = 0
 
     def __init__(self, folder: Path) -> None:
-        if importlib.util.find_spec("chdb") is None:
-            raise TracegradeError("the embedded engine (chdb) is not installed. Install it, or give --clickhouse URL")
+        _load_chdb()
         folder = folder.resolve()
         if "?" in str(folder):
             raise TracegradeError(f"{folder}: the engine cannot open a folder with '?' in its path")
@@ -225,6 +225,14 @@ class EmbeddedEngine(Engine):
             raise TracegradeError("it is in use by another collector. Stop that one, or give another --data") from None
         shutil.rmtree(self._scratch, ignore_errors=True)
         self._scratch.mkdir()
+
+
+def _load_chdb() -> None:
+    try:
+        importlib.import_module("chdb")
+    except ImportError as error:
+        cause = engine_unsupported() or f"the embedded engine (chdb) cannot be loaded: {error}. Install it"
+        raise TracegradeError(f"{cause}, or give --clickhouse URL") from error
 
 
 def _major_minor(version: str) -> tuple[int, ...]:

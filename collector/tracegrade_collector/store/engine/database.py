@@ -1,5 +1,6 @@
 """What the rest of the collector knows of ClickHouse, and how values are written in its SQL."""
 
+import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
@@ -13,6 +14,8 @@ from tracegrade._shared.errors import TracegradeError
 _ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\0": "\\0"})
 
 DAY_MS = 86_400_000
+SQL_STRING = r"'(?:[^'\\]|\\.)*'"
+SQL_TOKEN = re.compile(rf"{SQL_STRING}|`(?:[^`\\]|\\.)*`|[\w$]+|\S", re.DOTALL)
 
 
 class StoreError(TracegradeError):
@@ -34,8 +37,12 @@ class Database(ABC):
     def insert(self, table: str, data: bytes, fmt: str, settings: Mapping[str, str] | None = None) -> None:
         """Returns once the rows are on disk."""
 
+    def lines(self, sql: str) -> bytes:
+        """Each row as a JSON array on a line of its own."""
+        return self.execute(f"{sql} FORMAT JSONCompactEachRow")
+
     def rows(self, sql: str) -> list[list[Any]]:
-        return self._lines(f"{sql} FORMAT JSONCompactEachRow")
+        return _parsed(self.lines(sql))
 
     def column(self, sql: str) -> list[Any]:
         """The values of a query that selects one column."""
@@ -47,18 +54,19 @@ class Database(ABC):
         return value
 
     def records(self, sql: str) -> list[dict[str, Any]]:
-        return self._lines(f"{sql} FORMAT JSONEachRow")
+        return _parsed(self.execute(f"{sql} FORMAT JSONEachRow"))
 
     def insert_records(self, table: str, records: Iterable[Mapping[str, Any]]) -> None:
         self.insert_lines(table, map(orjson.dumps, records))
 
-    def insert_lines(self, table: str, lines: Iterable[bytes]) -> None:
-        """Each line is a JSON object with a key for each column."""
+    def insert_lines(self, table: str, lines: Iterable[bytes], fmt: str = "JSONEachRow") -> None:
+        """Each line is a row as JSON: by default, an object with a key for each column."""
         if data := b"\n".join(lines):
-            self.insert(table, data, "JSONEachRow")
+            self.insert(table, data, fmt)
 
-    def _lines(self, sql: str) -> list[Any]:
-        return list(map(orjson.loads, self.execute(sql).split(b"\n")[:-1]))
+
+def _parsed(lines: bytes) -> list[Any]:
+    return list(map(orjson.loads, lines.splitlines()))
 
 
 def literal(value: str | float) -> str:

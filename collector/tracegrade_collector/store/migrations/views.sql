@@ -2,7 +2,8 @@
 -- A released column keeps its place: new ones go last.
 {% set described %}started_at, service, agent, version, environment, session_id, user, tenant, metadata, weight, path,
     flags{% endset %}
-{% set internal %}revision, outcome, details, step_list, score_list, signal_list, side_list, first_arrived_at{% endset %}
+{% set internal %}revision, outcome, details, step_list, score_list, signal_list, side_list, first_arrived_at,
+    several_tenants, several_services{% endset %}
 {% set internal_to_runs %}last_arrived_at, waste_list, cross_turn_retries{% endset %}
 -- The columns that both `run_rows` and `task_rows` have gained since the first release.
 {% set added %}signals, unchecked_signals, cost_embeddings, cost_hosted_tools, side_calls{% endset %}

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from tracegrade_collector.common.time_parsing import CLOCK_SKEW_MS
 from tracegrade_collector.store.engine.database import Database, literal, literals
 from tracegrade_collector.store.queries.aggregates import COUNT, aggregate, count_if, measure_of, select, total
 from tracegrade_collector.store.queries.runs import RunFilter
@@ -34,6 +35,9 @@ class Window(RunFilter):
             for column, values in self.any_of.items()
         )
         return " AND ".join([super().condition(), *choices])
+
+    def last(self, length_ms: float, now_ms: int) -> "Window":
+        return replace(self, since_ms=now_ms - int(length_ms), until_ms=now_ms + CLOCK_SKEW_MS)
 
     def having(self, **names: str) -> "Window":
         return replace(self, names={**self.names, **names})
@@ -121,7 +125,7 @@ def transition_figures(database: Database, where: RunFilter, tasks: Sample) -> d
     rows = database.rows(
         f"""SELECT pair.1, pair.2, sum(weight), sum(weight * weight) FROM (
             SELECT {columns} FROM run_rows FINAL WHERE outcome = 'run' AND session_id = '' AND {where.condition()}
-            UNION ALL SELECT {columns} FROM task_rows FINAL WHERE outcome = 'run' AND {where.condition()})
+            UNION ALL SELECT {columns} FROM task_rows FINAL WHERE outcome = 'run' AND {where.task_condition()})
         ARRAY JOIN arrayDistinct(arrayZip(arrayPopBack(calls), arrayPopFront(calls))) AS pair
         GROUP BY pair ORDER BY 3 DESC, 1, 2 LIMIT 5000"""
     )

@@ -11,13 +11,11 @@ from functools import cached_property
 
 from tracegrade._shared.errors import TracegradeError
 from tracegrade_collector.store.engine.connection import Engine
-from tracegrade_collector.store.engine.database import literal
+from tracegrade_collector.store.engine.database import SQL_STRING, SQL_TOKEN, literal
+from tracegrade_collector.store.schema.tables import ACCESS_TABLES
 from tracegrade_scorers.config.collector import Limits
 
-_STRING = r"'(?:[^'\\]|\\.)*'"
-_NAME = r"`(?:[^`\\]|\\.)*`|[\w$]+"
-_TOKEN = re.compile(rf"{_STRING}|{_NAME}|\S", re.DOTALL)
-_PARAMETER = re.compile(rf"{_STRING}|`(?:[^`\\]|\\.)*`|\{{(\w+):([^{{}}]+)\}}", re.DOTALL)
+_PARAMETER = re.compile(rf"{SQL_STRING}|`(?:[^`\\]|\\.)*`|\{{(\w+):([^{{}}]+)\}}", re.DOTALL)
 _FORMATS = re.compile(
     r"(?i)Native|Null|Values|Vertical|Markdown|XML|Parquet|Arrow(Stream)?|TSKV|NDJSON"
     r"|(JSON|CSV|TSV|TabSeparated|RowBinary|Pretty)\w*"
@@ -87,13 +85,15 @@ class OutsideSql:
     def _as_select(self, sql: str) -> str:
         if sql == "SHOW DATABASES":
             return "SELECT name FROM system.databases"
-        if match := re.fullmatch(rf"SHOW TABLES(?: FROM `?{self._engine.name}`?)?( (?:NOT )?I?LIKE {_STRING})?", sql):
+        if match := re.fullmatch(
+            rf"SHOW TABLES(?: FROM `?{self._engine.name}`?)?( (?:NOT )?I?LIKE {SQL_STRING})?", sql
+        ):
             return f"SELECT name FROM system.tables WHERE {'name' + match[1] if match[1] else 1} ORDER BY name"
         return sql
 
     def _confine_names(self, sql: str) -> str:
         """Refuse what reaches outside, and narrow the system tables that clients need to our database."""
-        tokens = list(_TOKEN.finditer(sql))
+        tokens = list(SQL_TOKEN.finditer(sql))
         words = [token.group().strip("`") for token in tokens] + ["", ""]
         others = set(self._engine.column("SHOW DATABASES")) - {self._engine.name}
         others |= {"system", "information_schema", "INFORMATION_SCHEMA"}
@@ -104,6 +104,8 @@ class OutsideSql:
                 continue
             if token.group() in _CLAUSES or token.group() in ("{", '"', ";"):
                 raise RefusedQuery(f"{'INTO OUTFILE' if word == 'OUTFILE' else word} is not allowed")
+            if private := next((name for name in ACCESS_TABLES if name in word), None):
+                raise RefusedQuery(f"the table {private} cannot be read with SQL")
             if word.lower() in self._reaching or (following == "(" and word.lower() in self._table_functions):
                 raise RefusedQuery(f"the function {word} is not allowed")
             if following == "." and word == "system" and words[index + 2] in _SYSTEM_TABLES:

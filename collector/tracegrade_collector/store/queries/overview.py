@@ -51,7 +51,8 @@ class CommonPath:
 def _by_bucket(view: str, where: RunFilter, bucket_ms: int) -> tuple[str, str]:
     """The source, and the start of a bucket. The rollup leaves the number at 0 in the row of the whole window."""
     number = f"intDiv(toUnixTimestamp64Milli(started_at), {bucket_ms}) + 1"
-    rows = f"SELECT *, {number} AS number FROM {view} WHERE {where.condition()}"
+    condition = where.task_condition() if view == "tasks" else where.condition()
+    rows = f"SELECT *, {number} AS number FROM {view} WHERE {condition}"
     start = f"if(number = 0, {WHOLE}, (number - 1) * {bucket_ms})"
     return f"FROM ({rows}) GROUP BY number WITH ROLLUP HAVING count() > 0", start
 

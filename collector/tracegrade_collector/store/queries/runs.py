@@ -1,10 +1,13 @@
 """Finds stored runs, and gives them as run records."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, cast
 
 from tracegrade_collector.store.engine.database import Database, instant, literal, literals
+from tracegrade_collector.store.queries.search import ID, Period, SearchGaps, having_phrase, search_gaps
+from tracegrade_collector.store.queries.search_terms import Term, search_terms
 from tracegrade_collector.store.results.columns import StoredRow
 from tracegrade_collector.store.results.outside_scores import outside_scores_of
 from tracegrade_collector.store.results.records import StoredRunRecord, record_of
@@ -12,20 +15,21 @@ from tracegrade_collector.store.results.rows import NAMES, arrived_after, run_ro
 from tracegrade_collector.store.spans.arrivals import Arrived
 from tracegrade_collector.store.spans.links import find_links, link_key
 from tracegrade_scorers.metrics import has_signal
+from tracegrade_scorers.model.signal import ANY_SIGNAL, SIGNALS
 
 COUNTED = 10_000  # matches are counted up to here
 _REPLACED = 200  # room for rows that a re-score has replaced and no merge has dropped yet
 _BATCH = 2000
+RETRIES_IN_TASK = "retries + ifNull(cross_turn_retries, 0)"
 _SORTED_BY = {
     "waste_in_task": "if(cost_total IS NULL AND cost_priced = 0, NULL, arraySum(waste_list.amount))",
-    "retries_in_task": "retries + ifNull(cross_turn_retries, 0)",
+    "retries_in_task": RETRIES_IN_TASK,
 }
-_SEARCHED = "[trace_id, ifNull(input, ''), ifNull(output, ''), ifNull(error, ''), session_id, user, tenant, agent]"
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunFilter:
-    """All that is given must hold. `condition()` fits the `runs`, `tasks` and `charges` views too."""
+    """All that is given must hold. `condition()` fits `run_rows` and the `runs` and `charges` views."""
 
     names: Mapping[str, str] = field(default_factory=dict)  # by a column of NAMES
     ok: bool | None = None
@@ -35,16 +39,18 @@ class RunFilter:
     path: Sequence[str] | None = None
     metadata: Mapping[str, str] = field(default_factory=dict)
     failed_score: str | None = None  # a conversation's score counts for its first turn
-    text: str | None = None
+    text: str | None = None  # as typed into a search
     trace_ids: Sequence[str] | None = None
     since_ms: int | None = None
     until_ms: int | None = None
+    in_any_turn: bool = False  # where a phrase is looked for
+    in_previews: bool = True  # needless where every run is known to have its whole text
 
     def condition(self) -> str:
         parts = [f"{name} = {literal(self.names[name])}" for name in NAMES if name in self.names]
         parts += [f"has(flags, {literal(flag)})" for flag in self.flags]
         parts += [has_signal(name) for name in self.signals]
-        parts += [f"has(path, {literal(tool)})" for tool in self.tools]
+        parts += [f"has(arrayMap(lowerUTF8, path), lowerUTF8({literal(tool)}))" for tool in self.tools]
         parts += [f"metadata[{literal(key)}] = {literal(value)}" for key, value in self.metadata.items()]
         if self.ok is not None:
             parts.append(f"ok = {int(self.ok)}")
@@ -53,8 +59,7 @@ class RunFilter:
         if self.trace_ids is not None:
             parts.append(f"trace_id IN {literals(self.trace_ids)}" if self.trace_ids else "0")
         if self.text:
-            texts = f"arrayConcat({_SEARCHED}, path, mapValues(metadata))"
-            parts.append(f"arrayExists(text -> positionCaseInsensitiveUTF8(text, {literal(self.text)}) > 0, {texts})")
+            parts += self._searched(search_terms(self.text))
         if self.failed_score:
             failed = f"name = {literal(self.failed_score)} AND NOT passed"
             period = RunFilter(since_ms=self.since_ms, until_ms=self.until_ms).condition()
@@ -64,6 +69,49 @@ class RunFilter:
         if self.until_ms is not None:
             parts.append(f"started_at < {instant(self.until_ms)}")
         return " AND ".join(parts) or "1"
+
+    def task_condition(self) -> str:
+        """For `task_rows` and the `tasks` view."""
+        return replace(self, in_any_turn=True).condition()
+
+    def _searched(self, terms: list[Term]) -> list[str]:
+        """A run has only one user, tenant and so on, so several values for one of these are alternatives."""
+        period = Period(self.since_ms, None if self.in_any_turn else self.until_ms)
+        choices: dict[object, list[str]] = defaultdict(list)
+        for term in terms:
+            matches = having_phrase(term.phrase, period, self.in_previews)
+            among = f"arrayExists(turn -> cityHash64(turn) GLOBAL IN ({matches}), trace_ids)"
+            own = choices[term.key if _name_of(term) else term]
+            own.append(among if self.in_any_turn else f"{ID} GLOBAL IN ({matches})")
+            if exact := self._filter_of(term):
+                own.append(exact.condition())
+        return [f"({' OR '.join(each)})" for each in choices.values()]
+
+    def _filter_of(self, term: Term) -> "RunFilter | None":
+        if name := _name_of(term):
+            return RunFilter(names={name: term.value})
+        if term.key.startswith("meta."):
+            return RunFilter(metadata={term.key.removeprefix("meta."): term.value})
+        if term.key == "tool":
+            return RunFilter(tools=[term.value])
+        if term.key == "signal" and term.value.lower() in (ANY_SIGNAL, *SIGNALS):
+            return RunFilter(signals=[term.value.lower()])
+        if term.key == "failed_score" and term.value:
+            return RunFilter(failed_score=term.value, since_ms=self.since_ms, until_ms=self.until_ms)
+        return None
+
+
+def _name_of(term: Term) -> str | None:
+    return "session_id" if term.key == "session" else term.key if term.key in NAMES else None
+
+
+def _unsearched(database: Database, where: RunFilter) -> SearchGaps:
+    """Among the runs that the other filters let through."""
+    period = RunFilter(since_ms=where.since_ms, until_ms=where.until_ms)
+    traces = period.condition()  # little more is known of a trace that gave no run
+    if service := where.names.get("service"):
+        traces += f" AND service IN ('', {literal(service)})"
+    return search_gaps(database, replace(where, text=None).condition(), traces, Period(where.since_ms, where.until_ms))
 
 
 @dataclass(frozen=True)
@@ -83,12 +131,17 @@ class Page(NamedTuple):
     runs: list[ListedRun]
     total: int | None  # None past COUNTED
     more: bool
+    search_note: str | None = None
 
 
 def list_runs(database: Database, where: RunFilter, sort: str, descending: bool, limit: int, offset: int) -> Page:
     """`sort` is a column of `runs`. Only the page's rows are read whole, and newest first reads little beyond them."""
+    order = f"{_SORTED_BY.get(sort, sort)} {'DESC' if descending else 'ASC'} NULLS LAST, trace_id"
+    if terms := search_terms(where.text or ""):
+        gaps = _unsearched(database, where)
+        page = _searched_page(database, replace(where, in_previews=gaps.previews_only > 0), order, limit, offset)
+        return page if all(term.key for term in terms) and page.total else page._replace(search_note=gaps.note())
     matches = f"outcome = 'run' AND {where.condition()}"
-    order = _SORTED_BY.get(sort, sort)
     needed = offset + limit + 1
     seen, floor = database.rows(
         f"""SELECT count(), arrayReverseSort(groupArray(start))[{needed + _REPLACED}] FROM (
@@ -101,7 +154,7 @@ def list_runs(database: Database, where: RunFilter, sort: str, descending: bool,
         return database.rows(
             f"""SELECT trace_id, toUnixTimestamp64Milli(first_arrived_at), {"count() OVER ()" if counted else "NULL"}
             FROM run_rows FINAL WHERE {matches} AND {bound}
-            ORDER BY {order} {"DESC" if descending else "ASC"} NULLS LAST, trace_id LIMIT {limit + 1} OFFSET {offset}"""
+            ORDER BY {order} LIMIT {limit + 1} OFFSET {offset}"""
         )
 
     # Enough of the latest arrivals started at `floor` or later, so no older run can be on this page.
@@ -113,6 +166,19 @@ def list_runs(database: Database, where: RunFilter, sort: str, descending: bool,
         total = next((count for _, _, count in found), None)
     else:
         total = database.value(f"SELECT count() FROM run_rows FINAL WHERE {matches}") if offset else 0
+    return Page(_records_at(database, found[:limit]), total, len(found) > limit)
+
+
+def _searched_page(database: Database, where: RunFilter, order: str, limit: int, offset: int) -> Page:
+    """In one query, since each one searches all of the text again."""
+    end = offset + limit + 1
+    skipped = offset if end > COUNTED else 0
+    keys = database.rows(
+        f"""SELECT trace_id, toUnixTimestamp64Milli(first_arrived_at) FROM run_rows FINAL
+        WHERE outcome = 'run' AND {where.condition()} ORDER BY {order} LIMIT {COUNTED + 1} OFFSET {skipped}"""
+    )
+    total = skipped + len(keys) if len(keys) <= COUNTED and (keys or not skipped) else None
+    found = keys[offset - skipped : end - skipped]
     return Page(_records_at(database, found[:limit]), total, len(found) > limit)
 
 
@@ -156,9 +222,12 @@ def _listed(database: Database, arrived: Sequence[Arrived]) -> dict[str, ListedR
 
 
 def _in_task(row: StoredRow) -> InTask:
-    is_priced = row["cost_total"] is not None or row["cost_priced"] > 0
-    waste = sum([each["amount"] for each in row["waste_list"]], 0.0) if is_priced else None
+    waste = waste_in_task(row["cost_total"], row["cost_priced"], [each["amount"] for each in row["waste_list"]])
     return InTask(waste, row["retries"] + (row["cross_turn_retries"] or 0))
+
+
+def waste_in_task(cost_total: float | None, cost_priced: float, amounts: list[float]) -> float | None:
+    return sum(amounts, 0.0) if cost_total is not None or cost_priced > 0 else None
 
 
 def conversation_row(database: Database, run: StoredRow) -> StoredRow | None:

@@ -105,15 +105,14 @@ def task_costs(
     The cost per success is what the priced tasks with a verdict cost, divided by the successes among them.
     """
     columns = {"names": _names(by), "tasks": COUNT, "cost_per_task": metric_sql("cost_per_task")}
+    tasks = f"tasks WHERE {where.task_condition()}"
     if success:
         given = f"name = {literal(success)} AND {RunFilter(since_ms=where.since_ms).condition()}"
         passed, failed = (
             f"arrayExists(turn -> turn IN (SELECT trace_id FROM scores WHERE {given} AND {verdict}), trace_ids)"
             for verdict in ("passed", "NOT passed")
         )
-        rows = (
-            f"(SELECT *, {failed} AS lost, {passed} AND NOT lost AS won FROM tasks WHERE {where.condition()}) WHERE 1"
-        )
+        rows = f"(SELECT *, {failed} AS lost, {passed} AND NOT lost AS won FROM {tasks}) WHERE 1"
         spent, priced_wins = total("if(won OR lost, cost_total, NULL)"), count_if("won AND cost_total IS NOT NULL")
         columns |= {
             "judged_tasks": count_if("won OR lost"),
@@ -121,7 +120,7 @@ def task_costs(
             "cost_per_success": f"{spent} / nullIf({priced_wins}, 0)",
         }
     else:
-        rows = f"tasks WHERE {where.condition()}"
+        rows = tasks
     if by:
         rows += f" AND _names IN (SELECT arrayJoin([{','.join(map(literals, groups))}])) GROUP BY _names"
     found = {tuple(row.names): row for row in select(database, TaskCosts, f"FROM {rows}", **columns)}

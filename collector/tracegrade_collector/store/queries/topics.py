@@ -32,10 +32,12 @@ _COLUMNS = "trace_id, trace_ids, input, ok, cost_total, signals, weight"
 def sample_tasks(database: Database, where: RunFilter, most: int) -> list[SampledTask]:
     """The same tasks every time. The reviewed ones are sampled apart from the rest, so that their reviews are kept."""
     sample = []
-    totals = database.rows(f"SELECT {_REVIEWED}, sum(weight), count() FROM tasks WHERE {where.condition()} GROUP BY 1")
+    totals = database.rows(
+        f"SELECT {_REVIEWED}, sum(weight), count() FROM tasks WHERE {where.task_condition()} GROUP BY 1"
+    )
     for reviewed, total, stored in sorted(totals):
         rows = database.rows(
-            f"""SELECT {_COLUMNS} FROM tasks WHERE {where.condition()} AND {_REVIEWED} = {int(reviewed)}
+            f"""SELECT {_COLUMNS} FROM tasks WHERE {where.task_condition()} AND {_REVIEWED} = {int(reviewed)}
             ORDER BY cityHash64(trace_id), trace_id LIMIT {most}"""
         )
         scale = total / sum(row[-1] for row in rows) if rows and stored > most else 1.0
@@ -59,5 +61,5 @@ def matching_tasks(database: Database, where: RunFilter, trace_ids: Collection[s
     """By trace id, those of these tasks that match, each as the estimate of the failure rate sees it."""
     if not trace_ids:
         return {}
-    query = task_groups(f"{where.condition()} AND trace_id IN {literals(trace_ids)}", since_of(where), "trace_id")
+    query = task_groups(f"{where.task_condition()} AND trace_id IN {literals(trace_ids)}", since_of(where), "trace_id")
     return {trace_id: TaskGroup(*group) for trace_id, *group in database.rows(query)}

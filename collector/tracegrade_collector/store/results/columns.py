@@ -114,6 +114,8 @@ class GradedRow(CostColumns, SignalColumns):
     session_id: str
     user: str
     tenant: str
+    several_tenants: bool
+    several_services: bool
     metadata: dict[str, str]
     weight: float
     complete: bool

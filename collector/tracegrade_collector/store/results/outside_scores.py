@@ -36,10 +36,15 @@ def add_outside_scores(database: Database, scores: Iterable[OutsideScore], stamp
 
 def outside_scores_of(database: Database, trace_ids: Collection[str]) -> dict[str, dict[str, Score]]:
     """By trace id and name."""
+    return outside_scores_among(database, literals(trace_ids))
+
+
+def outside_scores_among(database: Database, trace_ids: str) -> dict[str, dict[str, Score]]:
+    """`trace_ids` is the right side of an IN."""
     scores: dict[str, dict[str, Score]] = defaultdict(dict)
     for row in database.records(
         f"""SELECT trace_id, name, value, passed, label, reason, status, source
-        FROM verdict_rows FINAL WHERE trace_id IN {literals(trace_ids)}"""
+        FROM verdict_rows FINAL WHERE trace_id IN {trace_ids}"""
     ):
         trace_id, name = row.pop("trace_id"), row.pop("name")
         scores[trace_id][name] = Score(**row)

@@ -6,7 +6,7 @@ from typing import Annotated
 import orjson
 from pydantic import Field
 
-from tracegrade_collector.store.results.columns import StepRow, StoredRow
+from tracegrade_collector.store.results.columns import ScoreRow, StepRow, StoredRow
 from tracegrade_collector.store.results.rows import cost_of, score_of
 from tracegrade_scorers.grading.record import action_record, score_record
 from tracegrade_scorers.model.record import ActionRecord, RunRecord, ScoreRecord
@@ -59,12 +59,12 @@ def record_of(row: StoredRow, outside: Mapping[str, Score]) -> StoredRunRecord:
         "unchecked_signals": row["unchecked_signals"],
         "cost": cost_of(row),
         "agents": details["agents"],
-        "scores": scores_of(row, outside),
+        "scores": scores_of(row["score_list"], outside),
     }
 
 
-def scores_of(row: StoredRow, outside: Mapping[str, Score]) -> dict[str, ScoreRecord]:
-    own = {score["name"]: score_of(score) for score in row["score_list"]}
+def scores_of(stored: list[ScoreRow], outside: Mapping[str, Score]) -> dict[str, ScoreRecord]:
+    own = {score["name"]: score_of(score) for score in stored}
     return {name: score_record(score) for name, score in {**own, **outside}.items()}
 
 

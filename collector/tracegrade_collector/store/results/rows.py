@@ -1,7 +1,7 @@
 """Graded runs and conversations to rows."""
 
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter, itemgetter
 from typing import NamedTuple, cast
 
@@ -54,6 +54,10 @@ class Stored(NamedTuple):
     weight: float
     spans: int
 
+    @property
+    def conversation(self) -> tuple[str, str, str]:
+        return self.service, self.session_id, self.tenant
+
 
 def stored_traces(database: Database, arrived: Collection[Arrived]) -> dict[str, Stored]:
     if not arrived:
@@ -64,6 +68,11 @@ def stored_traces(database: Database, arrived: Collection[Arrived]) -> dict[str,
         FROM run_rows WHERE {run_rows_of(arrived)} ORDER BY revision SETTINGS use_skip_indexes = 0"""
     )
     return {trace_id: Stored(*fields) for trace_id, *fields in rows}
+
+
+def not_yet_scored(arrived: Iterable[Arrived], stored: Mapping[str, Stored]) -> list[Arrived]:
+    """Those that have no row, or have had an arrival since it was written."""
+    return [one for one in arrived if one.trace_id not in stored or stored[one.trace_id].last_arrived < one.stamps[-1]]
 
 
 def run_rows_of(arrived: Collection[Arrived]) -> str:
@@ -84,11 +93,14 @@ def insert_line(
     return orjson.dumps({**columns, **key, "started_at": columns.get("started_at") or at})
 
 
-def insert_columns(row: GradedRow, scores: Mapping[str, Score]) -> dict[str, object]:
+def insert_columns(row: GradedRow) -> dict[str, object]:
     """Steps, scores and signals are inserted as tuples, which the engine reads much faster than objects."""
-    score_list = [score_values(score_row(name, score)) for name, score in scores.items()]
     steps, sides = list(map(_step_values, row["step_list"])), list(map(_side_values, row["side_list"]))
-    return {**row, **signal_cells(row), "step_list": steps, "side_list": sides, "score_list": score_list}
+    return {**row, **signal_cells(row), "step_list": steps, "side_list": sides}
+
+
+def score_cells(scores: Mapping[str, Score]) -> dict[str, object]:
+    return {"score_list": [score_values(score_row(name, score)) for name, score in scores.items()]}
 
 
 def signal_cells(row: SignalColumns) -> dict[str, object]:
@@ -109,6 +121,8 @@ def graded_row(graded: Graded, weight: float) -> GradedRow:
         "session_id": record["session_id"] or "",
         "user": record["user"] or "",
         "tenant": record["tenant"] or "",
+        "several_tenants": any(run.several_tenants for run in graded.runs),
+        "several_services": any(run.several_services for run in graded.runs),
         "metadata": record["metadata"],
         "weight": weight,
         "complete": record["complete"],

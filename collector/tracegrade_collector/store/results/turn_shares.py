@@ -13,12 +13,13 @@ from typing import NamedTuple
 import orjson
 
 from tracegrade_collector.store.engine.database import Database, literal
-from tracegrade_collector.store.results.columns import GradedRow, SignalColumns
+from tracegrade_collector.store.results.columns import SignalColumns
 from tracegrade_collector.store.results.revising import REVISING, latest_revisions
 from tracegrade_collector.store.results.rows import names_of, preview, run_rows_of, signal_cells, signal_columns
 from tracegrade_collector.store.spans.arrivals import Arrived
 from tracegrade_scorers.model.graded import Graded, WastePart
 from tracegrade_scorers.model.run import Action, ModelCall
+from tracegrade_scorers.model.signal import Signal
 
 _REVISIONS = """Array(Tuple(id String, retries Int32,
     waste Array(Tuple(String, String, String, String, Nullable(String), Float64, UInt32, Bool)),
@@ -52,19 +53,22 @@ class TurnShare:
     def waste_list(self, scale: float = 1) -> list[tuple[object, ...]]:
         return [(*key, each.amount * scale, each.calls, each.loop) for key, each in self.waste.items()]
 
-    def columns(self, own: GradedRow) -> dict[str, object]:
+    def columns(self, own: Graded) -> dict[str, object]:
         """`own` is the run as graded by itself."""
-        own_retries = sum([step["retry"] for step in own["step_list"]])
-        retries = self.retried_steps - own_retries
-        return {"waste_list": self.waste_list(), "cross_turn_retries": retries, **signal_cells(self.signals or own)}
+        retries = self.retried_steps - sum([step.retry for step in own.steps])
+        signals = signal_cells(self.signals) if self.signals else {}
+        return {"waste_list": self.waste_list(), "cross_turn_retries": retries, **signals}
 
 
 def turn_shares(graded: Graded) -> dict[str, TurnShare]:
     """By trace id."""
     shares = {run.trace_id: TurnShare() for run in graded.runs}
+    signals: dict[str, list[Signal]] = defaultdict(list)
+    for signal in graded.signals:
+        signals[signal.trace_id].append(signal)
+    without = signal_columns([], graded.unchecked_signals)
     for trace_id, share in shares.items():
-        own_signals = [signal for signal in graded.signals if signal.trace_id == trace_id]
-        share.signals = signal_columns(own_signals, graded.unchecked_signals)
+        share.signals = signal_columns(signals[trace_id], graded.unchecked_signals) if trace_id in signals else without
     last_errors: dict[str, str | None] = {}
     for item in graded.steps:
         step, share = item.step, shares[item.trace_id]

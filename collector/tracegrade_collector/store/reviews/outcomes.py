@@ -41,7 +41,7 @@ class ScoreTotals(NamedTuple):
 
 def groups_by_version(database: Database, where: RunFilter) -> dict[str, list[TaskGroup]]:
     found = defaultdict(list)
-    for version, *group in database.rows(task_groups(where.condition(), since_of(where), "version")):
+    for version, *group in database.rows(task_groups(where.task_condition(), since_of(where), "version")):
         found[version].append(TaskGroup(*group))
     return found
 
@@ -50,7 +50,8 @@ def task_facts(database: Database, where: RunFilter) -> dict[str | None, TaskFac
     """By version, the newest first. None is all of them."""
     figures = ", ".join(map(metric_sql, ("cost_per_task", "unpriced_task_share", "task_error_rate")))
     rows = database.rows(
-        f"""SELECT part, {figures} FROM (SELECT *, [toString(version)] AS part FROM tasks WHERE {where.condition()})
+        f"""SELECT part, {figures}
+        FROM (SELECT *, [toString(version)] AS part FROM tasks WHERE {where.task_condition()})
         GROUP BY part WITH ROLLUP HAVING count() > 0 ORDER BY min(started_at) DESC, part"""
     )
     return {part[0] if part else None: TaskFacts(*facts) for part, *facts in rows}
@@ -61,7 +62,7 @@ def reviewed_tasks(database: Database, where: RunFilter) -> list[ReviewedTask]:
         f"""SELECT matching.trace_id, trace_ids, failed, if(drawn AND chance > 0, weight / chance, NULL), signals,
             unchecked_signals
         FROM (SELECT trace_id, trace_ids, weight, signals, unchecked_signals, trace_id IN ({DRAWN}) AS drawn
-            FROM tasks WHERE {where.condition()} AND trace_id IN (SELECT trace_id FROM review_rows)) AS matching
+            FROM tasks WHERE {where.task_condition()} AND trace_id IN (SELECT trace_id FROM review_rows)) AS matching
         JOIN ({MAJORITIES}) AS majorities ON matching.trace_id = majorities.trace_id
         LEFT JOIN ({chances(f"{since_of(where)} AND trace_id IN (SELECT trace_id FROM review_rows)")}) AS drawable
             ON matching.trace_id = drawable.trace_id
@@ -80,7 +81,7 @@ def score_totals(database: Database, where: RunFilter) -> list[ScoreTotals]:
             FROM (SELECT trace_id, toString(name) AS name, toString(scorer_version) AS scorer_version, passed, source,
                 scored_at FROM scores WHERE passed IS NOT NULL AND {since_of(where)}) AS given
             JOIN (SELECT trace_id AS task, weight AS task_weight, arrayJoin(trace_ids) AS turn FROM tasks
-                WHERE {where.condition()}) AS turns ON given.trace_id = turns.turn
+                WHERE {where.task_condition()}) AS turns ON given.trace_id = turns.turn
             GROUP BY name, scorer_version, task)
         GROUP BY name, scorer_version ORDER BY name, max(latest) DESC LIMIT 1000"""
     )
@@ -93,5 +94,5 @@ def signal_totals(database: Database, where: RunFilter) -> dict[str, tuple[float
         f"({count_if(f'NOT has(unchecked_signals, {name})')}, {count_if(f'has(signals, {name})')})"
         for name in map(literal, SIGNALS)
     )
-    [totals] = database.rows(f"SELECT {', '.join(counts)} FROM tasks WHERE {where.condition()}")
+    [totals] = database.rows(f"SELECT {', '.join(counts)} FROM tasks WHERE {where.task_condition()}")
     return dict(zip(SIGNALS, map(tuple, totals), strict=True))

@@ -47,7 +47,7 @@ def draw_queue(database: Database, where: RunFilter, size: int, now_ms: int) -> 
     """Returns its id. Tasks that an earlier queue has had reviewed are not drawn again."""
     queue = secrets.token_hex(6)
     matching = f"""SELECT trace_id, started_at, weight, {is_flagged(since_of(where))} AS flagged
-        FROM tasks WHERE {where.condition()}"""
+        FROM tasks WHERE {where.task_condition()}"""
     [[stored, left, flagged, clear]] = database.rows(
         f"""SELECT count(), countIf(trace_id NOT IN ({DRAWN})), sumIf(weight, flagged), sumIf(weight, NOT flagged)
         FROM ({matching})"""
@@ -102,3 +102,9 @@ def list_queues(database: Database, limit: int) -> list[QueueSummary]:
 def drawn_by(database: Database, queues: Collection[str]) -> set[tuple[str, str]]:
     """Pairs of a queue and a task in it."""
     return set(map(tuple, database.rows(f"SELECT queue, trace_id FROM queue_items WHERE queue IN {literals(queues)}")))
+
+
+def is_wider(whole: Database, narrowed: Database, queue: str) -> bool:
+    """Whether it has tasks that the narrowed store lacks."""
+    size = f"SELECT count() FROM queue_items FINAL WHERE queue = {literal(queue)}"
+    return bool(whole.value(size) > narrowed.value(size))

@@ -70,7 +70,7 @@ def list_reviews(database: Database, where: RunFilter, trace_id: str | None = No
     """Each reviewer's latest, oldest first. With `trace_id`, only those of the task that has this run."""
     conditions = [f"hasAny(trace_ids, {literals([trace_id])})"] if trace_id else []
     if where.condition() != "1":
-        conditions.append(f"trace_id IN (SELECT trace_id FROM tasks WHERE {where.condition()})")
+        conditions.append(f"trace_id IN (SELECT trace_id FROM tasks WHERE {where.task_condition()})")
     rows = database.records(
         f"""SELECT {", ".join(Review.__annotations__)} FROM reviews
         WHERE {" AND ".join(conditions) or 1} ORDER BY reviewed_at, trace_id"""

@@ -42,14 +42,20 @@ TASKS = Table(
     Expiry("first_arrived_at", "runs", TASK_DAYS),
 )
 LINKS = Table("trace_links", "kind, key, trace_id", "trace_id", Expiry("first_arrived_at", "runs", 2 * TASK_DAYS))
+SEARCH = Table("search_rows", "first_arrived_at, trace_id", "trace_id", Expiry("first_arrived_at", "spans"))
 VERDICTS = Table("verdict_rows", "trace_id, name, response_id", "trace_id", Expiry("arrived_at", "runs"))
 EVALS = Table("eval_rows", "id")
 STATE = Table("state", "key")
 REVIEWS = Table("review_rows", "trace_id, reviewer, reviewed_at", "trace_id", Expiry("reviewed_at", "runs"))
 FRAMES = Table("queue_frames", "queue, started_at, trace_id", "trace_id", Expiry("drawn_at", "runs"))
 ITEMS = Table("queue_items", "queue, position", "trace_id", Expiry("drawn_at", "runs"))
-_ALL = (SPANS, LOGS, ARRIVALS, HANDOVERS, RUNS, TASKS, LINKS, VERDICTS, EVALS, STATE, REVIEWS, FRAMES, ITEMS)
+_ALL = (SPANS, LOGS, ARRIVALS, HANDOVERS, RUNS, TASKS, LINKS, SEARCH, VERDICTS, EVALS, STATE, REVIEWS, FRAMES, ITEMS)
 TABLES = {table.name: table for table in _ALL}
+
+# Only administrators read these: they are kept from /sql, and from a backup that is taken with a read token.
+AUDIT = Table("audit_log", "time, actor, action")
+TOKENS = Table("access_tokens", "digest, revoked_at")
+ACCESS_TABLES = {table.name: table for table in (AUDIT, TOKENS)}
 
 # The metrics of a report that have a column of their own in `eval_rows`.
 EVAL_METRICS = (

@@ -26,7 +26,7 @@ def link_key(*parts: str) -> int:
 
 def call_key(key: str) -> int:
     """Of a `Run.call_keys` entry. The high bits come from the response id alone, so that it can be looked up too."""
-    return response_keys(key).start | link_key(key) & 0xFFFF
+    return response_keys(key).start | link_key(key) & 0xFFFF if "/" in key else link_key(key)
 
 
 def response_keys(response_id: str) -> range:
@@ -36,8 +36,7 @@ def response_keys(response_id: str) -> range:
 
 def add_links(database: Database, links: Iterable[TraceLink]) -> None:
     rows = ((kind, key, trace, time_text(first * 10**6), task_at) for kind, key, trace, first, task_at in links)
-    if data := b"\n".join(map(orjson.dumps, rows)):
-        database.insert("trace_links", data, "JSONCompactEachRow")
+    database.insert_lines("trace_links", map(orjson.dumps, rows), "JSONCompactEachRow")
 
 
 def find_links(

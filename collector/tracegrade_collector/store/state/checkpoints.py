@@ -47,5 +47,11 @@ def load_progress(database: Database) -> Progress:
     )
 
 
+def first_shard_seen(database: Database) -> float:
+    """When the scorer that runs the jobs last reported, in Unix seconds; 0 if it never has."""
+    saved = _by_shard(database, _PROGRESS)
+    return float(max((figures["at"] for shard, figures in saved.items() if shard.number == 0), default=0))
+
+
 def _by_shard(database: Database, prefix: str) -> dict[Shard, Any]:
     return {Shard.parse(key.removeprefix(prefix)): value for key, value in load_states(database, prefix).items()}

@@ -41,6 +41,7 @@ class PostedEval(BaseModel):
 @router.post("/api/evals")
 def post_eval(state: InjectedState, posted: PostedEval) -> dict[str, str]:
     labels = {name: value or "" for name, value in posted.model_dump(exclude={"report", "time", "shown_runs"}).items()}
+    labels["service"] = labels["service"] or state.principal.narrowing.service
     seconds = posted.time.timestamp() if posted.time else state.clock()
     if not 0 <= seconds * 1e9 < 2**63:
         raise HTTPException(400, "time: out of range")

@@ -2,19 +2,26 @@
 
 from collections.abc import Iterator
 from itertools import chain
-from operator import itemgetter
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends
 from fastapi.responses import StreamingResponse
 
 from tracegrade_collector.analysis.fields import SpendReport
-from tracegrade_collector.store.queries.runs import ListedRun, all_runs
-from tracegrade_collector.store.results.rows import COST_COLUMNS, NAMES, cost_values
+from tracegrade_collector.store.queries.run_columns import run_columns
+from tracegrade_collector.store.queries.runs import RETRIES_IN_TASK, all_runs, waste_in_task
+from tracegrade_collector.store.results.rows import COST_COLUMNS, NAMES
 from tracegrade_collector.web.api.analysis import cost
-from tracegrade_collector.web.api.csv_files import BYTE_ORDER_MARK, CsvResponse, csv_bytes, csv_file, saved_as
+from tracegrade_collector.web.api.csv_files import (
+    BYTE_ORDER_MARK,
+    CsvResponse,
+    csv_bytes,
+    csv_file,
+    csv_of_columns,
+    saved_as,
+)
 from tracegrade_collector.web.api.records import FAULTS, json_bytes
-from tracegrade_collector.web.api.runs import Filter
+from tracegrade_collector.web.api.scope import Filter
 from tracegrade_collector.web.app_state import InjectedState
 
 router = APIRouter(tags=["runs"], responses=FAULTS)
@@ -25,7 +32,8 @@ _COLUMNS = (
     *("identical_retries", "repeated_calls", "loops", "human_interventions", "weight", "scores"),
 )
 _FOR_SUMS = ("waste_in_task", "retries_in_task", "weighted_cost", "weighted_waste")
-_column_values = itemgetter(*_COLUMNS)
+_AMOUNTS = "waste_list.amount"
+_READ = [name for name in (*_COLUMNS, *COST_COLUMNS, _AMOUNTS, RETRIES_IN_TASK, "signals") if name != "scores"]
 
 
 class _JsonLines(StreamingResponse):
@@ -36,7 +44,7 @@ class _JsonLines(StreamingResponse):
 def runs_as_csv(state: InjectedState, where: Filter) -> CsvResponse:
     """Every match, in order of arrival. An unknown value is empty; a text that looks like a formula begins with `'`."""
     header = csv_bytes([[*_COLUMNS, *COST_COLUMNS, *_FOR_SUMS, "signals"]])
-    batches = (csv_bytes(map(_cells, batch)) for batch in all_runs(state.database, where))
+    batches = map(_lines, run_columns(state.database, where, _READ))
     return CsvResponse(chain([BYTE_ORDER_MARK, header], _started(batches)), headers=saved_as("runs.csv"))
 
 
@@ -61,8 +69,12 @@ def _started(pieces: Iterator[bytes]) -> Iterator[bytes]:
     return chain([next(pieces, b"")], pieces)
 
 
-def _cells(run: ListedRun) -> list[object]:
-    record, waste = run.record, run.in_task.waste
-    weighted = (None, None) if waste is None else (record["weight"] * record["cost"].priced, record["weight"] * waste)
-    values = (*_column_values(record), *cost_values(record["cost"]), waste, run.in_task.retries, *weighted)
-    return [*values, list(dict.fromkeys([signal.name for signal in record["signals"]]))]
+def _lines(stored: dict[str, list[Any]]) -> bytes:
+    weights, priced = stored["weight"], stored["cost_priced"]
+    wastes = list(map(waste_in_task, stored["cost_total"], priced, stored[_AMOUNTS]))
+    costs = [
+        None if waste is None else weight * cost for weight, cost, waste in zip(weights, priced, wastes, strict=True)
+    ]
+    weighted = [None if waste is None else weight * waste for weight, waste in zip(weights, wastes, strict=True)]
+    columns = [stored[name] for name in (*_COLUMNS, *COST_COLUMNS)]
+    return csv_of_columns([*columns, wastes, stored[RETRIES_IN_TASK], costs, weighted, stored["signals"]])

@@ -10,7 +10,7 @@ from tracegrade_collector.analysis.outcome.fields import Outcome
 from tracegrade_collector.analysis.outcome.report import outcome_of
 from tracegrade_collector.store.reviews.outcomes import reviewed_tasks
 from tracegrade_collector.web.api.records import FAULTS
-from tracegrade_collector.web.api.runs import Filter
+from tracegrade_collector.web.api.scope import Filter
 from tracegrade_collector.web.app_state import InjectedState
 
 router = APIRouter(tags=["reviews"], responses=FAULTS)

@@ -20,10 +20,12 @@ class RunPage(BaseModel):
     in_task: dict[str, InTask] = Field(description="By trace id, each run as graded within its conversation")
     reviewed: dict[str, bool] = Field(description="By trace id, whether a reviewed run's task passed")
     next_offset: int | None
+    search_note: str | None = Field(description="What `q` could not be looked for in; null if nothing was left out")
 
 
 class Fault(BaseModel):
     detail: str
+    parameters: list[dict[str, str]] = Field([], description="The `name`, `value` and `problem` of each wrong one")
 
 
 FAULTS: dict[int | str, dict[str, Any]] = {

@@ -19,7 +19,7 @@ from tracegrade_collector.store.reviews.queues import (
 from tracegrade_collector.store.spans.arrivals import look_up
 from tracegrade_collector.web.api.csv_files import CsvResponse, csv_file
 from tracegrade_collector.web.api.records import FAULTS
-from tracegrade_collector.web.api.runs import Filter, run_filter
+from tracegrade_collector.web.api.scope import Filter, run_filter
 from tracegrade_collector.web.app_state import AppState, InjectedState
 
 router = APIRouter(tags=["reviews"], responses=FAULTS)

@@ -54,6 +54,7 @@ def post_scores(state: InjectedState, scores: Annotated[Posted, Body()]) -> dict
         for score in posted:
             score.reason = score.reason and masker.mask(score.reason)
             score.label = score.label and masker.mask(score.label)
+            score.value = masker.mask(score.value) if isinstance(score.value, str) else score.value
     now_ns = int(state.clock() * 1e9)
     verdicts = [score.given_at(now_ns + index) for index, score in enumerate(posted)]
     add_outside_scores(state.database, verdicts, now_ns // 10**6)

@@ -63,6 +63,7 @@ def _turns(_: asyncio.AbstractEventLoop) -> anyio.CapacityLimiter:
 
 def _answer(state: AppState, query: str, fmt: str, parameters: dict[str, str]) -> Response:
     values = {name.removeprefix("param_"): value for name, value in parameters.items() if name.startswith("param_")}
+    assert state.outside_sql, "the guard refuses narrowed tokens"
     try:
         if fmt == "Native" and "client_protocol_version" in parameters and _HELLO.fullmatch(query):
             output = _hello(*state.database.rows("SELECT version(), timezone()")[0])

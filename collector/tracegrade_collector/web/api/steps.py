@@ -1,19 +1,15 @@
 """A run's stored steps, and their whole texts from the spans. Figures always come from the store, as scored."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from tracegrade_collector.store.results.columns import StepRow
-from tracegrade_collector.store.spans.arrivals import Arrived
-from tracegrade_collector.store.spans.rows import fetch_traces
+from tracegrade_collector.store.results.columns import StepRow, StoredRow
 from tracegrade_collector.web.api.records import JsonObject, json_bytes
-from tracegrade_collector.web.app_state import AppState
-from tracegrade_scorers.model.run import Action, Run, UserMessage
-from tracegrade_scorers.model.span import Trace
-from tracegrade_scorers.reading.assembly.assemble import read_run
+from tracegrade_collector.web.trace_summaries import TraceSummary
+from tracegrade_scorers.model.run import Action
 
 
 class StepRecord(BaseModel):
@@ -60,17 +56,18 @@ def row_ids(steps: Sequence[StepRow]) -> list[str]:
     return ids
 
 
-def readable_traces(state: AppState, arrived: Sequence[Arrived]) -> dict[str, Trace]:
-    """The traces whose spans are still kept; none if they are too large to be read at once."""
-    if sum(trace.size for trace in arrived) > state.config.collector.limits.trace_bytes:
-        return {}
-    return {trace_id: trace for trace_id, trace in fetch_traces(state.database, arrived).items() if trace.spans}
+def matching(summary: TraceSummary | None, steps: Sequence[StepRow]) -> TraceSummary | None:
+    """The summary, if these steps were graded from its run; None if the spans are gone or late ones have changed it."""
+    if summary is None or summary.run is None:
+        return None
+    tools = [step.tool if isinstance(step, Action) else "" for step in summary.steps]
+    return summary if tools == [step["tool"] for step in steps] else None
 
 
-def run_behind(state: AppState, trace: Trace | None, steps: Sequence[StepRow]) -> Run | None:
-    """The run that these steps were graded from; None if its spans are gone, or late ones have changed it."""
-    with suppress(RecursionError, ValueError):
-        if trace and (run := read_run(trace, state.config)):
-            tools = [s.tool if isinstance(s, Action) else "" for s in run.steps if not isinstance(s, UserMessage)]
-            return run if tools == [step["tool"] for step in steps] else None
-    return None
+def steps_by_turn(task: StoredRow) -> dict[str, list[StepRow]]:
+    """By trace id, as graded within the task."""
+    trace_ids = task.get("trace_ids", [task["trace_id"]])
+    steps: dict[str, list[StepRow]] = defaultdict(list)
+    for step in task["step_list"]:
+        steps[trace_ids[step["turn"]]].append(step)
+    return steps

@@ -1,6 +1,5 @@
 """A conversation as it was held, graded as a whole."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Annotated, Literal
@@ -14,10 +13,12 @@ from tracegrade_collector.store.results.outside_scores import outside_scores_of
 from tracegrade_collector.store.results.records import StoredRunRecord, record_of, scores_of
 from tracegrade_collector.store.spans.arrivals import look_up
 from tracegrade_collector.web.api.records import FAULTS, JsonObject, json_reply
-from tracegrade_collector.web.api.steps import StepRecord, arguments_text, readable_traces, row_ids, run_behind, shown
+from tracegrade_collector.web.api.steps import StepRecord, arguments_text, matching, row_ids, shown, steps_by_turn
 from tracegrade_collector.web.app_state import InjectedState, TraceId
+from tracegrade_collector.web.trace_reader import InjectedReader
+from tracegrade_collector.web.trace_summaries import TraceSummary
 from tracegrade_scorers.model.record import ScoreRecord
-from tracegrade_scorers.model.run import Action, Run, UserMessage
+from tracegrade_scorers.model.run import Action, UserMessage
 
 router = APIRouter(tags=["runs"], responses=FAULTS)
 
@@ -30,6 +31,8 @@ class TranscriptEntry(BaseModel):
     arguments: str | None = None
     row_id: str | None = Field(None, description="In its run's waterfall")
     step: StepRecord | None = None
+    error_text: str | None = Field(None, description="With any traceback; cut like a tool's result")
+    http_retries: int = Field(0, description="How often a model call's request failed and was sent again")
 
 
 class TranscriptTurn(BaseModel):
@@ -37,6 +40,7 @@ class TranscriptTurn(BaseModel):
     started_at: datetime
     ok: bool | None
     error: str | None
+    error_text: str | None = Field(description="Uncut, with any traceback, while the spans are kept")
     scores: dict[str, ScoreRecord]
     entries: list[TranscriptEntry]
 
@@ -50,6 +54,7 @@ class Conversation(BaseModel):
 @router.get("/api/runs/{trace_id}/conversation", response_model=Conversation)
 def conversation(
     state: InjectedState,
+    reader: InjectedReader,
     trace_id: TraceId,
     whole: Annotated[bool, Query(description="Do not cut the tools' arguments and results")] = False,
 ) -> Response:
@@ -61,25 +66,24 @@ def conversation(
     task = (own["session_id"] and conversation_row(database, own)) or own
     trace_ids = task.get("trace_ids", [trace_id])
     arrived = look_up(database, trace_ids)
-    stored, traces = latest_rows(database, arrived), readable_traces(state, arrived)
-    steps_of: dict[str, list[StepRow]] = defaultdict(list)
-    for step in task["step_list"]:
-        steps_of[trace_ids[step["turn"]]].append(step)
+    stored, summaries, steps_of = latest_rows(database, arrived), reader.summaries(arrived), steps_by_turn(task)
     outside = outside_scores_of(database, trace_ids)
     turns: list[JsonObject] = []
     instructions = None
     for turn in (stored[turn_id] for turn_id in trace_ids if turn_id in stored):
-        steps, trace = steps_of[turn["trace_id"]], traces.get(turn["trace_id"])
+        steps = steps_of[turn["trace_id"]]
         if len(steps) < len(turn["step_list"]):
             steps = turn["step_list"]  # with the pending call that a later turn resumed
-        run = run_behind(state, trace, steps)
-        entries = list(_whole(run, steps, None if whole else _TOOL_TEXT) if run else _previews(turn, steps))
+        summary = matching(summaries.get(turn["trace_id"]), steps)
+        run = summary.run if summary else None
+        entries = list(_whole(summary, steps, None if whole else _TOOL_TEXT) if summary else _previews(turn, steps))
         instructions = instructions or (run.instructions if run else None)
         answer = run.output if run else turn["output"]
         if answer and not any(entry["kind"] == "model" and entry["text"] == answer for entry in entries):
             entries.append({"kind": "answer", "text": answer})
         facts = {key: value for key, value in turn.items() if key in ("trace_id", "started_at", "ok", "error")}
-        turns.append({**facts, "scores": scores_of(turn, outside[turn["trace_id"]]), "entries": entries})
+        facts["error_text"] = summary.error_of_run if summary else None
+        turns.append({**facts, "scores": scores_of(turn["score_list"], outside[turn["trace_id"]]), "entries": entries})
     record = record_of(task, {})
     if len(turns) == 1:
         record["scores"] |= turns[0]["scores"]
@@ -102,15 +106,17 @@ def _previews(turn: StoredRow, steps: list[StepRow]) -> Iterator[JsonObject]:
     yield from _entries(steps)
 
 
-def _whole(run: Run, steps: list[StepRow], longest: int | None) -> Iterator[JsonObject]:
+def _whole(summary: TraceSummary, steps: list[StepRow], longest: int | None) -> Iterator[JsonObject]:
     entries = _entries(steps)
-    for step in run.steps:
+    for step in summary.run.steps if summary.run else ():
         if isinstance(step, UserMessage):
             yield {"kind": "user", "text": step.text or None}
-        elif isinstance(step, Action):
-            yield next(entries) | {"text": _cut(step.result, longest), "arguments": _cut(arguments_text(step), longest)}
+            continue
+        entry = next(entries) | {"error_text": _cut(summary.error_of(step), longest)}
+        if isinstance(step, Action):
+            yield entry | {"text": _cut(step.result, longest), "arguments": _cut(arguments_text(step), longest)}
         else:
-            yield next(entries) | {"text": (step.text or "").strip() or None}
+            yield entry | {"text": (step.text or "").strip() or None, "http_retries": step.http_retries}
 
 
 def _cut(text: str | None, longest: int | None) -> str | None:

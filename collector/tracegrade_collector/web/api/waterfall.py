@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
+from operator import itemgetter
 from typing import Literal, NamedTuple
 
 from fastapi import APIRouter, HTTPException, Response
@@ -16,22 +17,28 @@ from tracegrade_collector.store.results.outside_scores import outside_scores_of
 from tracegrade_collector.store.results.records import StoredRunRecord, record_of, scores_of
 from tracegrade_collector.store.results.rows import graded_row
 from tracegrade_collector.store.spans.arrivals import Arrived, look_up
+from tracegrade_collector.store.spans.rows import fetch_spans, with_spans
 from tracegrade_collector.web.api.records import FAULTS, JsonObject, json_reply
 from tracegrade_collector.web.api.runs import is_cut, restore_texts
-from tracegrade_collector.web.api.steps import StepRecord, arguments_text, readable_traces, row_ids, run_behind, shown
+from tracegrade_collector.web.api.steps import StepRecord, arguments_text, matching, row_ids, shown, steps_by_turn
 from tracegrade_collector.web.app_state import AppState, InjectedState, TraceId
+from tracegrade_collector.web.trace_reader import InjectedReader
+from tracegrade_collector.web.trace_summaries import SpanSummary, TraceSummary
 from tracegrade_scorers.grading.grade import grade
 from tracegrade_scorers.grading.record import run_record
 from tracegrade_scorers.model.record import ScoreRecord
-from tracegrade_scorers.model.run import EARLIEST_REAL_NS, Action, UserMessage
-from tracegrade_scorers.model.span import Event, Trace
-from tracegrade_scorers.reading.assembly.assemble import read_run
-from tracegrade_scorers.reading.assembly.model_calls import exchanges_in
-from tracegrade_scorers.reading.assembly.tree import Node, Tree, build_tree
+from tracegrade_scorers.model.run import Action
+from tracegrade_scorers.model.span import Event
+from tracegrade_scorers.reading.assembly.replies import has_history_elsewhere, with_instructions
+from tracegrade_scorers.reading.assembly.tree import spans_with_logs
 from tracegrade_scorers.reading.dialects.base import Role
+from tracegrade_scorers.reading.dialects.registry import dialect_of
 from tracegrade_scorers.reading.span_messages import messages_of
 
 router = APIRouter(tags=["traces"], responses=FAULTS)
+
+_NO_ROW = "no such row, or its span is no longer kept"
+_marks = itemgetter("retry", "redundant", "loop", "waste_kind")
 
 
 class ShownResult(BaseModel):
@@ -59,6 +66,10 @@ class WaterfallRow(BaseModel):
     failed: bool
     error: str | None
     step: StepRecord | None
+    in_conversation: StepRecord | None = Field(description="The step as graded with the other turns, if that differs")
+    http_retries: int = Field(description="How often a model call's request failed and was sent again")
+    is_attempt: bool = Field(description="Whether this is one of those requests")
+    http_status: int | None = Field(description="Of such a request")
 
 
 class Waterfall(BaseModel):
@@ -67,6 +78,7 @@ class Waterfall(BaseModel):
     run: StoredRunRecord | None
     replayed_run: StoredRunRecord | None = Field(description="The trace of an eval, graded for this reply alone")
     conversation_scores: dict[str, ScoreRecord] = Field(description="Of the conversation that the run is a turn of")
+    error_text: str | None = Field(description="The run's error uncut, with any traceback, while its spans are kept")
     spans: Literal["kept", "gone", "too_large"]
     rows: list[WaterfallRow] = Field(description="Each is followed by those below it")
 
@@ -76,138 +88,175 @@ class RowContent(BaseModel):
     outputs: list[ShownMessage]
     arguments: str | None = Field(description="Of a tool call as JSON, or an agent's request")
     result: str | None
+    error_text: str | None = Field(description="Uncut, with any traceback")
+    history_elsewhere: bool = Field(description="Whether the provider keeps a part of the prompt, which `inputs` lacks")
     attributes: dict[str, str]
     resource: dict[str, str]
     events: list[Event]
 
 
-class _Found(NamedTuple):
-    arrived: Arrived
-    stored: StoredRow | None
-    steps: list[StepRow]
-    trace: Trace | None
-    replayed: StoredRunRecord | None = None
-
-
-def _find(state: AppState, trace_id: str) -> _Found:
-    arrived = look_up(state.database, [trace_id])
-    if not arrived:
-        raise HTTPException(404, "the trace is not known")
-    stored = latest_rows(state.database, arrived).get(trace_id)
-    steps = stored["step_list"] if stored else []
-    trace = readable_traces(state, arrived).get(trace_id)
-    if trace and (stored is None or stored["outcome"] in ("replay", "sampled_out")):
-        # A replay has no stored figures, so that no sum over production can count it.
-        with suppress(RecursionError, ValueError):
-            if (run := read_run(trace, state.config)) and run.replay:
-                graded = grade([run], state.config)
-                record: StoredRunRecord = {**run_record(graded), "weight": 1}
-                return _Found(arrived[0], stored, graded_row(graded, 1)["step_list"], trace, record)
-    return _Found(arrived[0], stored, steps, trace)
-
-
 @router.get("/api/traces/{trace_id}/waterfall", response_model=Waterfall)
-def waterfall(state: InjectedState, trace_id: TraceId) -> Response:
+def waterfall(state: InjectedState, reader: InjectedReader, trace_id: TraceId) -> Response:
     """Any stored trace, and what scoring made of it."""
-    trace_id = trace_id.lower()
-    arrived, stored, steps, trace, replayed = _find(state, trace_id)
+    arrived = _arrived(state, trace_id)
+    summary = reader.summaries([arrived]).get(arrived.trace_id)
+    stored, steps, replayed = _scored(state, arrived, summary)
     outcome = stored["outcome"] if stored else "settling" if arrived.has_root else "waiting_for_root"
+    whole = matching(summary, steps)
     record = conversation = None
     if stored and outcome == "run":
-        record = record_of(stored, outside_scores_of(state.database, [trace_id])[trace_id])
-        if is_cut(record) and (whole := run_behind(state, trace, steps)):
-            restore_texts(record, whole)
+        record = record_of(stored, outside_scores_of(state.database, [arrived.trace_id])[arrived.trace_id])
+        if is_cut(record) and whole and whole.run:
+            restore_texts(record, whole.run)
         conversation = conversation_row(state.database, stored) if stored["session_id"] else None
-    too_large = arrived.size > state.config.collector.limits.trace_bytes
+    in_task = steps_by_turn(conversation)[arrived.trace_id] if conversation else []
     return json_reply(
         {
             "outcome": "replay" if replayed else outcome,
             "reason": stored["error"] if stored and not record else None,
             "run": record,
             "replayed_run": replayed,
-            "conversation_scores": scores_of(conversation, {}) if conversation else {},
-            "spans": "kept" if trace else "too_large" if too_large else "gone",
-            "rows": list(_rows(build_tree(trace or Trace()), steps)),
+            "conversation_scores": scores_of(conversation["score_list"], {}) if conversation else {},
+            "error_text": summary.error_of_run if summary else None,
+            "spans": "kept" if summary else "gone" if reader.can_read([arrived]) else "too_large",
+            "rows": list(_rows(summary or TraceSummary(), _step_rows(steps, in_task, whole))),
         }
     )
 
 
-def _rows(tree: Tree, steps: list[StepRow]) -> Iterator[JsonObject]:
-    """A step with no span follows the last one before it that has one."""
-    span_ids = {node.span.span_id for node in tree.nodes}
-    on_span: dict[str, StepRow] = {}
+def _arrived(state: AppState, trace_id: str) -> Arrived:
+    if not (arrived := look_up(state.database, [trace_id.lower()])):
+        raise HTTPException(404, "the trace is not known")
+    return arrived[0]
+
+
+class _Scored(NamedTuple):
+    stored: StoredRow | None
+    steps: list[StepRow]
+    replayed: StoredRunRecord | None = None
+
+
+def _scored(state: AppState, arrived: Arrived, summary: TraceSummary | None) -> _Scored:
+    stored = latest_rows(state.database, [arrived]).get(arrived.trace_id)
+    if (
+        summary
+        and summary.run
+        and summary.run.replay
+        and (not stored or stored["outcome"] in ("replay", "sampled_out"))
+    ):
+        # A replay has no stored figures, so that no sum over production can count it.
+        with suppress(RecursionError, ValueError):
+            graded = grade([summary.run], state.config)
+            return _Scored(stored, graded_row(graded, 1)["step_list"], {**run_record(graded), "weight": 1})
+    return _Scored(stored, stored["step_list"] if stored else [])
+
+
+def _step_rows(steps: list[StepRow], in_task: list[StepRow], whole: TraceSummary | None) -> list[JsonObject]:
+    ids = row_ids(steps)
+    # A task leaves out a pending call that a later turn resumed, and then only span ids tell which step is which.
+    task_ids = ids if len(in_task) == len(steps) else [step["span_id"] for step in in_task]
+    of_task = dict(zip(task_ids, map(shown, in_task), strict=True))
+    retries = [getattr(step, "http_retries", 0) for step in whole.steps] if whole else [0] * len(steps)
+    rows = []
+    for row_id, step, http_retries in zip(ids, steps, retries, strict=True):
+        own, other = shown(step), of_task.get(row_id)
+        rows.append(
+            {
+                "id": row_id,
+                "name": (step["tool"] or step["model"] or "model call")[:200],
+                "role": step["kind"],
+                "offset_ms": step["offset_ms"],
+                "duration_ms": step["duration_ms"],
+                "failed": step["ok"] is False,
+                "error": step["error"],
+                "step": own,
+                "in_conversation": other if other and _marks(other) != _marks(own) else None,
+                "http_retries": http_retries,
+                "is_attempt": False,
+                "http_status": None,
+            }
+        )
+    return rows
+
+
+def _rows(summary: TraceSummary, steps: list[JsonObject]) -> Iterator[JsonObject]:
+    """A step with no span follows the last one before it that has one, after all that lies below that one."""
+    on_span: dict[str, JsonObject] = {}
     after: dict[str | None, list[JsonObject]] = defaultdict(list)
     last = None
-    for row_id, step in zip(row_ids(steps), steps, strict=True):
-        if row_id in span_ids:
-            on_span[last := row_id] = step
+    for step in steps:
+        if step["id"] in summary.spans:
+            on_span[last := step["id"]] = step
         else:
-            place = {"id": row_id, "offset_ms": step["offset_ms"], "duration_ms": step["duration_ms"]}
-            after[last].append(place | _graded(step))
-    origin = min((node.span.start_ns for node in tree.nodes if node.span.start_ns >= EARLIEST_REAL_NS), default=0)
-    pending: list[Node | JsonObject] = [
-        *reversed(tree.tops),
-        *({**row, "parent": None} for row in reversed(after[None])),
-    ]
-    while pending:
-        node = pending.pop()
-        if not isinstance(node, Node):
-            yield node
-            continue
-        row = _span_row(node, origin)
-        yield row | _graded(on_span[row["id"]]) if row["id"] in on_span else row
-        pending += ({**sibling, "parent": row["parent"]} for sibling in reversed(after.get(row["id"], ())))
-        pending += reversed(node.children)
+            after[last].append(step)
+    yield from ({**step, "parent": None} for step in after[None])
+    unfinished: list[SpanSummary] = []
+    for span in (*summary.spans.values(), None):
+        while unfinished and (span is None or unfinished[-1].id != span.parent):
+            done = unfinished.pop()
+            yield from ({**step, "parent": done.parent} for step in after.get(done.id, ()))
+        if span:
+            unfinished.append(span)
+            place = {"parent": span.parent, "offset_ms": span.offset_ms, "duration_ms": span.duration_ms}
+            yield (on_span.get(span.id) or _span_row(span)) | place
 
 
-def _span_row(node: Node, origin: int) -> JsonObject:
-    span = node.span
-    timed = span.start_ns >= EARLIEST_REAL_NS
+def _span_row(span: SpanSummary) -> JsonObject:
     return {
-        "id": span.span_id,
-        "parent": node.parent.span.span_id if node.parent else None,
-        "name": ((node.role is Role.AGENT and node.agent) or span.name)[:200],
-        "role": node.role.value,
-        "offset_ms": (span.start_ns - origin) / 1e6 if timed else None,
-        "duration_ms": (span.end_ns - span.start_ns) / 1e6 if timed else None,
-        "failed": node.failed,
-        "error": node.error if node.failed else None,
+        "id": span.id,
+        "name": span.name,
+        "role": span.role.value,
+        "failed": span.failed or (span.http_status or 0) >= 400,
+        "error": span.error,
         "step": None,
+        "in_conversation": None,
+        "http_retries": 0,
+        "is_attempt": span.is_attempt,
+        "http_status": span.http_status,
     }
 
 
-def _graded(step: StepRow) -> JsonObject:
-    name = step["tool"] or step["model"] or "model call"
-    outcome = {"failed": step["ok"] is False, "error": step["error"]}
-    return {"name": name[:200], "role": step["kind"], **outcome, "step": shown(step)}
-
-
 @router.get("/api/traces/{trace_id}/waterfall/{row_id}", response_model=RowContent)
-def row_content(state: InjectedState, trace_id: TraceId, row_id: str) -> Response:
+def row_content(state: InjectedState, reader: InjectedReader, trace_id: TraceId, row_id: str) -> Response:
     """One row's messages, arguments, result and attributes, whole."""
-    _, _, steps, trace, _ = _find(state, trace_id.lower())
-    tree = build_tree(trace or Trace())
-    node = next((node for node in tree.nodes if node.span.span_id == row_id), None)
-    ids = row_ids(steps)
-    if node is None and (trace is None or row_id not in ids):
-        raise HTTPException(404, "no such row, or its span is no longer kept")
-    content: JsonObject = {"inputs": [], "outputs": [], "arguments": None, "result": None}
-    content |= {"attributes": {}, "resource": {}, "events": []}
-    if node:
-        span = node.span
-        content |= {"attributes": span.attributes, "resource": span.resource, "events": list(map(asdict, span.events))}
-        if node.role is Role.MODEL:
-            # Where two libraries report one call, the fuller report may be on the other span.
-            call = next((exchange for exchange in exchanges_in(tree) if node in exchange.nodes), None)
-            sides = (call.inputs, call.outputs) if call else messages_of(span)
-            content["inputs"], content["outputs"] = (list(map(_shown, side)) for side in sides)
-        elif node.role is not Role.TOOL:
-            content |= {"arguments": node.dialect.request(span), "result": node.dialect.answer(span)}
-    if row_id in ids and steps[ids.index(row_id)]["kind"] == "tool" and (run := run_behind(state, trace, steps)):
-        action = [step for step in run.steps if not isinstance(step, UserMessage)][ids.index(row_id)]
-        assert isinstance(action, Action)
-        content |= {"arguments": arguments_text(action), "result": action.result}
+    arrived = _arrived(state, trace_id)
+    summary = reader.summary(arrived) or TraceSummary()
+    content: JsonObject = {"inputs": [], "outputs": [], "arguments": None, "result": None, "error_text": None}
+    content |= {"history_elsewhere": False, "attributes": {}, "resource": {}, "events": []}
+    if row_id in summary.spans:
+        content |= _span_content(state, arrived, summary, summary.spans[row_id])
+        step = next((step for step in summary.steps if step.span_id == row_id), None)
+    else:
+        steps = _scored(state, arrived, summary).steps
+        if row_id not in (ids := row_ids(steps)) or not with_spans(state.database, [arrived]):
+            raise HTTPException(404, _NO_ROW)
+        step = summary.steps[ids.index(row_id)] if matching(summary, steps) else None
+    if step:
+        content["error_text"] = summary.error_of(step)
+    if isinstance(step, Action):
+        content |= {"arguments": arguments_text(step), "result": step.result}
     return json_reply(content)
+
+
+def _span_content(state: AppState, arrived: Arrived, summary: TraceSummary, own: SpanSummary) -> JsonObject:
+    """Where two libraries report one call, the fuller report may be on the other span."""
+    starts = {span_id: summary.spans[span_id].start_ns for span_id in own.reports}
+    fetched = {
+        span.span_id: span for span in spans_with_logs(fetch_spans(state.database, arrived, starts, summary.has_logs))
+    }
+    if (span := fetched.get(own.id)) is None:
+        raise HTTPException(404, _NO_ROW)
+    content: JsonObject = {"attributes": span.attributes, "resource": span.resource, "error_text": own.error_text}
+    content["events"] = list(map(asdict, span.events))
+    if own.role is Role.MODEL:
+        reports = [fetched[span_id] for span_id in own.reports if span_id in fetched]
+        inputs, outputs = messages_of(*reports)
+        inputs = with_instructions(span, inputs)
+        content |= {"inputs": list(map(_shown, inputs)), "outputs": list(map(_shown, outputs))}
+        content["history_elsewhere"] = has_history_elsewhere(reports, inputs)
+    elif own.role is not Role.TOOL:
+        content |= {"arguments": dialect_of(span).request(span), "result": dialect_of(span).answer(span)}
+    return content
 
 
 def _shown(message: Message) -> JsonObject:

@@ -1,4 +1,4 @@
-"""The pages' login: the read token, exchanged for a cookie."""
+"""The pages' login: a token that may read, exchanged for a cookie."""
 
 import re
 from html import escape
@@ -7,12 +7,12 @@ from urllib.parse import parse_qsl
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from tracegrade_collector.common.access import SESSION_SECONDS
+from tracegrade_collector.common.principals import Denied
 from tracegrade_collector.web.app_state import InjectedState
+from tracegrade_collector.web.auditing import address_of
 
 router = APIRouter(include_in_schema=False)
 
-COOKIE = "tracegrade_session"
 _FORM_BYTES = 16 * 1024
 _OWN_PATH = re.compile(r"/(?!/)[!-\[\]-~]*")  # a browser reads a backslash as a slash, and drops white space
 _HEADERS = {
@@ -28,7 +28,7 @@ _PAGE = """<!doctype html>
 <main>
   <h1>Tracegrade</h1>
   <form method="post" action="/login">
-    <p><label for="token">Read token (<code>TRACEGRADE_READ_TOKEN</code>)</label></p>
+    <p><label for="token">Your own token, or the collector's read token</label></p>
     <input id="token" name="token" type="password" size="40" autocomplete="current-password" required autofocus>
     <input name="next" type="hidden" value="{target}">
     <button>Log in</button>
@@ -42,14 +42,20 @@ def _target(given: str) -> str:
     return given if _OWN_PATH.fullmatch(given) else "/"
 
 
-def _form(target: str, fault: str = "") -> Response:
-    return HTMLResponse(_PAGE.format(target=escape(target), fault=fault), 401 if fault else 200, _HEADERS)
+def cookie_name(request: Request) -> str:
+    """A browser sends a host's cookies to all its ports, so two collectors there would overwrite each other's."""
+    port = re.search(r":([0-9]{1,5})$", request.headers.get("host", ""))
+    return f"tracegrade_session_{port[1]}" if port else "tracegrade_session"
+
+
+def _form(target: str, fault: str = "", status: int = 200) -> Response:
+    return HTMLResponse(_PAGE.format(target=escape(target), fault=escape(fault)), status, _HEADERS)
 
 
 @router.get("/login")
 async def login_page(state: InjectedState, request: Request) -> Response:
     target = _target(request.query_params.get("next", "/"))
-    return _form(target) if state.settings.secrets.read_token else RedirectResponse(target, 303)
+    return RedirectResponse(target, 303) if state.access.is_open("read") else _form(target)
 
 
 @router.post("/login")
@@ -60,19 +66,20 @@ async def log_in(state: InjectedState, request: Request) -> Response:
             return Response(status_code=413)
     form = dict(parse_qsl(body.decode(errors="replace")))
     target = _target(form.get("next", "/"))
-    session = state.access.log_in(form.get("token", ""), state.clock())
-    if session is None:
-        state.metrics.refused.labels("unauthenticated").inc()
-        return _form(target, "That is not the read token.")
+    try:
+        session, seconds = await state.access.log_in(form.get("token", ""), address_of(request))
+    except Denied as denied:
+        state.metrics.refused.labels(denied.reason).inc()
+        return _form(target, f"{str(denied)[0].upper()}{str(denied)[1:]}.", denied.http_status)
     response = RedirectResponse(target, 303)
     # The Origin shows TLS even where a proxy terminates it.
     secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:")
-    response.set_cookie(COOKIE, session, SESSION_SECONDS, secure=secure, httponly=True, samesite="lax")
+    response.set_cookie(cookie_name(request), session, seconds, secure=secure, httponly=True, samesite="lax")
     return response
 
 
 @router.post("/logout")
-async def log_out() -> Response:
+async def log_out(request: Request) -> Response:
     response = RedirectResponse("/login", 303)
-    response.delete_cookie(COOKIE)
+    response.delete_cookie(cookie_name(request))
     return response

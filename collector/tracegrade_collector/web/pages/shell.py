@@ -1,16 +1,18 @@
 """What a browser loads: one page that draws every address from the API, its files, and stored eval reports."""
 
+import json
 import mimetypes
 from functools import cache
+from html import escape
 from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse
 from fastapi.staticfiles import StaticFiles
 
+from tracegrade_collector.common.principals import ANYONE, Principal
 from tracegrade_collector.store.results.evals import get_eval, shown_runs_of
 from tracegrade_collector.web.app_state import InjectedState
-from tracegrade_collector.web.pages.login import COOKIE
 
 router = APIRouter(include_in_schema=False)
 
@@ -36,10 +38,21 @@ def _files() -> StaticFiles:
     return StaticFiles(directory=_HERE / "static")
 
 
-def page(state: InjectedState, request: Request) -> Response:
-    signed_in = bool(state.settings.secrets.read_token) and COOKIE in request.cookies
-    html = (_HERE / "templates" / "page.html").read_text("utf-8").format(signed_in=str(signed_in).lower())
-    return HTMLResponse(html, headers={**_HEADERS, "Content-Security-Policy": _PAGE_POLICY})
+def page(state: InjectedState) -> Response:
+    return page_for(state.principal)
+
+
+def page_for(principal: Principal, status: int = 200) -> Response:
+    holds_shared_token = not principal.is_named and principal.name != ANYONE.name  # it can log in to review
+    viewer = {
+        "name": principal.name if principal.is_named else None,
+        "signedIn": principal.is_logged_in,
+        "mayReview": "review" in principal.rights or holds_shared_token,
+        "isCustomer": bool(principal.narrowing.tenant or (principal.narrowing and principal.role != "admin")),
+        **principal.narrowing._asdict(),
+    }
+    html = (_HERE / "templates" / "page.html").read_text("utf-8").format(viewer=escape(json.dumps(viewer)))
+    return HTMLResponse(html, status, headers={**_HEADERS, "Content-Security-Policy": _PAGE_POLICY})
 
 
 for _address in _ADDRESSES:

@@ -25,19 +25,26 @@ from tracegrade._adapters.wire.replaying import ReplayInterceptor, is_signed_as
 from tracegrade._adapters.wire.reply_reader import ReplyReader
 from tracegrade._adapters.wire.sdk_calls import current_sdk_call, raise_past_sdk
 from tracegrade._shared.attribute_names import SIDE_OPERATIONS, UNREAD_REQUEST
-from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.interception import current_replay, is_replaying
-from tracegrade._shared.model_requests import ModelRequest, ModelResponse, interceptors, is_own_traffic
+from tracegrade._shared.model_requests import ModelRequest, ModelResponse, is_own_traffic
 from tracegrade._shared.providers import provider_at
 from tracegrade._shared.values import as_dict
 from tracegrade._tracing import model_guards
 from tracegrade._tracing.error_guard import suppress_internal_errors
 from tracegrade._tracing.model_calls import is_already_counted
 
-# A request with one of these headers vouches for its own bytes.
-_SEALS = {"content-md5", "content-digest", "digest", "repr-digest", "signature", "x-signature", "x-amz-content-sha256"}
+# A request with one of these is signed or has a checksum, so its body must not change.
+_SIGNATURE_HEADERS = {
+    "content-md5",
+    "content-digest",
+    "digest",
+    "repr-digest",
+    "signature",
+    "x-signature",
+    "x-amz-content-sha256",
+}
 _BILLING_HEADERS = ("x-amzn-bedrock-",)
-_NO_LONGER_TRUE = ("content-length", "content-encoding")
+_STALE_HEADERS = ("content-length", "content-encoding")
 
 
 @dataclass(slots=True)
@@ -48,7 +55,7 @@ class Response:
     headers: Mapping[str, str]
     body: Iterable[bytes] | AsyncIterable[bytes]
     close: Callable[[], object] = lambda: None  # may give something to await
-    original: Any = None  # the client's own. None if an interceptor answered
+    original: Any = None  # the client's own. None if a recording answered
     is_decoded: bool = False  # the client has undone the content encoding
     stale_headers: tuple[str, ...] = ()  # to be taken off the client's response, since the body has changed
     relay: Relay = field(init=False)  # the body, for the agent to read
@@ -58,7 +65,7 @@ _sending: ContextVar["HttpExchange | None"] = ContextVar("tracegrade.sending", d
 
 
 def is_candidate(method: str, host: str, path: str) -> bool:
-    """All that other traffic pays for."""
+    """Asked of every request that the process makes, so it has to be quick."""
     if (method == "POST" and endpoints.is_model_path(path)) or (method == "GET" and queued_call_at(path)):
         return True
     if method != "POST":
@@ -105,7 +112,7 @@ class HttpExchange:
         self._endpoint, self._document = endpoint, document
         self._sdk_call = current_sdk_call()
         self._call: WireCall | None = None
-        self._interceptors = list(interceptors)
+        self._interceptor: ReplayInterceptor | None = None
         self._is_under_way = self._checks_reply = self._withdrew_usage = False
 
     def send(self, transmit: Callable[[ModelRequest | None], Response]) -> Response | None:
@@ -181,16 +188,12 @@ class HttpExchange:
 
     def _join_replay(self, operation: str) -> None:
         if replay := current_replay():
-            self._interceptors.append(ReplayInterceptor(replay, operation))
+            self._interceptor = ReplayInterceptor(replay, operation)
 
     def _rewrite(self) -> None:
-        for interceptor in self._interceptors:
-            self._request = interceptor.rewrite(self._request)
+        if self._interceptor:
+            self._request = self._interceptor.rewrite(self._request)
         if self._request != self.as_written:
-            if self.as_written.is_fixed and not is_signed_as(self._request):
-                raise TracegradeError(
-                    f"the request to {self.as_written.url} is signed or encoded and cannot be changed"
-                )
             self._endpoint, self._document = _recognize(self._request) or (self._endpoint, self._document)
 
     def _changed(self) -> ModelRequest | None:
@@ -198,9 +201,9 @@ class HttpExchange:
 
     @contextmanager
     def _attempt(self, call: WireCall) -> Iterator[Response | None]:
-        """Gives an interceptor's response, if there is one."""
+        """Gives a recorded response, if there is one."""
         with _reaching_the_agent(call):
-            answer = next(filter(None, (each.answer(self._outgoing) for each in self._interceptors)), None)
+            answer = self._interceptor.answer(self._outgoing) if self._interceptor else None
         if answer:
             call.replayed(answer.duration_ms)
         sending, context = _sending.set(self), attach(call.context)
@@ -220,7 +223,7 @@ class HttpExchange:
         # Nothing in `ended` may refer to the response, or a stream that the agent drops would never be collected.
         status, sent = response.status, self._outgoing
         headers = {name.lower(): value for name, value in response.headers.items()}
-        recorders = list(self._interceptors) if response.original is not None else []
+        recorder = self._interceptor if response.original is not None else None
         asked_for_usage = sent is not self._request
 
         def ended(error: BaseException | None, is_whole: bool) -> None:
@@ -234,7 +237,7 @@ class HttpExchange:
                 and stream_usage.may_be_refusal(sent.url, status, b"".join(reader.kept))
             ):
                 return  # it is sent again without our addition, and that reply counts
-            for recorder in recorders if is_whole else ():
+            if recorder and is_whole:
                 billing = tuple(item for item in headers.items() if item[0].startswith(_BILLING_HEADERS))
                 recorder.record(sent, ModelResponse(status, headers.get("content-type", ""), reader.kept, billing))
 
@@ -244,10 +247,10 @@ class HttpExchange:
             ended,
             is_decoded=response.is_decoded,
             hide_usage=asked_for_usage,
-            keep=bool(recorders) or status >= 300,
+            keep=bool(recorder) or status >= 300,
         )
         response.relay = Relay(response.body, reader)
-        response.stale_headers = _NO_LONGER_TRUE if reader.changes_body else ()
+        response.stale_headers = _STALE_HEADERS if reader.changes_body else ()
         return reader
 
     def _holds(self, response: Response) -> bool:
@@ -281,11 +284,11 @@ class HttpExchange:
 
 
 class _FetchExchange(HttpExchange):
-    """Asks for the result of a call that was admitted before, so no limit refuses it and only a replay sees it."""
+    """Asks for the result of a call that was admitted before, so no limit refuses it."""
 
     def __init__(self, client: str, request: ModelRequest, queued: WireCall) -> None:
         super().__init__(client, request, endpoints.Endpoint(type(queued.api), "", None), {})
-        self._call, self._interceptors = Fetch(queued, request), []
+        self._call = Fetch(queued, request)
 
     def _begin(self) -> WireCall | None:
         with _reaching_the_agent():
@@ -299,7 +302,7 @@ class _ServiceExchange(HttpExchange):
 
     def __init__(self, client: str, request: ModelRequest) -> None:
         super().__init__(client, request, endpoints.Endpoint(Unread, "", None), {})
-        self._call, self._interceptors = Unbilled(request), []
+        self._call = Unbilled(request)
 
     def _begin(self) -> WireCall | None:
         with _reaching_the_agent():
@@ -312,7 +315,7 @@ class _ServiceExchange(HttpExchange):
 
 @contextmanager
 def _reaching_the_agent(call: WireCall | None = None) -> Iterator[None]:
-    """For a limit, a replay or an interceptor, whose refusals are meant."""
+    """For a limit or a replay, whose refusals are meant."""
     try:
         yield
     except Exception as error:
@@ -348,7 +351,8 @@ def _request(method: str, url: str, headers: Mapping[str, str], body: object) ->
         except Exception:  # Each library has its own error for a damaged body.
             content = None
     is_signed = (
-        not _SEALS.isdisjoint(headers) or "signature=" in (headers.get("authorization", "") + address.query).lower()
+        not _SIGNATURE_HEADERS.isdisjoint(headers)
+        or "signature=" in (headers.get("authorization", "") + address.query).lower()
     )
     plain_url = urlunsplit((address.scheme, address.netloc.rpartition("@")[2], address.path, "", ""))
     return ModelRequest(method, plain_url, content, is_signed or bool(encoding) or content is None)

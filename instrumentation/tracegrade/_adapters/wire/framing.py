@@ -5,6 +5,7 @@ import codecs
 from typing import NamedTuple
 
 from tracegrade._shared.amazon_events import take_events
+from tracegrade._shared.model_requests import is_json_lines
 from tracegrade._shared.server_sent_events import EventParser, ServerSentEvent, events_in
 from tracegrade._shared.values import as_dict, parsed
 
@@ -80,7 +81,7 @@ def framing_for(content_type: str) -> Framing:
         return ServerSentEvents()
     if "amazon.eventstream" in content_type:
         return _AmazonEvents()
-    return _Lines() if any(word in content_type for word in ("ndjson", "jsonl", "stream+json")) else Framing()
+    return _Lines() if is_json_lines(content_type) else Framing()
 
 
 def _document(body: bytes | bytearray) -> object:

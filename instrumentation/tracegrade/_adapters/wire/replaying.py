@@ -13,7 +13,6 @@ from tracegrade._adapters.wire import endpoints
 from tracegrade._shared.attribute_names import EMBEDDINGS, UNREAD_REQUEST
 from tracegrade._shared.interception import Replay, ToolRefused, current_replay
 from tracegrade._shared.model_requests import (
-    Interceptor,
     ModelRequest,
     ModelResponse,
     Purpose,
@@ -27,8 +26,11 @@ from tracegrade._tracing.error_guard import suppress_internal_errors
 _signed: ContextVar[tuple[str, bytes | None] | None] = ContextVar("tracegrade.signed_request", default=None)
 
 
-class ReplayInterceptor(Interceptor):
-    """For one request. It keeps the replay, since a reply may end in another context than it began in."""
+class ReplayInterceptor:
+    """For one request. It keeps the replay, since a reply may end in another context than it began in.
+
+    What `rewrite` and `answer` raise reaches the agent.
+    """
 
     def __init__(self, replay: Replay, operation: str) -> None:
         self._replay, self._models = replay, replay.models

@@ -27,7 +27,7 @@ from tracegrade._shared.semconv_messages import as_semconv, text_of
 from tracegrade._shared.usage import Usage, usage_from
 from tracegrade._shared.values import as_dict, dig
 from tracegrade_scorers.config.model import Config
-from tracegrade_scorers.grading.grade import grade
+from tracegrade_scorers.grading.grade import cost_of_run
 from tracegrade_scorers.model.run import ModelCall, Run
 
 _DEFAULT_URLS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
@@ -209,7 +209,7 @@ class JudgeClient:
     def _price(self, usage: Usage) -> float | None:
         now = time.time_ns()
         call = ModelCall("", None, now, now, self.settings.model, usage=usage)
-        return grade([Run("", [call], start_ns=now)], self._config).cost.total
+        return cost_of_run(Run("", [call], start_ns=now), self._config).total
 
 
 def _refused_option(body: dict[str, Any], complaint: str) -> str | None:

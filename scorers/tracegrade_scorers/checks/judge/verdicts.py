@@ -2,10 +2,10 @@
 
 import hashlib
 import json
-import os
-import threading
 from contextlib import suppress
 
+from tracegrade._shared.atomic_files import write_atomically
+from tracegrade._shared.errors import TracegradeError
 from tracegrade_scorers.checks.judge.client import CutOff, JudgeClient, NoReply, SpendingCapReached, judged_run
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.config.ready_criteria import in_words, ready_name
@@ -75,11 +75,8 @@ class Judge:
 
     def _remember(self, key: str, reply: str) -> None:
         if self._cache:
-            with suppress(OSError):  # without a cache the verdict is only paid for again
-                self._cache.mkdir(parents=True, exist_ok=True)
-                draft = self._cache / f"{key}.{os.getpid()}.{threading.get_ident()}"
-                draft.write_text(reply, encoding="utf-8", errors="replace")
-                draft.replace(self._cache / key)
+            with suppress(TracegradeError):  # without a cache the verdict is only paid for again
+                write_atomically(self._cache / key, reply.encode(errors="replace"))
 
 
 def judge_version(model: str) -> str:

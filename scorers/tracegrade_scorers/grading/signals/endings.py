@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tracegrade_scorers.grading.signals.evidence import Observation, quoted, span_of
 from tracegrade_scorers.grading.signals.prose import Prose
-from tracegrade_scorers.grading.signals.turns import Turn
+from tracegrade_scorers.grading.turns import Turn
 
 _TOKEN_LIMITS = {"length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"}
 # The errors, and the stock answers, with which frameworks end a run that has used up its steps or tokens.

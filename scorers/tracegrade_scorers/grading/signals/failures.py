@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from tracegrade._shared.caseless import caseless
 from tracegrade_scorers.grading.signals.evidence import Observation, quoted, span_of
 from tracegrade_scorers.grading.signals.prose import Prose
-from tracegrade_scorers.grading.signals.turns import Turn
+from tracegrade_scorers.grading.turns import Turn
 from tracegrade_scorers.identifiers import identifiers_in, plain
 from tracegrade_scorers.model.run import Action
 from tracegrade_scorers.text import leaf_texts, name_words

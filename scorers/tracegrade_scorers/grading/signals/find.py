@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.grading.signals.endings import cut_offs, givings_up
 from tracegrade_scorers.grading.signals.evidence import Observation
 from tracegrade_scorers.grading.signals.failures import unrecovered_failures, unreported_failures
 from tracegrade_scorers.grading.signals.grounding import ungrounded_ids
-from tracegrade_scorers.grading.signals.prose import Prose, prose_for
+from tracegrade_scorers.grading.signals.prose import Prose
 from tracegrade_scorers.grading.signals.repetition import duplicate_writes, repeated_requests
-from tracegrade_scorers.grading.signals.turns import Turn, turns_of
+from tracegrade_scorers.grading.turns import Turn, turns_of
 from tracegrade_scorers.model.graded import Graded
 from tracegrade_scorers.model.signal import Signal, SignalName
 
@@ -26,8 +25,8 @@ _DETECTORS: dict[SignalName, Callable[[Sequence[Turn], Prose], Iterator[Observat
 }
 
 
-def add_signals(graded: Graded, config: Config) -> None:
-    turns, prose = turns_of(graded.runs, graded.steps), prose_for(config.signals)
+def add_signals(graded: Graded, prose: Prose) -> None:
+    turns = turns_of(graded.runs, graded.steps)
     for name, detector in _DETECTORS.items() if turns else ():
         counts: dict[str, int] = {}
         is_unchecked = False

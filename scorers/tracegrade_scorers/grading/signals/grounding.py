@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from tracegrade_scorers.grading.signals.evidence import Observation, quoted, span_of
 from tracegrade_scorers.grading.signals.prose import Prose
-from tracegrade_scorers.grading.signals.turns import Turn
+from tracegrade_scorers.grading.turns import Turn
 from tracegrade_scorers.identifiers import absent_from
 from tracegrade_scorers.model.run import Action, ModelCall
 

@@ -1,7 +1,9 @@
 """Reads an answer for the few things that the signals ask of it."""
 
 import re
-from functools import lru_cache
+from copy import copy
+from functools import cache, lru_cache
+from typing import Self
 
 from tracegrade_scorers.config.signals import SignalPhrases
 from tracegrade_scorers.grading.signals import phrases
@@ -11,6 +13,8 @@ _READ = 4000  # characters at each end of a long answer
 _LONGEST_GIVING_UP = 250
 _LONGEST_SENTENCE = 20  # in words. A longer one explains something.
 _FEWEST_WORDS_GIVING_UP = 3
+_FEWEST_WORDS_REQUEST = 3
+_LONGEST_REQUEST = 1000  # a longer one is mostly a template or a pasted document
 _EXAMPLE_REACH = 70
 _SENTENCE = re.compile(r"[^.!?]+")
 _CLAUSE_START = re.compile(r"[.!?;:,]\W? ")
@@ -70,8 +74,18 @@ class Prose:
             return True
         return False if self._is_known(plain_text(answer[:_READ])) else None
 
-    def begins_with_assent(self, plain: str) -> bool:
-        return bool(self._assent.match(plain))
+    def words_of_request(self, text: str) -> frozenset[str]:
+        """None are given for "Yes, go ahead": people say that as often as they are asked, and it is no complaint."""
+        plain = plain_text(text) if len(text) <= _LONGEST_REQUEST else ""
+        words = frozenset(words_in(plain))
+        return words if len(words) >= _FEWEST_WORDS_REQUEST and not self._assent.match(plain) else frozenset()
+
+    def remembering(self) -> Self:
+        """A copy that reads each text once, for a conversation that is graded after every turn."""
+        other = copy(self)
+        for name in ("tells_of_trouble", "only_gives_up", "offers_as_example", "words_of_request"):
+            setattr(other, name, cache(getattr(self, name)))
+        return other
 
     def _offers_nothing(self, sentence: str) -> bool:
         is_short = len(words_in(sentence)) <= _LONGEST_SENTENCE

@@ -8,9 +8,10 @@ from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.model.run import EARLIEST_REAL_NS, Action, ModelCall, Run, Step, UserMessage
 from tracegrade_scorers.model.span import Trace
 from tracegrade_scorers.reading.assembly.actions import late_results, steps_in
-from tracegrade_scorers.reading.assembly.identity import identify
+from tracegrade_scorers.reading.assembly.identity import identify, tenants_of
 from tracegrade_scorers.reading.assembly.model_calls import Exchange, exchanges_in
 from tracegrade_scorers.reading.assembly.replies import add_reply, has_history_elsewhere, history_of
+from tracegrade_scorers.reading.assembly.roots import roots_among
 from tracegrade_scorers.reading.assembly.side_calls import side_calls_in
 from tracegrade_scorers.reading.assembly.tree import Node, Tree, build_tree
 from tracegrade_scorers.reading.assembly.unprompted_ids import add_unprompted_ids
@@ -54,7 +55,8 @@ def _run_in(tree: Tree, trace: Trace, config: Config) -> Run | None:
     run.output = _answer(closing, steps.answer, main)
     run.steps = _with_user_messages(run, steps.ordered, main)
     if main:
-        run.history, run.history_elsewhere = history_of(main[0]), has_history_elsewhere(main[0])
+        run.history = history_of(main[0])
+        run.history_elsewhere = has_history_elsewhere([node.span for node in main[0].nodes], main[0].inputs)
         add_unprompted_ids(run, exchanges, steps.answer is not None)
     if main and main[0].inputs and main[0].inputs[-1].results:
         resumed_here = {action.tool for action in run.actions if action.asked_by is None}
@@ -63,6 +65,7 @@ def _run_in(tree: Tree, trace: Trace, config: Config) -> Run | None:
     if names.METADATA_PREFIX in "".join(ends[0].span.attributes):
         leading.append(ends[0].span)  # `context(...)` was entered below the root
     identify(run, leading, [node.span for node in tree.nodes])
+    _add_mixing(run, tree, trace)
     run.label = label_from(leading[0].attributes)
     _add_outcome(run, tree)
     _add_events(run, tree, trace)
@@ -147,14 +150,25 @@ def _with_user_messages(run: Run, steps: list[ModelCall | Action], main: list[Ex
     return merged
 
 
+def _add_mixing(run: Run, tree: Tree, trace: Trace) -> None:
+    if run.tenant:
+        named = [tenants_of(span.attributes, span.resource) for span in trace.spans]
+        named += [tenants_of(log.attributes, log.resource) for log in trace.logs]
+        run.several_tenants = len({run.tenant}.union(*named)) > 1
+    elsewhere = [node for node in tree.nodes if node.span.resource.get("service.name", "") != (run.service or "")]
+    run.several_services = any(node.role is not Role.OTHER for node in elsewhere)
+
+
 def _add_outcome(run: Run, tree: Tree) -> None:
-    roots = [top for top in tree.tops if not top.span.parent_id or top.span.remote_parent]
+    root_ids = {span.span_id for span in roots_among([top.span for top in tree.tops])}
+    roots = [top for top in tree.tops if top.span.span_id in root_ids]
     run.complete = len(roots) == len(tree.tops)
     if not roots and len(tree.tops) == 1 and tree.tops[0].role not in _STEP_ROLES:
         roots = tree.tops  # all that the agent did is here; only its caller is missing
     failed = next((root for root in roots if root.failed), None)
     run.ok = failed is None if roots else None
     run.error = failed.error if failed else None
+    run.error_texts = [text for node in tree.nodes if node.failed for text in node.error_texts]
     extent = [node.span for node in roots or tree.nodes]
     start = min(span.start_ns for span in extent)
     if start >= EARLIEST_REAL_NS:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from tracegrade._shared import attribute_names as names
 from tracegrade._shared.values import as_dict, first
@@ -29,7 +30,7 @@ _MAX_CHARS = 1000
 
 
 def _any_spelling(keys: Sequence[str]) -> str:
-    return "(?i:" + "|".join("[._]*".join(key) for key in keys) + ")"
+    return "[._]*(?i:" + "|".join("[._]*".join(key) for key in keys) + ")[._]*"
 
 
 def _key_pattern(keys: Iterable[str], metadata_keys: Sequence[str]) -> str:
@@ -43,6 +44,21 @@ SESSION_IN_JSON_PATTERN = f'"{_any_spelling(_SESSION_METADATA)}"'
 IDENTITY_KEY_PATTERN = _key_pattern(
     (*sorted(_IDENTITY_KEYS), JSON_METADATA_KEY), (*_SESSION_METADATA, *_USER_METADATA, *_TENANT_METADATA)
 )
+TENANT_KEY_PATTERN = _key_pattern((names.TENANT,), _TENANT_METADATA)
+TENANT_IN_JSON_PATTERN = f"^{_any_spelling(_TENANT_METADATA)}$"
+_is_tenant_key = lru_cache(maxsize=4096)(re.compile(TENANT_KEY_PATTERN).match)
+_is_tenant_in_json = re.compile(TENANT_IN_JSON_PATTERN).match
+
+
+def tenants_of(attributes: Attributes, resource: Attributes) -> set[str]:
+    """The tenant that one span or log record names. There are several if its metadata contradicts itself."""
+    if stated := attributes.get(names.TENANT):
+        return {stated[:_MAX_CHARS]}
+    named = [attributes[key] for key in filter(_is_tenant_key, attributes)]
+    if JSON_METADATA_KEY in attributes:
+        in_json = as_dict(attributes[JSON_METADATA_KEY])
+        named += [attribute_text(in_json[key]) for key in filter(_is_tenant_in_json, in_json)]
+    return {name[:_MAX_CHARS] for name in named if name} or {resource.get(names.TENANT, "")} - {""}
 
 
 def identify(run: Run, leading: list[Span], all_spans: list[Span]) -> None:

@@ -43,13 +43,13 @@ class Exchange:
     def inputs(self) -> list[Message]:
         """Read only on demand: the history is most of a trace's bytes."""
         if self._inputs is None:
-            self._inputs = _fullest([node.dialect.inputs(node.span) for node in self.nodes])
+            self._inputs = fullest([node.dialect.inputs(node.span) for node in self.nodes])
         return self._inputs
 
     @property
     def outputs(self) -> list[Message]:
         if self._outputs is None:
-            self._outputs = _fullest([node.dialect.outputs(node.span) for node in self.nodes])
+            self._outputs = fullest([node.dialect.outputs(node.span) for node in self.nodes])
         return self._outputs
 
     @property
@@ -59,7 +59,7 @@ class Exchange:
 
     @property
     def text(self) -> str:
-        return "\n".join(message.text for message in self.outputs if message.text)
+        return "\n".join([message.text for message in self.outputs if message.text])
 
     @property
     def reply(self) -> object:
@@ -96,7 +96,7 @@ def _doubt_about_place(node: Node) -> tuple[bool, bool, bool, int]:
     return node.tool is None, node.agent is None, node.span.scope != names.SCOPE, node.span.start_ns
 
 
-def _fullest(readings: list[list[Message]]) -> list[Message]:
+def fullest(readings: list[list[Message]]) -> list[Message]:
     return readings[0] if len(readings) == 1 else max(readings, key=_detail)
 
 
@@ -330,11 +330,16 @@ def _http_retries(node: Node) -> int:
         return 0
     seen = 0
     last_failed: dict[str | None, bool] = {}
-    for child in node.children:
-        attributes = child.span.attributes
-        if child.role is Role.OTHER and first(attributes, "http.request.method", "http.method"):
-            address = first(attributes, "url.full", "http.url")
-            status = as_count(first(attributes, "http.response.status_code", "http.status_code")) or 0
-            seen += last_failed.get(address, False)
-            last_failed[address] = child.failed or status >= 400
+    for child in filter(is_http_request, node.children):
+        address = first(child.span.attributes, "url.full", "http.url")
+        seen += last_failed.get(address, False)
+        last_failed[address] = child.failed or (http_status(child) or 0) >= 400
     return max(seen, min(as_count(stated) or 0, 1000)) if stated else seen
+
+
+def is_http_request(node: Node) -> bool:
+    return node.role is Role.OTHER and bool(first(node.span.attributes, "http.request.method", "http.method"))
+
+
+def http_status(node: Node) -> int | None:
+    return as_count(first(node.span.attributes, "http.response.status_code", "http.status_code"))

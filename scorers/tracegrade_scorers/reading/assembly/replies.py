@@ -6,6 +6,7 @@ from tracegrade._shared import attribute_names as names
 from tracegrade._shared.messages import Message, OtherPart, message_from
 from tracegrade._shared.values import parsed
 from tracegrade_scorers.model.run import ChatMessage
+from tracegrade_scorers.model.span import Span
 from tracegrade_scorers.reading.assembly.model_calls import Exchange
 
 _HIDDEN = "__REDACTED__"  # OpenInference's mark
@@ -47,9 +48,7 @@ def history_of(first: Exchange) -> tuple[ChatMessage, ...]:
     messages = first.inputs
     if messages and messages[-1].role == "user":
         messages = messages[:-1]
-    stated = first.node.span.attributes.get("gen_ai.system_instructions")
-    if stated and not any(message.role == "system" for message in messages):
-        messages = [message_from({"parts": parsed(stated)}, "system"), *messages]
+    messages = with_instructions(first.node.span, messages)
     history = []
     for message in messages:
         if message.text:
@@ -58,14 +57,22 @@ def history_of(first: Exchange) -> tuple[ChatMessage, ...]:
     return tuple(history)
 
 
-def has_history_elsewhere(first: Exchange) -> bool:
+def with_instructions(span: Span, messages: list[Message]) -> list[Message]:
+    """The conventions keep the system prompt apart from the other messages."""
+    stated = span.attributes.get("gen_ai.system_instructions")
+    if stated and not any(message.role == "system" for message in messages):
+        return [message_from({"parts": parsed(stated)}, "system"), *messages]
+    return messages
+
+
+def has_history_elsewhere(reports: list[Span], inputs: list[Message]) -> bool:
     """Other libraries only name the previous response, and some add its messages to the prompt that they record."""
-    if any(names.STORED_PROMPT in node.span.attributes for node in first.nodes):
+    if any(names.STORED_PROMPT in span.attributes for span in reports):
         return True
-    if any(message.role == "assistant" for message in first.inputs):
+    if any(message.role == "assistant" for message in inputs):
         return False
-    for node in first.nodes:
-        attributes = node.span.attributes
+    for span in reports:
+        attributes = span.attributes
         described = "".join([*attributes, attributes.get("llm.invocation_parameters", "")])
         if any(key in described for key in _STORED_HISTORY):
             return True

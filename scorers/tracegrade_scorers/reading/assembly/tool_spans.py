@@ -21,7 +21,7 @@ class Execution:
 
     @property
     def paused(self) -> bool:
-        return any(node.paused for node in self.nodes)
+        return True in [node.paused for node in self.nodes]
 
     def attribute(self, key: str) -> str | None:
         for node in self.nodes:

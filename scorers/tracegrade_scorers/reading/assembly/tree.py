@@ -15,6 +15,10 @@ from tracegrade_scorers.reading.dialects.base import Dialect, Role
 from tracegrade_scorers.reading.dialects.registry import dialect_of
 
 _MAX_ERROR_CHARS = 500
+_ERROR_KEYS = (
+    *("exception.type", "exception.message", "exception.stacktrace"),
+    *("error.type", "error.message", "langfuse.observation.status_message"),
+)
 _CLASS_NAME = re.compile(r"(?:\w+\.)*(\w+)(?:$|[(:])")  # alone, or leading a message
 _IN_TIME = attrgetter("start_ns", "end_ns", "span_id")
 
@@ -65,6 +69,13 @@ class Node:
         text = text or first(span.attributes, "error.message", "langfuse.observation.status_message", "error.type")
         text = text or (raised[-1].get("exception.type") if raised else None)
         return brief_error(text) if text else None
+
+    @property
+    def error_texts(self) -> list[str]:
+        """All that the span says of its failure."""
+        holders = [self.span.attributes, *(event.attributes for event in self.span.events if event.name == "exception")]
+        texts = [self.span.status_message, *(holder.get(key) for holder in holders for key in _ERROR_KEYS)]
+        return list(filter(None, texts))
 
 
 @dataclass(slots=True)

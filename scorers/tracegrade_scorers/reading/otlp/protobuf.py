@@ -15,7 +15,7 @@ LATEST_NS = 2**63 - 1
 
 def spans_from_request(request: ExportTraceServiceRequest) -> Iterator[Span]:
     for resource_spans in request.resource_spans:
-        resource = _attributes(resource_spans.resource.attributes)
+        resource = attributes_from(resource_spans.resource.attributes)
         for scope_spans in resource_spans.scope_spans:
             scope, scope_version = scope_spans.scope.name, scope_spans.scope.version
             for span in scope_spans.spans:
@@ -28,7 +28,7 @@ def spans_from_request(request: ExportTraceServiceRequest) -> Iterator[Span]:
                     span.name,
                     start,
                     max(start, min(span.end_time_unix_nano, LATEST_NS)),
-                    _attributes(span.attributes),
+                    attributes_from(span.attributes),
                     resource,
                     _named(KINDS, span.kind),
                     _named(STATUSES, status.code),
@@ -37,11 +37,13 @@ def spans_from_request(request: ExportTraceServiceRequest) -> Iterator[Span]:
                     scope_version,
                     span.flags & REMOTE_PARENT_FLAGS == REMOTE_PARENT_FLAGS,
                     tuple(
-                        Event(event.name, min(event.time_unix_nano, LATEST_NS), _attributes(event.attributes))
+                        Event(event.name, min(event.time_unix_nano, LATEST_NS), attributes_from(event.attributes))
                         for event in span.events
                     ),
                     tuple(
-                        Link(link.trace_id.hex(), link.span_id.hex(), link.trace_state, _attributes(link.attributes))
+                        Link(
+                            link.trace_id.hex(), link.span_id.hex(), link.trace_state, attributes_from(link.attributes)
+                        )
                         for link in span.links
                     ),
                     span.trace_state,
@@ -50,10 +52,10 @@ def spans_from_request(request: ExportTraceServiceRequest) -> Iterator[Span]:
 
 def logs_from_request(request: ExportLogsServiceRequest) -> Iterator[LogRecord]:
     for resource_logs in request.resource_logs:
-        resource = _attributes(resource_logs.resource.attributes)
+        resource = attributes_from(resource_logs.resource.attributes)
         for scope_logs in resource_logs.scope_logs:
             for record in scope_logs.log_records:
-                attributes = _attributes(record.attributes)
+                attributes = attributes_from(record.attributes)
                 yield LogRecord(
                     record.trace_id.hex(),
                     record.span_id.hex(),
@@ -124,7 +126,7 @@ def _named(names: tuple[str, ...], number: int) -> str:
     return names[number] if 0 <= number < len(names) else names[0]
 
 
-def _attributes(pairs: Iterable[KeyValue]) -> dict[str, str]:
+def attributes_from(pairs: Iterable[KeyValue]) -> dict[str, str]:
     """Of two equal keys the first wins, as it does in SQL."""
     attributes: dict[str, str] = {}
     for pair in pairs:

@@ -14,7 +14,7 @@ from tracegrade._shared.collector_address import url_from_environment
 from tracegrade._shared.errors import TracegradeError
 from tracegrade._shared.interception import ENVIRONMENT_SWITCH, PROTECTION_KEY, STUBS_URL_KEY
 from tracegrade._shared.known_signs import SIGNS_KEY, signs_for_agent
-from tracegrade._shared.model_requests import own_traffic
+from tracegrade._shared.model_requests import is_json_lines, own_traffic
 from tracegrade._shared.protection import Protection
 from tracegrade_scorers.model.span import Trace
 from tracegrade_scorers.replay.agents.base import MAX_ANSWER_SIZE, AgentFailed, AgentRequest
@@ -144,7 +144,7 @@ class HttpAgent:
             raise AgentFailed(complaint)
         self._has_answered = True
         kind = response.headers.get("content-type", "")
-        if "event-stream" in kind or "ndjson" in kind or "jsonl" in kind:
+        if "event-stream" in kind or is_json_lines(kind):
             return streamed_answer(text, self._options.answer_path, "event-stream" in kind)
         return answer_in(text, self._options.answer_path)
 

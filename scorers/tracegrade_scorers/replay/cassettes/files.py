@@ -4,7 +4,6 @@ The format is a promise. A release reads every earlier version, and one that cha
 """
 
 import hashlib
-import os
 import re
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -14,13 +13,15 @@ from typing import Any, Self
 import orjson
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from tracegrade._shared.atomic_files import write_atomically
 from tracegrade._shared.errors import TracegradeError
-from tracegrade._shared.masking import Masker, MaskRules
+from tracegrade._shared.masking import Masker, MaskRules, compiled_rules
 from tracegrade._shared.model_requests import Purpose
 from tracegrade._shared.text_files import MAX_TEXT_BYTES, read_text
 from tracegrade_scorers.replay.cassettes.marks import canonical
 from tracegrade_scorers.replay.cassettes.replies import Json
-from tracegrade_scorers.replay.cassettes.requests import Request, shared_start
+from tracegrade_scorers.replay.cassettes.requests import Request
+from tracegrade_scorers.text import common_start
 
 FORMAT_KEY, FORMAT_VERSION = "tracegrade_cassette", 1
 _PLAIN_NAME = re.compile(r"(?!(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$))[a-z0-9](?:[a-z0-9_.=-]{0,78}[a-z0-9])?")
@@ -150,7 +151,7 @@ def _iteration(stored: _StoredIteration, parts: dict[str, str]) -> Iteration:
     def part(value: object) -> str:
         return parts[value[1:]] if isinstance(value, str) and value.startswith("@") else canonical(value)
 
-    Masker(rule if isinstance(rule, str) else re.compile(*rule) for rule in stored.masks)
+    Masker(compiled_rules(stored.masks))  # raises for a rule that cannot be used
     calls: list[Recording] = []
     previous: dict[Purpose, Request] = {}
     for call in stored.calls:
@@ -181,14 +182,12 @@ def write_cassette(cassette: Cassette, path: Path) -> None:
     contents = _laid_out(document, b"", True) + b"\n"
     if len(contents) > MAX_TEXT_BYTES:
         raise TracegradeError(f"{path}: the recordings are larger than the limit of {MAX_TEXT_BYTES // 2**20} MiB")
+    if iterations:
+        return write_atomically(path, contents)
     try:
-        if not iterations:
-            return path.unlink(missing_ok=True)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        (draft := path.with_name(f".{path.name}.{os.getpid()}")).write_bytes(contents)
-        draft.replace(path)
+        path.unlink(missing_ok=True)
     except OSError as error:
-        raise TracegradeError(f"{path}: cannot be written ({error.strerror})") from None
+        raise TracegradeError(f"{path}: cannot be deleted ({error.strerror})") from None
 
 
 def _stored(iteration: Iteration, parts: dict[str, str]) -> Json:
@@ -212,7 +211,7 @@ def _stored(iteration: Iteration, parts: dict[str, str]) -> Json:
                 body[name] = part(value, name)
                 continue
             before = previous[call.purpose].fields.get(name) if call.purpose in previous else None
-            same = shared_start(before, value) if isinstance(before, tuple) else 0
+            same = common_start(before, value) if isinstance(before, tuple) else 0
             same *= same > 1
             body[name] = [f"{_AS_BEFORE}{same}"] * bool(same) + [part(item, name) for item in value[same:]]
         previous[call.purpose] = call.request

@@ -14,7 +14,7 @@ from typing import Any
 
 import orjson
 
-from tracegrade._shared.masking import Masker, MaskRules
+from tracegrade._shared.masking import Masker, MaskRules, compiled_rules
 
 Values = tuple[str | None, ...]  # behind each mark of a text, in order. None where it came as a mark
 
@@ -50,7 +50,7 @@ class Marker:
     """For one task. An id or a time that is `written` in the task itself does not change, and so is compared."""
 
     def __init__(self, masks: MaskRules, ignored: Sequence[re.Pattern[str]], written: str) -> None:
-        self._rules = [rule if isinstance(rule, str) else re.compile(*rule) for rule in masks]
+        self._rules = compiled_rules(masks)
         self._keys = [value for name, value in os.environ.items() if name.endswith("_API_KEY") and len(value) >= 12]
         self._ignored, self._written = ignored, written
         # Every call repeats the history and the tools.

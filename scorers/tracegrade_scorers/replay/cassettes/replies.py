@@ -13,7 +13,7 @@ from typing import Any
 import orjson
 
 from tracegrade._shared.amazon_events import event_bytes, take_events
-from tracegrade._shared.model_requests import ModelResponse
+from tracegrade._shared.model_requests import ModelResponse, is_json_lines
 from tracegrade._shared.server_sent_events import events_in
 from tracegrade._shared.values import parsed
 from tracegrade_scorers.replay.cassettes.marks import OPAQUE_KEYS, ReplyMarker, Values, filled
@@ -21,11 +21,9 @@ from tracegrade_scorers.replay.cassettes.marks import OPAQUE_KEYS, ReplyMarker, 
 Json = dict[str, Any]
 _Path = tuple[str | int, ...]
 
-_PIECE_KEYS = frozenset(("content", "text", "delta", "arguments", "partial_json", "input", "response", "refusal")) | {
-    "thinking",
-    "reasoning",
-    "reasoning_content",
-    "tool_plan",
+_PIECE_KEYS = {
+    *("content", "text", "delta", "arguments", "partial_json", "input", "response", "refusal"),
+    *("thinking", "reasoning", "reasoning_content", "tool_plan"),
 }
 _PLACE_KEYS = ("index", "output_index", "content_index", "summary_index", "contentBlockIndex")
 _ARGUMENT_KEYS = ("input", "args", "arguments")
@@ -90,13 +88,9 @@ def _events_in(body: bytes, content_type: str) -> list[Json] | None:
     if "event-stream" in content_type or body.startswith((b"data:", b"event:")):
         named = ((event.name, event.data) for event in events_in(body) if event.data is not None)
         return [({"event": name} if name else {}) | {"data": parsed(data)} for name, data in named]
-    if _is_lines(content_type):
+    if is_json_lines(content_type):
         return [{"data": parsed(line.decode(errors="replace"))} for line in body.splitlines() if line.strip()]
     return None
-
-
-def _is_lines(content_type: str) -> bool:
-    return any(word in content_type.lower() for word in ("ndjson", "jsonl", "stream+json"))
 
 
 def _amazon_event(headers: dict[str, str], payload: bytes) -> Json:
@@ -111,7 +105,7 @@ def _event_bytes(event: Json, content_type: str) -> bytes:
     if (headers := event.get("headers")) is not None:
         is_wrapped = headers.get(":event-type") == "chunk"
         return event_bytes(headers, orjson.dumps({"bytes": base64.b64encode(data).decode()}) if is_wrapped else data)
-    if _is_lines(content_type):
+    if is_json_lines(content_type):
         return data + b"\n"
     name = f"event: {event['event']}\n".encode() if "event" in event else b""
     return name + b"data: " + data.replace(b"\n", b"\ndata: ") + b"\n\n"

@@ -3,7 +3,7 @@
 import calendar
 import hashlib
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from functools import cached_property, lru_cache
@@ -15,6 +15,7 @@ import orjson
 
 from tracegrade._shared.model_requests import ModelRequest
 from tracegrade_scorers.replay.cassettes.marks import Marker, Values, canonical
+from tracegrade_scorers.text import common_start
 
 _HISTORIES = ("messages", "input", "contents", "chat_history")
 # They say who asks or how the reply is sent, and the model never sees them.
@@ -184,13 +185,8 @@ def _differences(place: str, recorded: object, sent: object) -> Iterator[Differe
     elif recorded != sent or type(recorded) is not type(sent):
         are_texts = isinstance(recorded, str) and isinstance(sent, str)
         texts = [None if one is _ABSENT else str(one) if are_texts else canonical(one) for one in (recorded, sent)]
-        same = shared_start(texts[0] or "", texts[1] or "")
+        same = common_start(texts[0] or "", texts[1] or "")
         yield Difference(place, *(text and _around(text, same) for text in texts))
-
-
-def shared_start(one: Sequence[str], other: Sequence[str]) -> int:
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((place for place, (a, b) in pairs if a != b), min(len(one), len(other)))
 
 
 def _around(text: str, at: int) -> str:

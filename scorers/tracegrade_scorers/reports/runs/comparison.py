@@ -14,7 +14,8 @@ from typing import Literal, NamedTuple
 
 from tracegrade._shared.terminal import one_line
 from tracegrade_scorers.model.run import status_of
-from tracegrade_scorers.reports.runs.transcript import Step, Transcript, common_start
+from tracegrade_scorers.reports.runs.transcript import Step, Transcript
+from tracegrade_scorers.text import common_start
 
 Difference = Literal["step", "message", "arguments", "outcome", "result", "answer"]
 _QUOTED = 90
@@ -125,7 +126,7 @@ def _described(one: Cell | None, other: Cell | None, names: tuple[str, str]) -> 
     cells = [cell for cell in (one, other) if cell]
     place = next((cell for cell in cells if cell.step["kind"] == "tool"), cells[0]).label
     if one is None or other is None or difference == "step":
-        return f"{place}: {names[0]} {_deed(one)}, and {names[1]} {_deed(other)}"
+        return f"{place}: {names[0]} {_next_step(one)}, and {names[1]} {_next_step(other)}"
     if difference == "outcome":
         told = [_outcome(cell.step) for cell in cells]
     else:
@@ -139,7 +140,7 @@ def _said(step: Step) -> str | None:
     return step["text"] or step.get("error")
 
 
-def _deed(cell: Cell | None) -> str:
+def _next_step(cell: Cell | None) -> str:
     if cell is None:
         return "makes no such step"
     if cell.step["kind"] == "answer":
@@ -166,11 +167,11 @@ def _notes(left: Transcript, right: Transcript, names: tuple[str, str]) -> Itera
     models = [side[0]["name"] for side in calls]
     if models[0] != models[1]:
         yield f"The model is {one_line(models[0], 60)} in {names[0]}, and {one_line(models[1], 60)} in {names[1]}."
-    orders = [
+    instructions = [
         "\n".join(message["text"] for message in side[0]["prompt"] if is_instruction(message["role"])) for side in calls
     ]
-    if _comparable(orders[0], left) != _comparable(orders[1], right):
-        one, other = _excerpts(*orders)
+    if _comparable(instructions[0], left) != _comparable(instructions[1], right):
+        one, other = _excerpts(*instructions)
         yield f"The instructions differ: {one} in {names[0]}, and {other} in {names[1]}."
 
 

@@ -51,12 +51,12 @@ def shown_runs(report: ReportData, folder: Path) -> dict[str, Transcript]:
     room = _SHOWN_BYTES
     for failure in failures:
         pair = {trace_id: _shortened(saved[trace_id]) for trace_id in _ids(failure) if trace_id in saved}
-        orders = [text for run in pair.values() for text in instructions_in(run)]
-        size = len(orjson.dumps(pair)) - sum(map(len, orders)) + sum(map(len, set(orders) - instructions))
+        own = [text for run in pair.values() for text in instructions_in(run)]
+        size = len(orjson.dumps(pair)) - sum(map(len, own)) + sum(map(len, set(own) - instructions))
         if size <= room and len(shown | pair) <= MOST_SHOWN:
             room -= size
             shown |= pair
-            instructions.update(orders)
+            instructions.update(own)
     return shown
 
 

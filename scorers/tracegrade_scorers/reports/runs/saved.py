@@ -58,7 +58,7 @@ class LineWriter:
 
 
 def lines_of(path: Path) -> Iterator[bytes]:
-    """None if there is no such file, as beside the report of an earlier release."""
+    """Empty if there is no such file, as beside the report of an earlier release."""
     try:
         with gzip.open(path) as file:
             yield from (line for line in file if line.strip())

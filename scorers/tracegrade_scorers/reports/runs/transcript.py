@@ -12,6 +12,7 @@ from tracegrade_scorers.model.run import Action, ModelCall, UserMessage
 from tracegrade_scorers.model.span import Trace
 from tracegrade_scorers.reading.assembly.model_calls import Exchange, exchanges_in
 from tracegrade_scorers.reading.assembly.tree import build_tree
+from tracegrade_scorers.text import common_start
 
 
 class PromptMessage(TypedDict):
@@ -59,7 +60,6 @@ def transcript_of(graded: Graded, traces: Sequence[Trace]) -> Transcript:
         for trace in traces
         for exchange in exchanges_in(build_tree(trace))
     }
-    durations = [run.duration_ms for run in graded.runs if run.duration_ms is not None]
     return {
         "trace_id": graded.runs[0].trace_id,
         "trace_ids": [run.trace_id for run in graded.runs],
@@ -69,7 +69,7 @@ def transcript_of(graded: Graded, traces: Sequence[Trace]) -> Transcript:
         "passed": None,
         "reasons": [],
         "cost": graded.cost.total,
-        "duration_ms": sum(durations) if len(durations) == len(graded.runs) else None,
+        "duration_ms": graded.duration_ms,
         "steps": list(_steps(graded, exchanges)),
     }
 
@@ -137,12 +137,6 @@ def _model_step(
         "output_tokens": call.usage.output,
         "cost": item.cost,
     }
-
-
-def common_start(one: Sequence[object], other: Sequence[object]) -> int:
-    """How many items at their start are equal."""
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((place for place, (left, right) in pairs if left != right), min(len(one), len(other)))
 
 
 def _message(message: Message) -> PromptMessage:

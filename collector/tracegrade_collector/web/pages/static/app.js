@@ -1,5 +1,5 @@
 // Picks the page for the address.
-import { useAddress } from "./navigation.js";
+import { useAddress, useTitle } from "./navigation.js";
 import { ConversationPage } from "./pages/conversation.js";
 import { EvalPage } from "./pages/eval.js";
 import { EvalsPage } from "./pages/evals.js";
@@ -10,7 +10,7 @@ import { RunPage } from "./pages/run.js";
 import { RunsPage } from "./pages/runs.js";
 import { SetupPage } from "./pages/setup.js";
 import { TopicsPage } from "./pages/topics.js";
-import { Notice } from "./parts/basics.js";
+import { Empty, Notice } from "./parts/basics.js";
 import { Header } from "./parts/header.js";
 import { html, render, useErrorBoundary } from "./view.js";
 
@@ -25,7 +25,16 @@ const PAGES = [
   [/^\/review\/([^/]+)$/, QueuePage],
   [/^\/evals$/, EvalsPage],
   [/^\/evals\/([^/]+)$/, EvalPage],
+  [/^/, NoPage],
 ];
+
+function NoPage() {
+  useTitle("No such page");
+  return html`<${Empty} title="There is no page at this address">
+    <p><code>${location.pathname}</code></p>
+    <div class="controls"><a class="button primary" href="/">Overview</a><a class="button" href="/runs">All runs</a></div>
+  <//>`;
+}
 
 function Page({ path, query }) {
   const [fault] = useErrorBoundary((error) => console.error(error));

@@ -48,15 +48,36 @@ export const isoSeconds = (ms) => new Date(ms).toISOString().replace(/\.\d+Z$/, 
 
 export const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}${/[.?!]$/.test(text) ? "" : "."}`;
 
-/** JSON, or text that holds JSON, indented. Only blanks change, so large numbers keep their digits. */
-export function pretty(value) {
-  if (typeof value !== "string") return JSON.stringify(value, null, 2);
-  if (!/^\s*[[{]/.test(value)) return value;
+function parsedJson(text) {
   const keepDigits = (_, parsed, at) => (typeof parsed === "number" && JSON.rawJSON?.(at.source)) || parsed;
   try {
-    return JSON.stringify(JSON.parse(value, keepDigits), null, 2);
+    return /^\s*[[{"]/.test(text) ? JSON.parse(text, keepDigits) : text;
   } catch {
-    return value;
+    return text;
+  }
+}
+
+function laidOut(value, indent) {
+  const inner = `${indent}  `;
+  if (typeof value === "string") {
+    const nested = value.includes("\\n") ? parsedJson(value) : value; // arguments often travel as JSON within JSON
+    if (nested !== value) return laidOut(nested, indent);
+    if (value.trimEnd().includes("\n")) return `"""\n${value.replace(/\r?\n$/, "").split(/\r?\n/).map((line) => inner + line).join("\n")}\n${indent}"""`;
+  }
+  if (value === null || typeof value !== "object" || JSON.isRawJSON?.(value) || !Object.keys(value).length) return JSON.stringify(value);
+  const isList = Array.isArray(value);
+  const members = Object.entries(value).map(([key, member]) => `${inner}${isList ? "" : `${JSON.stringify(key)}: `}${laidOut(member, inner)}`);
+  return `${isList ? "[" : "{"}\n${members.join(",\n")}\n${indent}${isList ? "]" : "}"}`;
+}
+
+/** JSON, or text that holds JSON, indented. Large numbers keep their digits, and a string of several lines, such as code, its lines. */
+export function pretty(value) {
+  const parsed = typeof value === "string" ? parsedJson(value) : value;
+  if (typeof parsed === "string") return parsed.includes("\n") ? parsed : value;
+  try {
+    return laidOut(parsed, "");
+  } catch {
+    return String(value); // nested too deeply
   }
 }
 

@@ -27,6 +27,15 @@ export function link(path, query, changes = {}) {
 /** This page with other filters, from its first row. */
 export const refined = (query, changes) => link(location.pathname, query, { offset: null, ...changes });
 
+/** This page without one value of a filter. */
+export const without = (query, key, value) => refined(query, { [key]: query.getAll(key).filter((other) => other !== value) });
+
+/** A search box sets `changes` to what its text would change, were it entered now. */
+export const unentered = { changes: null };
+
+/** Picking from a menu also enters what has been typed. */
+export const pick = (query, changes) => go(refined(query, { ...unentered.changes?.(), ...changes }));
+
 export const only = (query, keys) => new URLSearchParams([...query].filter(([key]) => keys.includes(key)));
 
 export function useAddress() {

@@ -6,13 +6,13 @@ from typing import Any
 from tracegrade._shared.attribute_names import EMBEDDINGS, UNREAD_REQUEST
 from tracegrade._shared.semconv_messages import SemconvMessage, parts_of
 from tracegrade._shared.usage import billed_cost, usage_from
-from tracegrade._shared.values import as_name
+from tracegrade._shared.values import as_name, first
 from tracegrade._tracing.model_calls import Reply
 
 Json = Mapping[str, Any]
 
 UNFINISHED = ("queued", "in_progress")  # the statuses of a call that goes on in the background
-_SETTINGS = ("temperature", "top_p", "max_tokens", "seed", "stream", "service_tier", "speed")
+_SETTINGS = ("temperature", "top_p", "seed", "stream", "service_tier", "speed")
 
 
 class Format:
@@ -29,7 +29,8 @@ class Format:
 
     def settings(self, request: Json) -> dict[str, object]:
         """By their names in the GenAI conventions."""
-        return {name: request.get(name) for name in _SETTINGS}
+        most_tokens = first(request, "max_tokens", "max_completion_tokens", "max_output_tokens")
+        return {**{name: request.get(name) for name in _SETTINGS}, "max_tokens": most_tokens}
 
     def hosted_tools(self, request: Json) -> list[str]:
         """The tools in the request that the provider would run itself."""

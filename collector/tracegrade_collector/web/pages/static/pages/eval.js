@@ -1,6 +1,5 @@
 // One stored report, as `tracegrade eval` wrote it.
 import { useData } from "../data.js";
-import { pretty } from "../format.js";
 import { useTitle } from "../navigation.js";
 import { Awaited, Card, Outcome, Time } from "../parts/basics.js";
 import { CaseChanges } from "../parts/case-changes.js";
@@ -22,7 +21,7 @@ function Report({ entry }) {
   }
   if (unreadable) {
     return html`<${Card} title="This is not a whole report from tracegrade eval, so it is shown as it was posted">
-      <${Text} data=${pretty(entry.report)} />
+      <${Text} data=${entry.report} />
     <//>`;
   }
   return html`<iframe class="report" title="The report" sandbox="allow-same-origin allow-top-navigation-by-user-activation" src="/evals/${entry.id}/report" onLoad=${fit}></iframe>`;

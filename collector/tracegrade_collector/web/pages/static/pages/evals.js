@@ -1,5 +1,5 @@
 // The history of golden replays.
-import { useData } from "../data.js";
+import { useData, viewer } from "../data.js";
 import { count, decimal, moment, money, percent, roundMoney } from "../format.js";
 import { refined, useTitle } from "../navigation.js";
 import { Awaited, Badge, Empty, Figure, Outcome, Time } from "../parts/basics.js";
@@ -75,6 +75,7 @@ function History({ evals }) {
         <a class="whole-row clipped" href="/evals/${entry.id}">${evalName(entry)}</a>
         ${!entry.in_trend && html`<span class="marks"><${EvalMarks} entry=${entry} /></span>`}
         <small class="clipped">${[evalSubject(entry), entry.branch, entry.version && entry.commit.slice(0, 8)].filter(Boolean).join(" · ")}</small>
+        <small class="when-narrow"><${Time} at=${entry.time} /></small>
       </td>
       <td class="when"><${Time} at=${entry.time} /></td>
       <td class="number spare"><${Figure} text=${count(entry.runs)} /></td>
@@ -97,11 +98,17 @@ export function EvalsPage({ query }) {
   const offset = Number(query.get("offset"));
   function filter([name, label]) {
     const options = [...new Set(evals.map((entry) => entry[name]).filter(Boolean))].sort().map((value) => [value, value]);
-    return (query.get(name) || options.length > 1) && html`<${Choice} key=${name} query=${query} name=${name} label=${label} options=${options} />`;
+    const incomplete = offset > 0 || evals.length === 2 * PAGE;
+    const useful = query.get(name) || options.length > (incomplete ? 0 : 1);
+    return useful && html`<${Choice} key=${name} query=${query} name=${name} label=${label} options=${options} incomplete=${incomplete} />`;
   }
   function body() {
     if (!data) return html`<${Awaited} error=${error} />`;
     if (!evals.length && query.size) return html`<${Empty} title="No eval matches"><a class="button" href="/evals">All evals</a><//>`;
+    if (!evals.length && viewer.isCustomer) {
+      const why = viewer.tenant ? "They belong to no tenant, so your token does not see them." : `Those of ${viewer.service} appear here once they are run.`;
+      return html`<${Empty} title="No evals"><p>${why}</p><//>`;
+    }
     if (!evals.length) {
       return html`<${Empty} title="No evals yet">
         <p>Replay a golden suite with this collector's address, and its report is kept here.</p>

@@ -5,7 +5,7 @@ import { SCOPE, go, link, only, refined, useTitle } from "../navigation.js";
 import { Alerts } from "../parts/alerts.js";
 import { Awaited, Card, Figure, Path, Tile } from "../parts/basics.js";
 import { Chart, MS_STEPS, WHOLE_STEPS } from "../parts/chart.js";
-import { NoRuns, OldArrivals } from "../parts/elsewhere.js";
+import { NoRuns, OutsideRange } from "../parts/elsewhere.js";
 import { ScopeFilters, TimeRange, between, windowed } from "../parts/filters.js";
 import { Findings } from "../parts/findings.js";
 import { Headline } from "../parts/outcome.js";
@@ -99,14 +99,14 @@ export function OverviewPage({ query: whole }) {
   const empty = data && !data.total.runs;
   const outcome = useData(data && !empty && `/api/outcome?${asked}`, 15);
   const facets = useData(`/api/facets?${asked}`, empty ? 4 : 15);
-  if (empty && facets.data?.any_runs === false) return html`<${SetupPage} skipped=${facets.data.skipped} waiting />`;
+  if (empty && facets.data?.any_runs === false) return html`<${SetupPage} waiting />`;
   const runs = (changes) => link("/runs", query, changes);
   function body() {
     if (!data) return html`<${Awaited} error=${error} action=${html`<a class="button" href="/">Clear the filters</a>`} />`;
     if (empty && (!facets.data || facets.stale || stale)) return html`<${Awaited} error=${facets.error} />`;
     if (empty) return html`<${NoRuns} query=${query} facets=${facets.data} />`;
     return html`<div class="stack" aria-busy=${String(stale)}>
-      ${!facets.stale && html`<${OldArrivals} query=${query} facets=${facets.data} />`}
+      ${!facets.stale && html`<${OutsideRange} query=${query} facets=${facets.data} />`}
       <${Headline} outcome=${outcome.data} error=${outcome.error} asked=${asked} more=${query} />
       <${Totals} total=${data.total} runs=${runs} />
       <${Trends} query=${query} buckets=${data.buckets} step=${data.bucket_seconds} />

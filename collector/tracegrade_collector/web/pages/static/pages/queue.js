@@ -1,5 +1,5 @@
 // Reviewing a queue, one task at a time, from the keyboard. The checks' verdicts wait until the reviewer has answered.
-import { send, useData } from "../data.js";
+import { send, useData, viewer } from "../data.js";
 import { count, counted } from "../format.js";
 import { link, useTitle } from "../navigation.js";
 import { Awaited, Badge, Empty, Notice, Outcome } from "../parts/basics.js";
@@ -129,7 +129,7 @@ function Reviewing({ queue, since, items, reviewer, query, onRename }) {
   return html`<div class="queue">
     <div class="heading tight">
       <h1>Did the agent do what the user needed?</h1>
-      <span class="soft">${count(done)} of ${count(items.length)} done · <button class="link" title="Change the name" onClick=${onRename}>${reviewer}</button></span>
+      <span class="soft">${count(done)} of ${count(items.length)} done · ${viewer.name ?? html`<button class="link" title="Change the name" onClick=${onRename}>${reviewer}</button>`}</span>
     </div>
     <progress aria-label="Progress" max=${items.length} value=${done}></progress>
     ${answers.length > 0 && html`<${Previous} answer=${answers.at(-1)} />`}
@@ -149,6 +149,10 @@ export function QueuePage({ id, query }) {
   const { data, error } = useData(`/api/review-queues/${id}#${useRef(Date.now()).current}`, 5); // never as last remembered
   const [reviewer, rename] = useReviewer();
   const [renaming, setRenaming] = useState(false);
+  if (!viewer.mayReview && viewer.name) return html`<${Notice} title="Your token may read, but not review." />`;
+  if (!viewer.mayReview) {
+    return html`<${Notice} title="Reviewing takes a login, and this collector has none.">Start it with TRACEGRADE_READ_TOKEN too.<//>`;
+  }
   if (!data) return html`<${Awaited} error=${error} action=${html`<a class="button" href="/review">All queues</a>`} />`;
   if (!reviewer || renaming) return html`<${Welcome} reviewer=${reviewer} onName=${(name) => (rename(name), setRenaming(false))} />`;
   return html`<${Reviewing} queue=${id} since=${data.since} items=${data.items} reviewer=${reviewer} query=${query} onRename=${() => setRenaming(true)} />`;

@@ -1,5 +1,5 @@
 // The failure rate in detail: by version, each check against the reviews, the reviewers, and the queues.
-import { send, useData } from "../data.js";
+import { send, useData, viewer } from "../data.js";
 import { UNKNOWN, count, counted, decimal, money, percent, roughPercent, roughRange } from "../format.js";
 import { SCOPE, link, only, useTitle } from "../navigation.js";
 import { Awaited, Badge, Card, Figure, Fold, Notice, Time } from "../parts/basics.js";
@@ -119,7 +119,7 @@ export function ReviewPage({ query: whole }) {
   const { data, error, stale } = useData(`/api/outcome?${asked}`);
   const facets = useData(`/api/facets?${asked}`, 15);
   const [importButton, imported] = useImport();
-  if (facets.data?.any_runs === false) return html`<${SetupPage} skipped=${facets.data.skipped} waiting />`;
+  if (facets.data?.any_runs === false) return html`<${SetupPage} waiting />`;
   function body() {
     if (!data) return html`<${Awaited} error=${error} action=${html`<a class="button" href="/review">Clear the filters</a>`} />`;
     if (!data.tasks) return facets.data && !facets.stale && html`<${NoRuns} query=${query} facets=${facets.data} />`;
@@ -133,9 +133,9 @@ export function ReviewPage({ query: whole }) {
     <div class="heading">
       <h1>Review</h1>
       <div class="controls">
-        <a class="button" href="/api/reviews.csv?${asked}"><${Icon} name="download" />CSV</a>${importButton}
+        <a class="button" href="/api/reviews.csv?${asked}"><${Icon} name="download" />CSV</a>${viewer.mayReview && importButton}
         <${ScopeFilters} query=${query} facets=${facets.data} /><${TimeRange} query=${query} />
       </div>
     </div>
-    <div class="stack outcome" aria-busy=${String(stale)}>${imported}${body()}<${Queues} /></div>`;
+    <div class="stack outcome" aria-busy=${String(stale)}>${imported}${body()}${viewer.mayReview && html`<${Queues} />`}</div>`;
 }

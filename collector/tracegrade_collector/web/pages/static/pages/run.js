@@ -1,6 +1,6 @@
 // One trace: a run, or why it is none.
 import { useData } from "../data.js";
-import { duration, sentence } from "../format.js";
+import { counted, duration, sentence } from "../format.js";
 import { useTitle } from "../navigation.js";
 import { Awaited, Card, Empty, Notice, Outcome, Time } from "../parts/basics.js";
 import { Icon } from "../parts/icons.js";
@@ -9,7 +9,7 @@ import { Reviews, useReviews } from "../parts/reviews.js";
 import { Scores, anyPending } from "../parts/scores.js";
 import { SignalNotices, UncheckedSignals, signalsAt } from "../parts/signals.js";
 import { CostCard, Identity, RunTiles, useCaseDownload } from "../parts/summary.js";
-import { Text, Unrecorded } from "../parts/text.js";
+import { ErrorNotice, Text, Unrecorded } from "../parts/text.js";
 import { Waterfall } from "../parts/waterfall.js";
 import { html, useMemo, useRef } from "../view.js";
 
@@ -45,7 +45,16 @@ function NoRun({ id, outcome, reason }) {
       : html`<${Pending} outcome=${outcome} />`}`;
 }
 
-function Head({ run, reviewed }) {
+function AcrossTurns({ id, rows }) {
+  const gained = (mark) => rows.filter(({ step, in_conversation: other }) => other?.[mark] && !step[mark]).length;
+  const found = [["retry", "retry", "retries"], ["redundant", "redundant call"]].filter(([mark]) => gained(mark));
+  return found.length > 0 && html`<${Notice} tone="doubt" action=${html`<a href="/runs/${id}/conversation">See all turns</a>`}
+    title="This turn has ${found.map(([mark, ...nouns]) => counted(gained(mark), ...nouns)).join(" and ")}, going by the earlier turns.">
+    The figures above are of this run alone.
+  <//>`;
+}
+
+function Head({ run, rows, error, reviewed }) {
   const [download, fault] = useCaseDownload(run.trace_id, false);
   return html`
     <div>
@@ -59,14 +68,15 @@ function Head({ run, reviewed }) {
       <${Identity} run=${run} />
     </div>
     ${fault}
-    ${run.ok === false && html`<${Notice} tone="bad" title="The run ended in an error.">${run.error}<//>`}
+    ${run.ok === false && html`<${ErrorNotice} title="The run ended in an error." error=${error ?? run.error} />`}
     <${SignalNotices} signals=${run.signals} linked />
     <${UncheckedSignals} run=${run} />
-    <${RunTiles} run=${run} />`;
+    <${RunTiles} run=${run} steps=${rows} />
+    <${AcrossTurns} id=${run.trace_id} rows=${rows} />`;
 }
 
 /** An eval's run has no reviews, and is in no list of production's runs. */
-function ReplayHead({ run }) {
+function ReplayHead({ run, rows, error }) {
   const [name, iteration, result] = ["case", "iteration", "result"].map((key) => run.metadata[`eval.${key}`]);
   const [title, advice] = NO_RUN.replay;
   return html`
@@ -82,9 +92,9 @@ function ReplayHead({ run }) {
       </p>
     </div>
     <${Notice} title=${title}>${advice}<//>
-    ${run.ok === false && html`<${Notice} tone="bad" title="The run ended in an error.">${run.error}<//>`}
+    ${run.ok === false && html`<${ErrorNotice} title="The run ended in an error." error=${error ?? run.error} />`}
     <${SignalNotices} signals=${run.signals} linked />
-    <${RunTiles} run=${run} />
+    <${RunTiles} run=${run} steps=${rows} />
     <div class="pair"><${Exchange} run=${run} /><${CostCard} run=${run} /></div>`;
 }
 
@@ -112,8 +122,8 @@ export function RunPage({ id, query }) {
   if (!data) return html`<${Awaited} error=${error} />`;
   const { run, spans, replayed_run: replayed } = data;
   return html`<div class="stack">
-    ${run && html`<${Head} run=${run} reviewed=${reviews.passed} />`}
-    ${replayed && html`<${ReplayHead} run=${replayed} />`}
+    ${run && html`<${Head} run=${run} rows=${rows} error=${data.error_text} reviewed=${reviews.passed} />`}
+    ${replayed && html`<${ReplayHead} run=${replayed} rows=${rows} error=${data.error_text} />`}
     ${!run && !replayed && html`<${NoRun} id=${id} outcome=${data.outcome} reason=${data.reason} />`}
     ${settled && NO_SPANS[spans] && html`<${Notice} tone="doubt">${NO_SPANS[spans]}<//>`}
     ${run && html`<div class="trio">

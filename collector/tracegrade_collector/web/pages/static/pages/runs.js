@@ -3,11 +3,11 @@ import { useData } from "../data.js";
 import { compact, count, counted, duration, money } from "../format.js";
 import { link, refined, useTitle } from "../navigation.js";
 import { Awaited, Empty, Figure, Path, Time } from "../parts/basics.js";
-import { NoRuns, OldArrivals } from "../parts/elsewhere.js";
-import { Choice, ScopeFilters, TimeRange, windowed } from "../parts/filters.js";
+import { NoRuns, OutsideRange } from "../parts/elsewhere.js";
+import { Choice, FacetChoice, ScopeFilters, TimeRange, windowed } from "../parts/filters.js";
 import { Icon } from "../parts/icons.js";
 import { FLAGS, RunMarks, Verdict } from "../parts/marks.js";
-import { Chips, Search } from "../parts/search.js";
+import { Chips, Search, SearchNote } from "../parts/search.js";
 import { signalName } from "../parts/signals.js";
 import { html, useRef, useState } from "../view.js";
 import { SetupPage } from "./setup.js";
@@ -41,6 +41,7 @@ function Row({ run }) {
       <div class="line">
         ${run.error ? html`<span class="clipped bad small">${run.error}</span>` : html`<${Path} tools=${run.path} most=${5} />`}
       </div>
+      <small class="when-narrow"><${Time} at=${run.started_at} seconds /></small>
     </td>
     <td class="who spare">
       <div class="clipped">${run.agent ?? run.service}</div>
@@ -108,16 +109,14 @@ export function RunsPage({ query }) {
   const { data, error, stale } = useData(`/api/runs?${windowed(query)}`);
   const empty = data && !data.runs.length;
   const facets = useData(filters("/api/facets"), empty ? 4 : 15);
-  if (empty && facets.data?.any_runs === false) return html`<${SetupPage} skipped=${facets.data.skipped} waiting />`;
+  if (empty && facets.data?.any_runs === false) return html`<${SetupPage} waiting />`;
   function body() {
     if (!data) return html`<${Awaited} error=${error} action=${html`<a class="button" href="/runs">Clear the filters</a>`} />`;
     if (!empty) return html`<${Table} query=${query} latest=${data} stale=${stale} />`;
     if (!facets.data || facets.stale || stale) return html`<${Awaited} error=${facets.error} />`;
-    if (data.total === 0) return html`<${NoRuns} query=${query} facets=${facets.data} />`;
+    if (data.total === 0) return html`<${NoRuns} query=${query} facets=${facets.data} partly=${Boolean(data.search_note)} />`;
     return html`<${Empty} title="The list ends before this page"><a class="button" href=${refined(query, {})}>First page</a><//>`;
   }
-  const tools = (facets.data?.values.tool ?? []).map((tool) => [tool, tool]);
-  const signals = [["any", "with a signal"], ...(facets.data?.values.signal ?? []).map((name) => [name, signalName(name)])];
   const flags = Object.entries(FLAGS).map(([flag, [name]]) => [flag, name]);
   return html`
     <div class="heading">
@@ -132,13 +131,14 @@ export function RunsPage({ query }) {
       <div class="controls">
         <${Search} query=${query} />
         <${Choice} query=${query} name="ok" label="Outcome" options=${OUTCOMES} />
-        <${Choice} query=${query} name="signal" label="Signal" options=${signals} />
+        <${FacetChoice} query=${query} facets=${facets.data} name="signal" label="Signal" first=${[["any", "with a signal"]]} text=${signalName} />
         <${Choice} query=${query} name="flag" label="Flag" options=${flags} />
-        <${Choice} query=${query} name="tool" label="Tool" options=${tools} />
+        <${FacetChoice} query=${query} facets=${facets.data} name="tool" label="Tool" />
         <${ScopeFilters} query=${query} facets=${facets.data} />
         <${Chips} query=${query} />
       </div>
-      ${data && !empty && !facets.stale && html`<${OldArrivals} query=${query} facets=${facets.data} />`}
+      ${data && !empty && !facets.stale && html`<${OutsideRange} query=${query} facets=${facets.data} />`}
+      ${data && !stale && html`<${SearchNote} note=${data.search_note} />`}
       ${body()}
     </div>`;
 }

@@ -1,5 +1,5 @@
 // What users ask for, and how each kind of request fares.
-import { useData } from "../data.js";
+import { useData, viewer } from "../data.js";
 import { count, counted, money, percent, roughPercent, roughRange } from "../format.js";
 import { SCOPE, link, only, useTitle } from "../navigation.js";
 import { Awaited, Badge, Figure, Notice } from "../parts/basics.js";
@@ -55,9 +55,9 @@ export function TopicsPage({ query: whole }) {
   const asked = windowed(query);
   const { data, error, stale } = useData(`/api/topics?${asked}`, 60);
   const facets = useData(`/api/facets?${asked}`, 15);
-  if (facets.data?.any_runs === false) return html`<${SetupPage} skipped=${facets.data.skipped} waiting />`;
+  if (facets.data?.any_runs === false) return html`<${SetupPage} waiting />`;
   function body() {
-    if (error?.status === 424) return html`<${Notice} title="Topics are not set up:">${error.message}<//>`;
+    if (error?.status === 424) return html`<${Notice} title="Topics are not set up:">${viewer.isCustomer ? "ask whoever runs this collector." : error.message}<//>`;
     if (error) return html`<${Awaited} error=${error} action=${html`<a class="button" href="/topics">Clear the filters</a>`} />`;
     if (!data) return html`<p class="loading" role="status">Grouping the requests. The first time, this also fetches a model…</p>`;
     if (!data.tasks) return facets.data && !facets.stale && html`<${NoRuns} query=${query} facets=${facets.data} />`;

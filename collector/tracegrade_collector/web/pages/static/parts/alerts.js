@@ -16,8 +16,10 @@ function Alert({ name, detail, time }) {
 }
 
 export function Alerts() {
-  const firing = useData("/api/alerts", 15).data?.firing ?? [];
+  const { data, error } = useData("/api/alerts", 15);
+  const firing = data?.firing ?? [];
   const [all, setAll] = useState(false);
+  if (error?.status) return html`<${Notice} tone="doubt" title="Whether an alert is firing is not known.">${sentence(error.message)}<//>`;
   const shown = all ? firing : firing.slice(0, FIRST);
   return firing.length > 0 && html`<section class="alerts" aria-label="Alerts">
     ${shown.map((alert) => html`<${Alert} key=${alert.id} ...${alert} />`)}

@@ -1,5 +1,6 @@
 // Small pieces that every page uses.
 import { UNKNOWN, moment, sentence } from "../format.js";
+import { without } from "../navigation.js";
 import { html, useState } from "../view.js";
 import { Icon } from "./icons.js";
 
@@ -24,9 +25,18 @@ export const Notice = ({ tone = "info", title, action, children }) => html`
 
 export const Empty = ({ title, children }) => html`<div class="card empty"><h2>${title}</h2>${children}</div>`;
 
+function WrongFilter({ query, name, value, problem }) {
+  const shown = value ? `“${value.length > 40 ? `${value.slice(0, 40)}…` : value}”` : "empty";
+  const drop = html`<a class="button" href=${without(query, name, value)}>Drop this filter</a>`;
+  return html`<${Notice} tone="bad" title="The filter “${name}” cannot be ${shown}." action=${drop}>${sentence(problem)}<//>`;
+}
+
 /** What stands in for data that is not there yet, or could not be had. */
 export function Awaited({ error, action }) {
   if (!error) return html`<p class="loading" role="status">Loading…</p>`;
+  const query = new URLSearchParams(location.search);
+  const wrong = error.parameters?.find(({ name, value }) => query.has(name, value));
+  if (wrong) return html`<${WrongFilter} query=${query} ...${wrong} />`;
   const title = error.status ? "This could not be loaded." : "The collector cannot be reached.";
   return html`<${Notice} tone="bad" title=${title} action=${action}>${error.status && sentence(error.message)}<//>`;
 }

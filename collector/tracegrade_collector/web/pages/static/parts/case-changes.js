@@ -6,6 +6,7 @@ import { evalName, evalSubject, markWords, previousOf } from "../pages/evals.js"
 import { html, useState } from "../view.js";
 import { Awaited, Badge, Card } from "./basics.js";
 
+const LISTED = 1000;
 const FIRST = 8;
 const share = (side) => (side ? `${side.successes}/${side.runs}` : "–");
 
@@ -37,7 +38,7 @@ function Changes({ id, against, open }) {
 
 /** `open` shows the failed run with a trace id. */
 export function CaseChanges({ entry, query, open }) {
-  const { data } = useData("/api/evals?limit=1000", 0);
+  const { data } = useData(`/api/evals?limit=${LISTED}`, 0);
   const others = (data?.evals ?? []).filter((other) => other.id !== entry.id);
   const against = query.get("against") ?? previousOf(entry, others)?.id;
   if (!others.length) return null;
@@ -47,6 +48,8 @@ export function CaseChanges({ entry, query, open }) {
     onChange=${(event) => go(refined(query, { against: event.target.value }), { replace: true })}>
     ${!against && html`<option value="">Choose an eval</option>`}
     ${others.map((other) => html`<option key=${other.id} value=${other.id}>${label(other)}</option>`)}
+    ${against && !others.some((other) => other.id === against) && html`<option value=${against}>${against}</option>`}
+    ${data.evals.length === LISTED && html`<option disabled>For an older eval, put ?against=ITS_ID in the address</option>`}
   </select>`;
   return html`<${Card} title="Cases that changed since" aside=${choice} kind="case-changes">
     ${against && html`<${Changes} id=${entry.id} against=${against} open=${open} />`}

@@ -17,7 +17,7 @@ function runsBehind({ kind, tool, score, signal, service }) {
 }
 
 const ErrorLine = ({ error, calls, waste }) => html`<p class="cause">
-  <code class="clipped" title=${error}>${error ?? "(no message)"}</code>
+  <code class="error">${error ?? "(no message)"}</code>
   <span>${counted(calls, "call")}${waste > 0 && `, ${money(waste)}`}</span>
 </p>`;
 
@@ -29,11 +29,12 @@ function Finding({ title, kind, tool, score, signal, service, error, errors = []
     ${errors.length > ERRORS && html`<${Fold} summary=${counted(errors.length - ERRORS, "more error")} kind="causes">
       ${errors.slice(ERRORS).map((each) => html`<${ErrorLine} key=${each.error} ...${each} />`)}
     <//>`}
-    ${error && !errors.length && html`<code class="clipped" title=${error}>${error}</code>`}
+    ${error && !errors.length && html`<code class="error">${error}</code>`}
     <p class="facts">
       <span>${counted(runs, "run")}</span>
       ${gap > 0 && waste !== null && html`<span class="doubt">${percent(gap)} unpriced</span>`}
       <span>${examples.map((id) => html`<a key=${id} class="id" href="/runs/${id}" aria-label="Example run ${id}">${id.slice(0, 8)}</a>`)}</span>
+      ${[error, ...errors.map((each) => each.error)].some((text) => text?.endsWith("…")) && html`<span>The runs have the whole error.</span>`}
       ${words && html`<a href=${list(filters)}>${words}</a>`}
     </p>
   </li>`;
@@ -47,7 +48,7 @@ export function Findings({ asked, runs }) {
   const toggle = html`<button class="link" onClick=${() => setAll(!all)}>${all ? "Fewer" : `Show ${findings.length}`}</button>`;
   return html`<${Card} title="Findings" kind="flush" aside=${findings.length > FIRST && toggle}>
     ${!data && html`<${Awaited} error=${error} />`}
-    ${data && !findings.length && html`<p class="blank">No failures and no waste in this time range.</p>`}
+    ${data && !findings.length && html`<p class="blank">Nothing stands out in this time range. Only reviews can say whether the tasks were done.</p>`}
     <ol class="findings" aria-busy=${String(stale)}>
       ${findings.slice(0, all ? undefined : FIRST).map((found) => html`<${Finding} key=${key(found)} ...${found} list=${runs} />`)}
     </ol>

@@ -1,5 +1,5 @@
 // The bar above every page.
-import { live } from "../data.js";
+import { live, viewer } from "../data.js";
 import { SCOPE, link, only } from "../navigation.js";
 import { html, useLayoutEffect, useRef, useState } from "../view.js";
 import { Icon } from "./icons.js";
@@ -28,6 +28,13 @@ function ThemeSwitch() {
     onClick=${() => setTheme(theme === other() ? "" : other())}><${Icon} name="theme" /></button>`;
 }
 
+function Viewer() {
+  const limits = [viewer.tenant, viewer.service, !viewer.mayReview && "read only"].filter(Boolean).join(" · ");
+  return html`<span class="viewer small" title="Signed in as ${viewer.name}${limits && ` (${limits})`}">
+    <strong>${viewer.name}</strong>${limits && html` <span class="soft">${limits}</span>`}
+  </span>`;
+}
+
 function skipToContent(event) {
   event.preventDefault();
   document.getElementById("main").focus();
@@ -44,10 +51,11 @@ export function Header({ path, query }) {
     <a class="brand" href="/" aria-label="Tracegrade"><img src="/static/logo.svg" alt="" /><span>Tracegrade</span></a>
     <nav aria-label="Pages">
       ${tab("/", "Overview", scope.current)}${tab("/runs", "Runs", scope.current)}${tab("/topics", "Topics", scope.current)}
-      ${tab("/review", "Review", scope.current)}${tab("/evals", "Evals")}${tab("/setup", "Setup")}
+      ${tab("/review", "Review", scope.current)}${!viewer.tenant && tab("/evals", "Evals")}${!viewer.isCustomer && tab("/setup", "Setup")}
     </nav>
     <${LiveSwitch} /><${ThemeSwitch} />
-    ${document.body.dataset.signedIn === "true" && html`
+    ${viewer.name && html`<${Viewer} />`}
+    ${viewer.signedIn && html`
       <form method="post" action="/logout"><button class="quiet">Log out</button></form>`}
   </header>`;
 }

@@ -1,5 +1,5 @@
 // What is worth a second look in a run or a step, as badges.
-import { counted, decimal } from "../format.js";
+import { UNKNOWN, counted, decimal } from "../format.js";
 import { html } from "../view.js";
 import { Badge, Outcome } from "./basics.js";
 import { SignalMarks } from "./signals.js";
@@ -24,6 +24,12 @@ export function Verdict({ run, reviewed = null }) {
 export const FailedScores = ({ scores }) =>
   Object.entries(scores).map(([name, { passed, reason }]) => passed === false && html`<${Badge} tone="bad" title=${reason}>${name}<//>`);
 
+/** Those that did not fail too, such as a user's rating. */
+export const AllScores = ({ scores }) => html`<${FailedScores} scores=${scores} />
+  ${Object.entries(scores).map(([name, { passed, value, label, reason, status }]) => passed !== false && html`<${Badge} title=${reason}>
+    ${name}: ${label ?? (value !== null && value !== Number(passed ?? NaN) ? +value.toFixed(3) : passed ? "passed" : status === "pending" ? status : UNKNOWN)}
+  <//>`)}`;
+
 export function RunMarks({ run, scores = false }) {
   return [
     html`<${SignalMarks} signals=${run.signals} />`,
@@ -35,11 +41,13 @@ export function RunMarks({ run, scores = false }) {
   ];
 }
 
-export const StepMarks = ({ failed, step, signals }) => [
-  failed && html`<${Badge} tone="bad">failed<//>`,
+const ACROSS_TURNS = "It shows only with the other turns of the conversation";
+
+export const StepMarks = ({ failed, step, signals, in_conversation: other, http_retries: resent, http_status: status }) => [
+  failed && html`<${Badge} tone="bad">${status >= 400 ? `HTTP ${status}` : "failed"}<//>`,
   step?.ok === null && html`<${Badge} title="It waits for approval, was interrupted, or never ran">pending<//>`,
   html`<${SignalMarks} signals=${signals} />`,
-  step?.retry && html`<${Badge} tone="waste">retry<//>`,
-  step?.redundant && html`<${Badge} tone="waste">redundant<//>`,
-  step?.loop && html`<${Badge} tone="waste">loop<//>`,
+  resent > 0 && html`<${Badge} tone="waste" title="The request failed and was sent again">${counted(resent, "HTTP retry", "HTTP retries")}<//>`,
+  ["retry", "redundant", "loop"].map((mark) => (step?.[mark] || other?.[mark]) && html`
+    <${Badge} tone="waste" title=${step[mark] ? null : ACROSS_TURNS}>${mark}${!step[mark] && " across turns"}<//>`),
 ];

@@ -1,5 +1,5 @@
 // The failure rate, and the button that draws tasks for review.
-import { send, useData } from "../data.js";
+import { send, useData, viewer } from "../data.js";
 import { counted, money, percent } from "../format.js";
 import { go, link } from "../navigation.js";
 import { html, useState } from "../view.js";
@@ -50,6 +50,6 @@ export function Headline({ outcome, error, asked, more }) {
       ${outcome && html`<${CostPerSuccess} outcome=${outcome} />`}
       <p class="soft">${outcome?.notes.join(" ")} ${more && html`<a href=${link("/review", more)}>By version and by check</a>`}</p>
     </div>
-    <${Actions} asked=${asked} />
+    ${viewer.mayReview && html`<${Actions} asked=${asked} />`}
   </section>`;
 }

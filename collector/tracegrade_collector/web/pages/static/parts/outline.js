@@ -1,9 +1,12 @@
 // Which rows of a waterfall are shown, and how deep.
 
-export const isProblem = (row) => row.failed || Boolean(row.step?.retry || row.step?.redundant || row.step?.loop || row.signals.length);
+const isWasteful = (step) => step?.retry || step?.redundant || step?.loop;
 
-/** The rest are a framework's inner workings, HTTP requests, and second reports of one call. */
-export const isEssential = (row) => Boolean(row.step) || row.role === "agent" || row.parent === null;
+export const isProblem = (row) =>
+  row.failed || Boolean(isWasteful(row.step) || isWasteful(row.in_conversation) || row.http_retries || row.signals.length);
+
+/** The rest are a framework's inner workings, HTTP requests that needed no retry, and second reports of one call. */
+export const isEssential = (row) => Boolean(row.step) || row.is_attempt || row.role === "agent" || row.parent === null;
 
 /** Lines of {row, depth, above, branches}: `rows` without those that are not `wanted`, or lie below a `closed` id. */
 export function outline(rows, wanted, closed) {

@@ -1,7 +1,7 @@
 // A conversation for a reviewer: all that was said and done, in words, with no score, signal, cost or model.
 import { html } from "../view.js";
-import { Fold, Notice } from "./basics.js";
-import { Text, Unrecorded } from "./text.js";
+import { Fold } from "./basics.js";
+import { ErrorNotice, Text, Unrecorded } from "./text.js";
 
 const ENDINGS = { true: "", false: "failed", null: "did not run" };
 
@@ -33,8 +33,8 @@ function Details({ value, depth = 0 }) {
   return html`<dl>${Object.entries(value).map(([key, inner]) => html`<dt>${label(key)}</dt><dd><${Details} value=${inner} depth=${depth + 1} /></dd>`)}</dl>`;
 }
 
-function Action({ entry: { step, text, arguments: given } }) {
-  const result = text ?? step.error;
+function Action({ entry: { step, text, arguments: given, error_text: whole } }) {
+  const result = text ?? whole ?? step.error;
   const summary = html`<span dir="auto">
     <strong>${step.kind === "tool" ? spaced(step.tool) : "asking the model"}</strong>
     ${ENDINGS[step.ok] && html` <span class=${step.ok === false ? "bad" : "doubt"}>${ENDINGS[step.ok]}</span>`}
@@ -63,7 +63,7 @@ export const PlainTranscript = ({ turns, instructions }) => html`<div class="car
     <//>`}
     ${turns.map((turn) => [
       turn.entries.map((entry) => html`<${Entry} entry=${entry} />`),
-      turn.ok === false && html`<${Notice} tone="bad" title="The agent stopped with an error.">${turn.error}<//>`,
+      turn.ok === false && html`<${ErrorNotice} title="The agent stopped with an error." error=${turn.error_text ?? turn.error} />`,
     ])}
   </section>
 </div>`;

@@ -1,4 +1,5 @@
 // What rules, scorers, judges and users made of a run or a conversation.
+import { viewer } from "../data.js";
 import { UNKNOWN } from "../format.js";
 import { html } from "../view.js";
 import { Badge, Card, Outcome } from "./basics.js";
@@ -30,15 +31,16 @@ function Score({ name, score, note }) {
   </li>`;
 }
 
-/** `ofConversation` are those of the whole conversation, beside a turn's own. */
-export function Scores({ scores, ofConversation = {}, none }) {
+/** `ofConversation` are those of the whole conversation, beside a turn's own; `ofTurns` those of each turn, beside a conversation's. */
+export function Scores({ scores, ofConversation = {}, ofTurns = [] }) {
   const whole = html`<${Badge} title="Given to the whole conversation, not to this turn alone">conversation<//>`;
   const listed = (group, note) => Object.entries(group).map(([name, score]) => ({ name, score, note }));
-  const all = [...listed(scores), ...listed(ofConversation, whole)].sort((one, other) => rank(one.score) - rank(other.score));
+  const byTurn = ofTurns.flatMap((group, index) => listed(group, html`<${Badge}>turn ${index + 1}<//>`));
+  const all = [...listed(scores), ...listed(ofConversation, whole), ...byTurn].sort((one, other) => rank(one.score) - rank(other.score));
   const failed = all.filter(({ score }) => score.passed === false).length;
   const summary = all.length > 2 && html`<span class="soft small">${failed ? `${failed} of ${all.length} failed` : all.length}</span>`;
   return html`<${Card} title="Scores" aside=${summary}>
-    ${!all.length && html`<p class="soft">${none || html`None. Rules, judges and <code>tracegrade.score()</code> add them.`}</p>`}
+    ${!all.length && html`<p class="soft">None.${!viewer.isCustomer && html` Rules, judges and <code>tracegrade.score()</code> add them.`}</p>`}
     <ul class="scores">${all.map((each) => html`<${Score} ...${each} />`)}</ul>
   <//>`;
 }

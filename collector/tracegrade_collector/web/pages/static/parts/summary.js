@@ -1,5 +1,5 @@
 // The identity, figures and cost of a run or a conversation.
-import { fetchText } from "../data.js";
+import { fetchText, viewer } from "../data.js";
 import { count, counted, decimal, duration, money, percent, sentence } from "../format.js";
 import { link } from "../navigation.js";
 import { html, useState } from "../view.js";
@@ -28,8 +28,13 @@ export function Identity({ run }) {
   </p>`;
 }
 
-export function RunTiles({ run }) {
+/** `steps` are waterfall rows or transcript entries. */
+export function RunTiles({ run, steps }) {
   const { cost } = run;
+  const retries = (number) => number > 0 && counted(number, "retry", "retries");
+  const notes = (...parts) => parts.filter(Boolean).join(", ");
+  const toolRetries = steps.filter(({ step }) => step?.kind === "tool" && step.retry).length;
+  const failedCalls = steps.filter(({ step }) => step?.kind === "model" && step.ok === false).length;
   const failed = run.actions.filter((action) => action.status === "failed").length;
   const pending = run.actions.filter((action) => action.status === "pending").length;
   const tokens = run.input_tokens === null ? count(null) : `${count(run.input_tokens)} → ${count(run.output_tokens)}`;
@@ -42,9 +47,11 @@ export function RunTiles({ run }) {
     <//>
     <${Tile} label="Time" value=${duration(run.duration_ms)} />
     <${Tile} label="Tokens in → out" value=${tokens}>${run.cached_input_tokens > 0 && `${count(run.cached_input_tokens)} cached`}<//>
-    <${Tile} label="Model calls" value=${count(run.llm_calls)} />
+    <${Tile} label="Model calls" value=${count(run.llm_calls)}>
+      ${notes(failedCalls && `${count(failedCalls)} failed`, retries(run.retries - toolRetries))}
+    <//>
     <${Tile} label="Tool calls" value=${count(run.actions.length)}>
-      ${[failed && `${count(failed)} failed`, pending && `${count(pending)} pending`, run.retries && counted(run.retries, "retry", "retries")].filter(Boolean).join(", ")}
+      ${notes(failed && `${count(failed)} failed`, pending && `${count(pending)} pending`, retries(toolRetries))}
     <//>
   </dl>`;
 }
@@ -53,7 +60,7 @@ export function CostCard({ run: { cost, agents } }) {
   if (cost.total === null) {
     return html`<${Card} title="Why the cost is unknown">
       <p>${sentence(cost.unknown_reason ?? "no model call was recorded")}</p>
-      ${/price/.test(cost.unknown_reason) && html`<p class="soft">Give one under <code>[prices]</code> in tracegrade.toml.</p>`}
+      ${!viewer.isCustomer && /price/.test(cost.unknown_reason) && html`<p class="soft">Give one under <code>[prices]</code> in tracegrade.toml.</p>`}
       ${cost.priced > 0 && html`<p class="soft">
         The priced calls cost ${money(cost.priced)}; ${counted(cost.unpriced_calls, "call is", "calls are")} unpriced.
       </p>`}

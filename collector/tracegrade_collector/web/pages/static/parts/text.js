@@ -17,3 +17,8 @@ export function Text({ text, data, lines = 18 }) {
 }
 
 export const Unrecorded = () => html`<span class="unknown">not recorded</span>`;
+
+/** An error with its line breaks, however long it is. */
+export const ErrorNotice = ({ title, error }) => html`<div class="notice bad error" role="status">
+  ${title && html`<strong>${title}</strong>`}${error && html`<${Text} text=${error} lines=${6} />`}
+</div>`;

@@ -42,7 +42,7 @@ function Line({ line: { row, depth, branches }, index, selected, open, whole, se
       <${Icon} name=${row.role} />
       <span class="clipped" title=${row.name}>${row.name}</span>
       <${StepMarks} ...${row} />
-      <span class="clipped hint">${row.error ?? row.step?.arguments ?? tokens(row.step)}</span>
+      <span class="clipped hint">${row.error ?? row.step?.arguments ?? (tokens(row.step) || (!row.failed && row.http_status))}</span>
     </span>
     <${Bar} row=${row} whole=${whole} />
     <span class="number time-cell">${row.duration_ms !== null && duration(row.duration_ms)}</span>

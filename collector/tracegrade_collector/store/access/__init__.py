@@ -1,0 +1,1 @@
+"""Named tokens, the audit log, and the store as a narrowed token sees it."""
