@@ -1,8 +1,8 @@
 """Kills, an outage, overload and malformed requests, against a real `tracegrade serve` on loopback. Linux only.
 
-    python benchmarks/faults.py [--only kills outage overload malformed]
+    python benchmarks/faults.py [--only kills outage overload malformed] [--kills 200] [--malformed 100000]
 
-It takes about seven minutes, and exits 1 if anything was lost, doubled or left unanswered.
+It takes up to an hour, and exits 1 if anything was lost, doubled or left unanswered.
 """
 
 import argparse
@@ -15,6 +15,7 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1]))
@@ -48,21 +49,24 @@ def audit(served, ledger: Ledger, scored: bool = True) -> bool:
     return bool(ledger.traces) and not (lost or doubled or wrong or "Traceback" in served.log.read_text())
 
 
-def kills(folder: Path, load: Load) -> bool:
-    print("20 kill -9 under load, over HTTP and gRPC")
+def kills(folder: Path, load: Load, count: int) -> bool:
+    print(f"{count} kill -9 under load, over HTTP and gRPC")
     ledger, rng, now = Ledger(), random.Random(0), {}
     with ExitStack() as stack:
-        for life in range(21):
+        for life in range(count + 1):
             served = now["served"] = stack.enter_context(serve(folder))
             if not life:
                 senders = stack.enter_context(ExitStack())
                 for protocol in ("http", "grpc") * 3:
-                    senders.enter_context(running(keep_retrying, lambda: now["served"], protocol, load, ledger, 0.4))
+                    senders.enter_context(running(keep_retrying, lambda: now["served"], protocol, load, ledger, 2))
             before = ledger.spans
-            time.sleep(rng.uniform(1, 4))  # often long enough for the kill to fall into scoring
             while ledger.spans == before and served.process.poll() is None:
                 time.sleep(0.01)
-            if life < 20:
+            # Every third kill waits for scoring to be under way, however slow the machine is.
+            while life % 3 == 0 and not served.metric('scored_traces_total{outcome="run"}'):
+                time.sleep(0.2)
+            time.sleep(rng.uniform(0, 1))
+            if life < count:
                 served.process.kill()
                 served.process.wait()
         senders.close()
@@ -132,14 +136,14 @@ def overload_once(folder: Path, load: Load) -> tuple[bool, float]:
         return audit(served, ledger, scored=False) and held and recovered, multiple
 
 
-def malformed(folder: Path, load: Load) -> bool:
-    print("10,000 malformed requests, among good ones")
+def malformed(folder: Path, load: Load, count: int) -> bool:
+    print(f"{count:,} malformed requests, among good ones")
     ledger = Ledger()
 
     def send_some(seed: int) -> Counter:
         replies: Counter = Counter()
         with Malformed(served, load, seed) as sender:
-            while replies.total() - replies[200] - replies["OK"] < 1250 and replies.total() < 3000:
+            while replies.total() - replies[200] - replies["OK"] < count / 8 and replies.total() < count / 3:
                 replies[sender.send_one()] += 1
         return replies
 
@@ -153,15 +157,24 @@ def malformed(folder: Path, load: Load) -> bool:
         harmless = replies.pop(200, 0) + replies.pop("OK", 0)
         print(f"  {replies.total():,} refused: {dict(replies)}; {harmless:,} more were damaged and still valid")
         clear = set(replies) <= {400, 403, 415, "INVALID_ARGUMENT"}
-        return audit(served, ledger) and clear and replies.total() >= 10_000 and not ledger.retries
+        return audit(served, ledger) and clear and replies.total() >= count and not ledger.retries
 
 
 def main() -> None:
-    faults: dict[str, Callable[[Path, Load], bool]] = {f.__name__: f for f in (kills, outage, overload, malformed)}
+    parts = ["kills", "outage", "overload", "malformed"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--only", nargs="+", choices=faults, default=list(faults))
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--malformed", type=int, default=100_000)
+    options = parser.parse_args()
+    faults: dict[str, Callable[[Path, Load], bool]] = {
+        "kills": partial(kills, count=options.kills),
+        "outage": outage,
+        "overload": overload,
+        "malformed": partial(malformed, count=options.malformed),
+    }
     load, failed = Load(variety=512), []
-    for name in parser.parse_args().only:
+    for name in options.only:
         with tempfile.TemporaryDirectory() as folder:
             passed = faults[name](Path(folder), load)
         print("  passed" if passed else "  FAILED", flush=True)

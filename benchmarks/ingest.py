@@ -7,13 +7,16 @@ This process sends; the collector is a real `tracegrade serve`.
 
 import argparse
 import http.client
+import itertools
+import os
 import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -26,6 +29,17 @@ from load import SPANS_PER_REQUEST, SPANS_PER_TRACE, Load
 EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 NEVER = "86400"  # as --settle: nothing is scored
 FLOOR_BATCH = 10_240
+_ALL_ACCEPTED = (b"", b"\n\0")  # the OpenTelemetry Collector adds an empty `partial_success`
+
+
+def cpu_seconds(pids: list[int]) -> float:
+    stats = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids)
+    return sum(int(fields[11]) + int(fields[12]) for fields in stats) / os.sysconf("SC_CLK_TCK")
+
+
+def by_process(spent: Counter[str], count: int) -> str:
+    parts = ", ".join(f"{name} {seconds / count * 1000:.2f}" for name, seconds in spent.items())
+    return f"{spent.total() / count * 1000:.2f} ms ({parts})"
 
 
 @dataclass
@@ -41,12 +55,18 @@ class Served:
             return connection.getresponse().read()
 
     def process_ids(self) -> list[int]:
-        """Of the collector and its scoring process. Linux only."""
+        """Of the collector, its scoring process, and that one's workers. Linux only."""
         pids = [self.process.pid]
-        for children in Path(f"/proc/{self.process.pid}/task").glob("*/children"):
-            with suppress(OSError):  # the thread has just ended
-                pids += map(int, children.read_text().split())
+        for pid in pids:
+            for children in Path(f"/proc/{pid}/task").glob("*/children"):
+                with suppress(OSError):  # the thread has just ended
+                    pids += map(int, children.read_text().split())
         return pids
+
+    def cpu_by_process(self) -> Counter[str]:
+        pids = self.process_ids()
+        groups = {"collector and engine": pids[:1], "scoring process": pids[1:2], "workers": pids[2:]}
+        return Counter({name: cpu_seconds(group) for name, group in groups.items()})
 
     def peak_megabytes(self) -> float:
         peaks = (re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text()) for pid in self.process_ids())
@@ -54,10 +74,10 @@ class Served:
 
 
 @contextmanager
-def serve(settle: str, config: str = "") -> Iterator[Served]:
+def serve(settle: str, config: str = "", flags: Sequence[str] = ()) -> Iterator[Served]:
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "log")
-        flags = ["--data", f"{folder}/data", "--http-port", "0", "--grpc-port", "0", "--settle", settle]
+        flags = ["--data", f"{folder}/data", "--http-port", "0", "--grpc-port", "0", "--settle", settle, *flags]
         Path(folder, "tracegrade.toml").write_text(config)
         command, variables = [sys.executable, "-m", "tracegrade", "serve", *flags], environment(TRACEGRADE_MASK_KEY="k")
         started = time.monotonic()
@@ -81,14 +101,14 @@ def sender(served: Served, protocol: str) -> Iterator[Callable[[bytes], bool]]:
 
     def over_grpc(body: bytes) -> bool:
         try:
-            return channel.unary_unary(EXPORT)(body) == b""
+            return channel.unary_unary(EXPORT)(body) in _ALL_ACCEPTED
         except grpc.RpcError:
             return False
 
     def over_http(body: bytes) -> bool:
         connection.request("POST", "/v1/traces", body, {"Content-Type": "application/x-protobuf"})
         reply = connection.getresponse()
-        return reply.read() == b"" and reply.status == 200
+        return reply.read() in _ALL_ACCEPTED and reply.status == 200
 
     with (
         grpc.insecure_channel(served.grpc, [("grpc.use_local_subchannel_pool", 1)]) as channel,
@@ -97,10 +117,10 @@ def sender(served: Served, protocol: str) -> Iterator[Callable[[bytes], bool]]:
         yield over_grpc if protocol == "grpc" else over_http
 
 
-def flood(
+def send_for(
     served: Served, protocol: str, load: Load, senders: int, seconds: float, spans_per_request: int = SPANS_PER_REQUEST
 ) -> tuple[int, float]:
-    """Acknowledged spans, and the seconds that they took."""
+    """Acknowledged spans, and the seconds that they took. Any OTLP receiver will do."""
     started = time.monotonic()
 
     def keep_sending(_: int) -> int:
@@ -112,13 +132,22 @@ def flood(
 
     with ThreadPoolExecutor(senders) as pool:
         spans = sum(pool.map(keep_sending, range(senders)))
-    elapsed = time.monotonic() - started
+    return spans, time.monotonic() - started
+
+
+def flood(
+    served: Served, protocol: str, load: Load, senders: int, seconds: float, spans_per_request: int = SPANS_PER_REQUEST
+) -> tuple[int, float]:
+    """As `send_for`, and checks that our collector has stored what it acknowledged."""
+    spans, elapsed = send_for(served, protocol, load, senders, seconds, spans_per_request)
     if (stored := int(served.ask("/sql", "SELECT count() FROM span_rows"))) != spans:
         sys.exit(f"{spans} spans were acknowledged and {stored} stored")
     return spans, elapsed
 
 
-def floor(load: Load, seconds: float) -> float:
+@contextmanager
+def ready_made(load: Load, table: str = "span_rows", definition: str = "") -> Iterator[Callable[[], float]]:
+    """The value inserts FLOOR_BATCH rows in the engine's own format, and gives the seconds that this took."""
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
     from tracegrade_collector.store.engine.connection import EmbeddedEngine
@@ -135,13 +164,31 @@ def floor(load: Load, seconds: float) -> float:
             """SELECT * REPLACE (concat(substring(TraceId, 1, 24), '@@@@@@@@') AS TraceId) FROM span_rows
             ORDER BY cityHash64(TraceId), Timestamp FORMAT Native"""
         )
-        inserts, spent = 0, 0.0
-        while spent < seconds:
-            rows = block.replace(b"@@@@@@@@", b"%08x" % inserts)
+        if definition:
+            engine.execute(f"CREATE TABLE {table} {definition}")
+        numbers = itertools.count()
+
+        def insert() -> float:
+            rows = block.replace(b"@@@@@@@@", b"%08x" % next(numbers))
             started = time.monotonic()
-            engine.insert("span_rows", rows, "Native")
-            inserts, spent = inserts + 1, spent + time.monotonic() - started
-    return inserts * FLOOR_BATCH / spent
+            engine.insert(table, rows, "Native")
+            return time.monotonic() - started
+
+        yield insert
+
+
+def insert_for(insert: Callable[[], float], seconds: float) -> tuple[int, float]:
+    """Spans, and the seconds that they took."""
+    spans, spent = 0, 0.0
+    while spent < seconds:
+        spans, spent = spans + FLOOR_BATCH, spent + insert()
+    return spans, spent
+
+
+def floor(load: Load, seconds: float) -> float:
+    with ready_made(load) as insert:
+        spans, spent = insert_for(insert, seconds)
+    return spans / spent
 
 
 def latency(load: Load) -> None:

@@ -3,9 +3,9 @@
 import http.client
 import os
 import signal
-import socket
 import sqlite3
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -16,6 +16,9 @@ from pathlib import Path
 
 from environments import environment, python_of
 from load import Load
+
+sys.path.append(str(Path(__file__).parents[1]))
+from tests.support.ports import reserved_port
 
 SETTLE_SECONDS = 15
 _HEADERS = {"Content-Type": "application/x-protobuf", "x-mlflow-experiment-id": "0"}
@@ -66,14 +69,14 @@ def _try(name: str, workers: int, senders: int, load: Load, seconds: float) -> P
 
 @contextmanager
 def _server(name: str, workers: int, database: Path) -> Iterator[tuple[int, float]]:
-    python, port, store = python_of(name), _free_port(), f"sqlite:///{database}"
+    python, port, store = python_of(name), reserved_port(), f"sqlite:///{database}"
     if name == "mlflow":
         command = ["-m", "mlflow", "server", f"--backend-store-uri={store}", f"--port={port}", f"--workers={workers}"]
         variables = environment(PATH=f"{Path(python).parent}{os.pathsep}{os.environ['PATH']}")
     else:
         _keep_phoenix_on_loopback(Path(python).parents[1])
         command = ["-m", "phoenix.server.main", "serve"]
-        settings = {"HOST": "127.0.0.1", "PORT": port, "GRPC_PORT": _free_port(), "SQL_DATABASE_URL": store}
+        settings = {"HOST": "127.0.0.1", "PORT": port, "GRPC_PORT": reserved_port(), "SQL_DATABASE_URL": store}
         variables = environment(**{f"PHOENIX_{key}": str(value) for key, value in settings.items()})
         variables["PHOENIX_WORKING_DIR"] = str(database.parent)
     log, started = database.with_name("log"), time.monotonic()
@@ -120,8 +123,3 @@ def _size(database: Path) -> int:
             connection.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count", "page_size")
         )
     return (pages - free) * size
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]

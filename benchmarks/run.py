@@ -1,4 +1,4 @@
-"""Tracegrade and its peers, side by side in one run. Linux only; about 40 minutes in all.
+"""Tracegrade and its peers, side by side in one run. Linux only; about 50 minutes in all.
 
     python benchmarks/run.py [PART ...]
 
@@ -12,11 +12,16 @@ import platform
 from pathlib import Path
 from statistics import median
 
+import big_store
+import chats
+import disk
 import file_growth
 import ingest
+import ingest_baselines
 import peer_servers
 import store_growth
 import workloads
+from chat_load import made_up_chats
 from environments import probe
 from load import Load
 
@@ -55,6 +60,11 @@ def servers(load: Load) -> None:
         print(f"{figure}: {middle[figure]:,.1f} {unit}, 1/{share:.1f} of the better peer's ({listed})")
 
 
+def scoring(load: Load) -> None:
+    for workers in (1, 2):
+        print(f"--workers {workers}: {workloads.scored(load, 40, workers=workers)[0]:,.0f} spans/s")
+
+
 def other_loads(load: Load) -> None:
     ingest.latency(load)
     print(f"OTLP/JSON: {workloads.as_json(load, 15):,.0f} spans/s")
@@ -86,12 +96,18 @@ def replay(_: Load) -> None:
 
 PARTS = {
     "servers": servers,
+    "plain-table": lambda load: ingest_baselines.against_plain_table(load, ROUNDS),
+    "exporter": lambda load: ingest_baselines.against_exporter(load, ROUNDS),
+    "scoring": scoring,
+    "chats": lambda _: (chats.per_turn(made_up_chats()), chats.growth()),
     "other-loads": other_loads,
     "tool-call": tool_call,
     "other-traffic": other_traffic,
     "replay": replay,
     "files": lambda load: file_growth.report(load, ROUNDS),
     "store": store_growth.report,
+    "big-store": lambda _: big_store.report(),
+    "disk": lambda _: disk.report([]),
     "memory": lambda load: print(workloads.soak(load, 10)),
 }
 

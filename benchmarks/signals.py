@@ -16,7 +16,7 @@ from pathlib import Path
 from tracegrade._shared import attribute_names as names
 from tracegrade_scorers.config.model import Config
 from tracegrade_scorers.grading.grade import grade
-from tracegrade_scorers.grading.signals.turns import turns_of
+from tracegrade_scorers.grading.turns import turns_of
 from tracegrade_scorers.model.signal import SIGNALS
 from tracegrade_scorers.reading.assembly.assemble import read_run
 from tracegrade_scorers.reading.files.read import read_traces

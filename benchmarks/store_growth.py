@@ -13,12 +13,10 @@ import time
 from pathlib import Path
 
 import httpx
+from big_store import fill, opened
 from load import SPANS_PER_REQUEST, Load
 
-from tracegrade_collector.common.settings import Settings
-from tracegrade_collector.server.startup import Collector
 from tracegrade_collector.store.engine.database import Database
-from tracegrade_scorers.config.model import Config
 
 sys.path.append(str(ROOT := Path(__file__).parents[1]))
 from tests.grafana.plugin import in_backend, in_browser
@@ -34,15 +32,9 @@ _LOOK_UPS = {
 
 def report(load: Load) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        settings = Settings(data=Path(folder), http_port=0, grpc_port=0, settle=0.5)
-        with Collector(settings, Config()) as running, httpx.Client(base_url=running.url, timeout=120) as http:
-            for _ in range(SEED_SPANS // SPANS_PER_REQUEST // 5):
-                body = load.request(5 * SPANS_PER_REQUEST)
-                http.post("/v1/traces", content=body, headers={"Content-Type": "application/x-protobuf"})
-            while http.get("/api/status").json()["settling"]:
-                time.sleep(0.5)
-        with Collector(settings, Config(), scoring=False) as running, httpx.Client(base_url=running.url) as http:
-            database, now = running.parts.database, int(time.time())
+        fill(Path(folder), (load.request(5 * SPANS_PER_REQUEST) for _ in range(SEED_SPANS // SPANS_PER_REQUEST // 5)))
+        with opened(Path(folder)) as (database, http):
+            now = int(time.time())
             for table in ("span_rows", "run_rows"):
                 database.execute(f"CREATE TABLE seed_{table} ENGINE = Log AS SELECT * FROM {table}")
             times = []

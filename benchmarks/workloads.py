@@ -13,19 +13,19 @@ from contextlib import closing
 from pathlib import Path
 
 from google.protobuf.json_format import MessageToDict
-from ingest import NEVER, Served, flood, sender, serve
+from ingest import NEVER, Served, by_process, flood, sender, serve
 from load import SPANS_PER_REQUEST, SPANS_PER_TRACE, Load
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 _MOST_UNSCORED = 12_000  # traces
 
 
-def scored(load: Load, seconds: float, senders: int = 32) -> tuple[float, float]:
+def scored(load: Load, seconds: float, senders: int = 32, workers: int | None = None) -> tuple[float, float]:
     """Spans received and scored per second, and bytes of disk per span after merges.
 
     The senders pause while more than 12,000 traces wait, so the lag cannot grow.
     """
-    with serve("1") as served:
+    with serve("1", flags=["--workers", str(workers)] if workers else []) as served:
         sent, go, stop = [0] * senders, threading.Event(), threading.Event()
 
         def keep_sending(number: int) -> None:
@@ -37,7 +37,7 @@ def scored(load: Load, seconds: float, senders: int = 32) -> tuple[float, float]
             running = [pool.submit(keep_sending, number) for number in range(senders)]
             marks, end = [], time.monotonic() + seconds
             while time.monotonic() < end:
-                done = _runs_scored(served)
+                done = runs_scored(served)
                 if done and (not marks or done > marks[-1][1]):
                     marks.append((time.monotonic(), done))
                 go.set() if sum(sent) - done < _MOST_UNSCORED else go.clear()
@@ -50,11 +50,12 @@ def scored(load: Load, seconds: float, senders: int = 32) -> tuple[float, float]
             time.sleep(0.5)
         if status["runs_last_hour"] != sum(sent):
             sys.exit(f"{sum(sent)} traces were acknowledged, but: {status}")
+        print(f"CPU time of a run, stored and scored: {by_process(served.cpu_by_process(), sum(sent))}", flush=True)
         (first_at, first), (last_at, last) = marks[0], marks[-1]
         return (last - first) * SPANS_PER_TRACE / (last_at - first_at), _disk(served) / (sum(sent) * SPANS_PER_TRACE)
 
 
-def _runs_scored(served: Served) -> int:
+def runs_scored(served: Served) -> int:
     found = re.search(rb'^tracegrade_scored_traces_total\{outcome="run"\} (\S+)', served.ask("/metrics"), re.MULTILINE)
     return int(float(found[1])) if found else 0
 
