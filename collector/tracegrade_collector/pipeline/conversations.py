@@ -123,5 +123,5 @@ def _share_out(context: Context, plan: TaskPlan, batch: Batch, tasks: list[tuple
                 item.run.share_columns = share.columns(item.graded)
             elif share != before.get(trace_id):
                 changed[trace_id] = share
-    stored = [Arrived(id, [plan.earlier[id].first_arrived], True, 0, 0, 0, []) for id in changed]
+    stored = [Arrived.from_key(id, plan.earlier[id].first_arrived) for id in changed]
     revise_turns(context.database, stored, changed)

@@ -55,7 +55,7 @@ def plan_tasks(context: Context, batch: Mapping[str, ScoredTurn]) -> TaskPlan:
     arrivals = {trace_id: at for period in periods for trace_id, at in period.members.items() if trace_id not in batch}
     earlier: dict[str, Stored] = {}
     for group in in_groups(arrivals):
-        earlier |= stored_traces(context.database, [Arrived(id, [arrivals[id]], True, 0, 0, 0, []) for id in group])
+        earlier |= stored_traces(context.database, [Arrived.from_key(id, arrivals[id]) for id in group])
     stored: dict[tuple[int, str, str], dict[TaskKey, set[str]]] = defaultdict(dict)
     starts = {(period.start, period.session[1]) for period in periods if not period.is_new}
     found = stored_tasks(context.database, starts)

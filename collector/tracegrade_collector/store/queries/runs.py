@@ -195,7 +195,7 @@ def all_runs(database: Database, where: RunFilter) -> Iterator[list[ListedRun]]:
 
 
 def _records_at(database: Database, keys: list[list[Any]]) -> list[ListedRun]:
-    runs = _listed(database, [Arrived(key[0], [key[1]], True, 0, 0, 0, []) for key in keys])
+    runs = _listed(database, [Arrived.from_key(key[0], key[1]) for key in keys])
     return [runs[key[0]] for key in keys if key[0] in runs]
 
 

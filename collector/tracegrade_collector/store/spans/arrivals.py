@@ -1,7 +1,7 @@
 """When traces arrived, and where their rows are."""
 
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from tracegrade_collector.store.engine.database import Database, instant, literals, time_text
 from tracegrade_collector.store.schema.tables import SPAN_BYTES
@@ -23,6 +23,11 @@ class Arrived(NamedTuple):
     size: int
     slots: list[int]
     in_place: bool = False
+
+    @classmethod
+    def from_key(cls, trace_id: str, first_arrived: int) -> Self:
+        """Enough to find the trace's row in `run_rows`, but not its spans."""
+        return cls(trace_id, [first_arrived], True, 0, 0, 0, [])
 
 
 def arrivals_between(database: Database, after: int, until: int, limit: int) -> list[list[Any]]:
