@@ -42,7 +42,7 @@ class Reader:
         self.own_ids = {}  # the page's trace ids, and those of the same runs here
         self.unseen_exit_code = 0
         self.commands = []
-        self.environment = {name: value for name, value in os.environ.items() if not name.endswith("_API_KEY")}
+        self.environment = dict(os.environ)
         self.environment["PATH"] = f"{Path(TRACEGRADE).parent}{os.pathsep}{os.environ['PATH']}"
 
     def follow(self, text):

@@ -14,7 +14,6 @@ def spans(monkeypatch, caplog):
     monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
     for variable in ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2"):
         monkeypatch.setenv(variable, "false")
-    monkeypatch.delenv("OTEL_EXPORTER_OTLP_ENDPOINT", raising=False)
     monkeypatch.setattr(error_guard, "_warned", set())
     caplog.set_level(logging.DEBUG, "tracegrade")
     ended = []

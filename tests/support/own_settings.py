@@ -4,13 +4,12 @@ import os
 
 import pytest
 
+_PREFIXES = ("TRACEGRADE_", "OTEL_", "GITHUB_", "CI_COMMIT_")
+_SUFFIXES = ("_API_KEY", "_BASE_URL")
+
 
 def is_own_setting(name):
-    if name.startswith("TRACEGRADE_TEST_"):
-        return False
-    return name.startswith(("TRACEGRADE_", "OTEL_", "GITHUB_", "CI_COMMIT_")) or name.endswith(
-        ("_API_KEY", "_BASE_URL")
-    )
+    return (name.startswith(_PREFIXES) or name.endswith(_SUFFIXES)) and not name.startswith("TRACEGRADE_TEST_")
 
 
 @pytest.hookimpl(tryfirst=True)
